@@ -1,0 +1,9 @@
+//! lagtap is a program: a Kafka proxy that reports how far behind each consumer is, and whether it
+//! commits correctly. Its interface is the command line, the metrics and the HTTP API.
+
+mod counters;
+mod engine;
+mod finding;
+mod lag;
+mod observation;
+mod snapshot;

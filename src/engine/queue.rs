@@ -1,0 +1,121 @@
+//! The bounded queue from the relay to the engine. Sending never waits for the engine.
+
+use std::{
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use crate::observation::{Observation, Observed, Span};
+
+/// A guess: seconds of a busy client's traffic, where the engine drains it every [`BATCH_WAIT`].
+/// Past it observations are dropped, since waiting would delay Kafka traffic.
+const MOST_BYTES: usize = 16 << 20;
+
+/// Observations gather this long, so that the relay wakes the engine once for many.
+const BATCH_WAIT: Duration = Duration::from_millis(20);
+
+/// Past this the engine is woken at once, which keeps the queue's memory small.
+const HURRY_BYTES: usize = 256 << 10;
+
+pub enum Message<Request> {
+    Observed(Observed),
+    /// Observations were dropped at this point.
+    Hole,
+    Request(Request),
+}
+
+pub struct Queue<Request> {
+    state: Mutex<State<Request>>,
+    wake: Condvar,
+}
+
+struct State<Request> {
+    messages: Vec<Message<Request>>,
+    bytes: usize,
+    hurry: bool,
+}
+
+impl<Request> Queue<Request> {
+    pub fn new() -> Self {
+        let state = State { messages: Vec::new(), bytes: 0, hurry: false };
+        Self { state: Mutex::new(state), wake: Condvar::new() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<Request>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns false if the queue was full, and a hole took the observation's place.
+    pub fn observe(&self, observed: Observed) -> bool {
+        let bytes = weight(&observed.what);
+        // There is one close for each connection, and state would leak without it.
+        let must_arrive = matches!(observed.what, Observation::Closed { .. });
+        let mut state = self.lock();
+        if state.bytes >= MOST_BYTES && !must_arrive {
+            if !matches!(state.messages.last(), Some(Message::Hole)) {
+                state.messages.push(Message::Hole);
+            }
+            return false;
+        }
+        state.bytes += bytes;
+        let hurry = state.bytes >= HURRY_BYTES;
+        self.push(state, Message::Observed(observed), hurry);
+        true
+    }
+
+    /// Not bounded here: each sender waits for its answer before it asks again.
+    pub fn request(&self, request: Request) {
+        self.push(self.lock(), Message::Request(request), true);
+    }
+
+    fn push(
+        &self,
+        mut state: MutexGuard<'_, State<Request>>,
+        message: Message<Request>,
+        hurry: bool,
+    ) {
+        let wake = state.messages.is_empty() || (hurry && !state.hurry);
+        state.hurry |= hurry;
+        state.messages.push(message);
+        drop(state);
+        if wake {
+            self.wake.notify_one();
+        }
+    }
+
+    /// Swaps the messages into the empty `batch`, waiting up to `patience` for the first.
+    pub fn drain(&self, batch: &mut Vec<Message<Request>>, patience: Duration) {
+        let waited = self.wake.wait_timeout_while(self.lock(), patience, |s| s.messages.is_empty());
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if !state.messages.is_empty() {
+            let waited = self.wake.wait_timeout_while(state, BATCH_WAIT, |s| !s.hurry);
+            (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        }
+        std::mem::swap(&mut state.messages, batch);
+        state.bytes = 0;
+        state.hurry = false;
+    }
+}
+
+/// Roughly the memory that an observation holds.
+fn weight(what: &Observation) -> usize {
+    const ITEM: usize = 64;
+    let items: usize = match what {
+        Observation::Fetch(request, response) => {
+            let asked: usize = request.offsets.iter().map(|t| 1 + t.partitions.len() / 4).sum();
+            let fetched = response.topics.iter().flat_map(|topic| &topic.partitions);
+            let spans = |count: usize| count * size_of::<Span>() / ITEM;
+            asked + fetched.map(|p| 2 + spans(p.records.spans.capacity())).sum::<usize>()
+        }
+        Observation::Metadata(found) => found.topics.iter().map(|t| 2 + t.leaders.len() / 4).sum(),
+        Observation::Commit(commit) => {
+            commit.topics.iter().map(|t| 1 + t.partitions.len() / 2).sum()
+        }
+        Observation::Stored(stored) => {
+            stored.topics.iter().map(|t| 1 + t.partitions.len() / 2).sum()
+        }
+        Observation::Bounds(bounds) => bounds.len(),
+        _ => 1,
+    };
+    size_of::<Observed>() + items * ITEM
+}

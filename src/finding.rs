@@ -1,0 +1,197 @@
+//! What lagtap has to say about a consumer, and the events of the audit log.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use serde::{Serialize, Serializer};
+
+use crate::observation::{Name, Offset, Partition, Timestamp};
+
+/// The version of the JSON form of findings and audit lines.
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    CommitGap,
+    ConsumerStall,
+    GhostLag,
+    RetentionLoss,
+    CommitSkip,
+    CommitPastEnd,
+    CommitRewind,
+    CommitOffByOne,
+    CommitRejected,
+    CommitNotOwner,
+    OffsetExpired,
+    UncommittedAtExit,
+    StartMismatch,
+    ExternalCommit,
+}
+
+impl Kind {
+    pub const ALL: [Self; 14] = [
+        Self::CommitGap,
+        Self::ConsumerStall,
+        Self::GhostLag,
+        Self::RetentionLoss,
+        Self::CommitSkip,
+        Self::CommitPastEnd,
+        Self::CommitRewind,
+        Self::CommitOffByOne,
+        Self::CommitRejected,
+        Self::CommitNotOwner,
+        Self::OffsetExpired,
+        Self::UncommittedAtExit,
+        Self::StartMismatch,
+        Self::ExternalCommit,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CommitGap => "commit_gap",
+            Self::ConsumerStall => "consumer_stall",
+            Self::GhostLag => "ghost_lag",
+            Self::RetentionLoss => "retention_loss",
+            Self::CommitSkip => "commit_skip",
+            Self::CommitPastEnd => "commit_past_end",
+            Self::CommitRewind => "commit_rewind",
+            Self::CommitOffByOne => "commit_off_by_one",
+            Self::CommitRejected => "commit_rejected",
+            Self::CommitNotOwner => "commit_not_owner",
+            Self::OffsetExpired => "offset_expired",
+            Self::UncommittedAtExit => "uncommitted_at_exit",
+            Self::StartMismatch => "start_mismatch",
+            Self::ExternalCommit => "external_commit",
+        }
+    }
+
+    /// The usual severity. Under `lagtap run`, `uncommitted_at_exit` can be a warning.
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::RetentionLoss | Self::CommitSkip | Self::CommitPastEnd => Severity::Critical,
+            Self::UncommittedAtExit | Self::StartMismatch | Self::ExternalCommit => Severity::Info,
+            _ => Severity::Warning,
+        }
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
+            let kinds = Self::ALL.map(Self::name).join(", ");
+            format!("{name:?} is not a kind of finding; the kinds are {kinds}")
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Open,
+    Resolved,
+    Event,
+}
+
+/// Serializes to the form that the API and the audit log promise.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub schema: u32,
+    /// When it was raised; once resolved, when that happened.
+    #[serde(serialize_with = "rfc3339")]
+    pub time: Timestamp,
+    pub kind: Kind,
+    pub severity: Severity,
+    pub state: State,
+    pub kafka_cluster: Name,
+    pub group: Name,
+    pub topic: Name,
+    pub partition: Partition,
+    pub from_offset: Option<Offset>,
+    /// Exclusive.
+    pub to_offset: Option<Offset>,
+    pub client_id: Option<Name>,
+    pub summary: String,
+    /// The usual causes, and the fix.
+    pub advice: &'static str,
+    pub evidence: BTreeMap<&'static str, serde_json::Value>,
+}
+
+/// Something that just happened. Serializes to the body of an audit line.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Event {
+    /// Raised, opened or resolved. A lasting finding whose range only moves is not told again.
+    Finding(Finding),
+    Assignment(AssignmentEvent),
+    /// Only with `Settings::tell_commits`.
+    Commit(CommitEvent),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AssignmentEvent {
+    pub schema: u32,
+    #[serde(serialize_with = "rfc3339")]
+    pub time: Timestamp,
+    pub kafka_cluster: Name,
+    pub group: Name,
+    pub member: Name,
+    pub client_id: Name,
+    pub generation: Option<i32>,
+    /// All that the member now holds, by topic; empty once it has left.
+    pub partitions: BTreeMap<Name, Vec<Partition>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CommitEvent {
+    pub schema: u32,
+    #[serde(serialize_with = "rfc3339")]
+    pub time: Timestamp,
+    pub kafka_cluster: Name,
+    pub group: Name,
+    pub topic: Name,
+    pub partition: Partition,
+    pub member: Option<Name>,
+    pub client_id: Name,
+    pub generation: Option<i32>,
+    pub transactional: bool,
+    pub old_offset: Option<Offset>,
+    pub new_offset: Option<Offset>,
+    /// `ok`, a Kafka error's name, `aborted` or `unknown`.
+    pub result: Name,
+}
+
+pub fn rfc3339<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    let time = jiff::Timestamp::from_millisecond(time.0).map_err(serde::ser::Error::custom)?;
+    serializer.collect_str(&format_args!("{time:.3}"))
+}

@@ -1,0 +1,95 @@
+//! What the lag core is told by its user.
+
+use std::time::Duration;
+
+use regex::Regex;
+
+use crate::{finding::Kind, observation::Name};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub mode: Mode,
+    /// Stands in for the id of the `--upstream` cluster.
+    pub cluster_name: Option<Name>,
+    pub stall_after: Duration,
+    /// The first that matches applies.
+    pub overrides: Vec<(Scope, Duration)>,
+    pub ignore: Vec<(Kind, Scope)>,
+    pub pause_age: Duration,
+    pub forget_after: Duration,
+    /// `None` when probes are off.
+    pub probe_interval: Option<Duration>,
+    pub groups: Filter,
+    pub topics: Filter,
+    pub max_partitions: usize,
+    pub max_index_bytes: usize,
+    pub tell_commits: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Proxy,
+    Run,
+    Watch,
+}
+
+/// A pattern that is absent matches every name.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub group: Option<Regex>,
+    pub topic: Option<Regex>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub include: Option<Regex>,
+    pub exclude: Option<Regex>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Proxy,
+            cluster_name: None,
+            stall_after: Duration::from_secs(300),
+            overrides: Vec::new(),
+            ignore: Vec::new(),
+            pause_age: Duration::from_secs(10),
+            forget_after: Duration::from_secs(3600),
+            probe_interval: Some(Duration::from_secs(10)),
+            groups: Filter::default(),
+            topics: Filter::default(),
+            max_partitions: 100_000,
+            max_index_bytes: 32 << 20,
+            tell_commits: false,
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn stall_after_for(&self, group: &str, topic: &str) -> Duration {
+        let found = self.overrides.iter().find(|(scope, _)| scope.covers(group, topic));
+        found.map_or(self.stall_after, |&(_, stall_after)| stall_after)
+    }
+
+    pub(super) fn ignores(&self, kind: Kind, group: &str, topic: &str) -> bool {
+        self.ignore.iter().any(|(ignored, scope)| *ignored == kind && scope.covers(group, topic))
+    }
+}
+
+impl Scope {
+    fn covers(&self, group: &str, topic: &str) -> bool {
+        allows(self.group.as_ref(), group) && allows(self.topic.as_ref(), topic)
+    }
+}
+
+impl Filter {
+    pub fn admits(&self, name: &str) -> bool {
+        let excluded = self.exclude.as_ref().is_some_and(|pattern| pattern.is_match(name));
+        allows(self.include.as_ref(), name) && !excluded
+    }
+}
+
+fn allows(pattern: Option<&Regex>, name: &str) -> bool {
+    pattern.is_none_or(|pattern| pattern.is_match(name))
+}

@@ -1,0 +1,229 @@
+//! What batch headers say about a stretch of a log, in a form that can be thinned to a fixed size.
+
+use super::{Offset, Timestamp};
+
+/// Batches this close in time are kept as one span. Time lag is promised to within a second.
+const CLOSE_MILLIS: i64 = 250;
+
+/// One whole batch (or one message of magic 0 or 1), as its header describes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batch {
+    pub start: Offset,
+    /// The last offset plus one.
+    pub end: Offset,
+    /// Fewer than `end - start` once the log cleaner has been at it.
+    pub records: u32,
+    pub bytes: u32,
+    pub kind: BatchKind,
+    /// The first record's time: `baseTimestamp`, or `maxTimestamp` under LogAppendTime. `None` if
+    /// it is missing or the field holds a delete horizon.
+    pub first_time: Option<Timestamp>,
+    pub max_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BatchKind {
+    Data,
+    /// A transaction marker, or a batch that the response lists as aborted: sent to the client
+    /// library, but never to the application.
+    Hidden,
+}
+
+/// The offsets `start..end`. A span with records begins and ends with a data batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: Offset,
+    pub end: Offset,
+    /// Data records only.
+    pub records: u64,
+    pub cleaning: Cleaning,
+    /// `None` if it has no records, or any of its batches had no timestamp.
+    pub times: Option<Times>,
+}
+
+/// How much of a span compaction is known to have removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cleaning {
+    None,
+    /// Headers tell how many records went, but not which.
+    Some,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Times {
+    /// The first record's time if `first_is_exact`, else no earlier than that.
+    pub first: Timestamp,
+    pub first_is_exact: bool,
+    /// The earliest time that a header showed. Records inside a batch can be earlier still.
+    pub earliest: Timestamp,
+    /// No record in the span is later.
+    pub latest: Timestamp,
+    /// Whether every batch showed its first record's time, so that `earliest` means something.
+    pub earliest_is_known: bool,
+}
+
+impl Span {
+    pub fn hole(start: Offset, end: Offset) -> Self {
+        Self { start, end, records: 0, cleaning: Cleaning::All, times: None }
+    }
+
+    fn of(batch: &Batch) -> Self {
+        let length = batch.start.until(batch.end);
+        let present = u64::from(batch.records).min(length);
+        let cleaning = match present {
+            0 => Cleaning::All,
+            n if n < length => Cleaning::Some,
+            _ => Cleaning::None,
+        };
+        let records = if batch.kind == BatchKind::Data { present } else { 0 };
+        let times = batch.max_time.filter(|_| records > 0).map(|latest| {
+            let first = batch.first_time.or((records == 1).then_some(latest));
+            Times {
+                first: first.unwrap_or(latest),
+                first_is_exact: first.is_some(),
+                earliest: first.map_or(latest, |first| first.min(latest)),
+                latest: first.map_or(latest, |first| first.max(latest)),
+                earliest_is_known: first.is_some(),
+            }
+        });
+        Self { start: batch.start, end: batch.end, records, cleaning, times }
+    }
+
+    /// Every offset in it is a data record.
+    fn is_dense(&self) -> bool {
+        self.records == self.start.until(self.end)
+    }
+
+    /// At most how many of its records lie in `from..to`; exact if it is dense or wholly inside.
+    pub fn records_within(&self, from: Offset, to: Offset) -> u64 {
+        self.records.min(self.start.max(from).until(self.end.min(to)))
+    }
+
+    /// The time that this span and `next` cover together, in milliseconds.
+    pub fn spread_with(&self, next: &Self) -> Option<i64> {
+        let (a, b) = (self.times?, next.times?);
+        Some(a.latest.max(b.latest).millis_since(a.earliest.min(b.earliest)))
+    }
+
+    /// Whether joining `next` to this loses nothing that a figure depends on.
+    pub fn continues_into(&self, next: &Self) -> bool {
+        if self.end != next.start {
+            return false;
+        }
+        if self.records == 0 && next.records == 0 {
+            return self.cleaning == next.cleaning;
+        }
+        let timeless = self.times.is_none() && next.times.is_none();
+        let close = self.spread_with(next).is_some_and(|spread| spread <= CLOSE_MILLIS);
+        self.is_dense() && next.is_dense() && (close || timeless)
+    }
+
+    /// Extends this span over `next`, which must start where it ends.
+    pub fn absorb(&mut self, next: &Self) {
+        if next.records > 0 {
+            self.times = self.times.zip(next.times).map(|(a, b)| Times {
+                earliest: a.earliest.min(b.earliest),
+                latest: a.latest.max(b.latest),
+                earliest_is_known: a.earliest_is_known && b.earliest_is_known,
+                ..a
+            });
+        }
+        if self.cleaning != next.cleaning {
+            self.cleaning = Cleaning::Some;
+        }
+        self.end = next.end;
+        self.records += next.records;
+    }
+}
+
+/// Joins each pair of neighbouring data spans that `may_join` allows, with what lies between them.
+/// Neighbours without records are always joined, and nothing is joined across unknown offsets.
+pub fn thin(spans: &mut Vec<Span>, mut may_join: impl FnMut(&Span, &Span) -> bool) {
+    let mut kept = 0;
+    for index in 0..spans.len() {
+        let span = spans[index];
+        let joined = match &mut spans[..kept] {
+            [.., last] if last.end != span.start => false,
+            [.., last] if (last.records == 0) == (span.records == 0) => {
+                let join = span.records == 0 || may_join(last, &span);
+                if join {
+                    last.absorb(&span);
+                }
+                join
+            }
+            [.., data, between]
+                if span.records > 0 && data.end == between.start && may_join(data, &span) =>
+            {
+                data.absorb(between);
+                data.absorb(&span);
+                kept -= 1;
+                true
+            }
+            _ => false,
+        };
+        if !joined {
+            spans[kept] = span;
+            kept += 1;
+        }
+    }
+    spans.truncate(kept);
+}
+
+/// The whole batches of one partition in one Fetch response.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Records {
+    /// Contiguous and in order. The first may begin before the fetch offset, or after it.
+    pub spans: Vec<Span>,
+    /// The size of the data batches.
+    pub bytes: u64,
+    /// Compressed messages of magic 0 or 1 show neither their first offset nor their count. Each is
+    /// pushed as if dense from the end of the one before, and the first as its last offset alone,
+    /// so what lies between the fetch offset and the first span is not a hole.
+    pub legacy: bool,
+}
+
+impl Records {
+    /// Adds the next batch, thinning so as to hold about `most_spans` at the most.
+    #[inline]
+    pub fn push(&mut self, batch: &Batch, most_spans: usize) {
+        let last_end = self.spans.last().map(|last| last.end);
+        // A broker never sends offsets out of order; whatever does is not believed.
+        if batch.end <= batch.start || last_end.is_some_and(|end| batch.start < end) {
+            return;
+        }
+        if let Some(end) = last_end.filter(|&end| end < batch.start) {
+            self.append(Span::hole(end, batch.start));
+        }
+        if batch.kind == BatchKind::Data {
+            self.bytes += u64::from(batch.bytes);
+        }
+        self.append(Span::of(batch));
+        if self.spans.len() > most_spans.max(4) {
+            self.halve();
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, span: Span) {
+        match self.spans.last_mut() {
+            Some(last) if last.continues_into(&span) => last.absorb(&span),
+            _ => self.spans.push(span),
+        }
+    }
+
+    /// Joins the spans that are closest in time, until half are left.
+    #[cold]
+    fn halve(&mut self) {
+        let target = (self.spans.len() / 2).max(3);
+        let mut width = CLOSE_MILLIS;
+        while self.spans.len() > target {
+            let any = width == i64::MAX;
+            thin(&mut self.spans, |a, b| any || a.spread_with(b).unwrap_or(0) <= width);
+            if any {
+                break;
+            }
+            width = width.saturating_mul(2);
+        }
+    }
+}

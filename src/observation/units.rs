@@ -1,0 +1,139 @@
+//! Offsets, ids and times. Kafka writes -1 for "none"; here that is always an `Option`.
+
+use std::{fmt, ops::Add, sync::Arc, time::Duration};
+
+use serde::Serialize;
+
+/// A group, topic, member or client name. Arbitrary text: whoever prints one escapes it.
+pub type Name = Arc<str>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Offset(pub u64);
+
+impl Offset {
+    pub fn from_wire(raw: i64) -> Option<Self> {
+        u64::try_from(raw).ok().map(Self)
+    }
+
+    /// How many offsets lie from here to `end`; 0 if we are already past it.
+    pub fn until(self, end: Self) -> u64 {
+        end.0.saturating_sub(self.0)
+    }
+}
+
+impl fmt::Display for Offset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Partition(pub i32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct NodeId(pub i32);
+
+/// Never the all-zero id, which is Kafka's "none".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicId(pub [u8; 16]);
+
+/// Newer API versions name a topic by id alone; Metadata responses give the name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Topic {
+    Name(Name),
+    Id(TopicId),
+}
+
+/// A client connection; never reused within a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub u64);
+
+/// Tells clusters apart. Only intercept mode can meet more than [`ClusterKey::UPSTREAM`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClusterKey(pub u32);
+
+impl ClusterKey {
+    /// The cluster that `--upstream` names.
+    pub const UPSTREAM: Self = Self(0);
+}
+
+/// A Kafka error code other than 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ErrorCode(pub i16);
+
+impl ErrorCode {
+    pub const OFFSET_OUT_OF_RANGE: Self = Self(1);
+    pub const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
+    pub const REQUEST_TIMED_OUT: Self = Self(7);
+    pub const UNKNOWN_MEMBER_ID: Self = Self(25);
+    pub const REBALANCE_IN_PROGRESS: Self = Self(27);
+    pub const UNKNOWN_TOPIC_ID: Self = Self(100);
+    pub const STALE_MEMBER_EPOCH: Self = Self(113);
+
+    pub fn from_wire(raw: i16) -> Option<Self> {
+        (raw != 0).then_some(Self(raw))
+    }
+
+    /// The name that Kafka's documentation uses, such as `UNKNOWN_MEMBER_ID`.
+    pub fn name(self) -> String {
+        use kafka_protocol::ResponseError;
+        let error = match ResponseError::try_from_code(self.0) {
+            None | Some(ResponseError::Unknown(_)) => return format!("ERROR_{}", self.0),
+            Some(error) => error,
+        };
+        let mut name = String::new();
+        for letter in format!("{error:?}").chars() {
+            if letter.is_ascii_uppercase() && !name.is_empty() {
+                name.push('_');
+            }
+            name.push(letter.to_ascii_uppercase());
+        }
+        name
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Isolation {
+    ReadUncommitted,
+    ReadCommitted,
+}
+
+/// Wall-clock time in milliseconds since the Unix epoch, as records carry it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    pub fn from_wire(raw: i64) -> Option<Self> {
+        (raw >= 0).then_some(Self(raw))
+    }
+
+    /// Negative if `earlier` is in fact later.
+    pub fn millis_since(self, earlier: Self) -> i64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    pub fn as_seconds(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+/// Monotonic time, in nanoseconds since lagtap started. Every timer runs on this, so a step of the
+/// wall clock raises no finding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(pub u64);
+
+impl Moment {
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, wait: Duration) -> Self {
+        let nanos = u64::try_from(wait.as_nanos()).unwrap_or(u64::MAX);
+        Self(self.0.saturating_add(nanos))
+    }
+}
