@@ -1,1 +1,58 @@
-//! Real brokers and real clients for the end-to-end tests.
+//! Runs the lagtap binary between real Kafka clients and real brokers.
+//!
+//! ```no_run
+//! use lagtap_e2e::{Cluster, Lagtap, eventually_eq, java::Consumer, unique};
+//!
+//! let kafka = Cluster::shared();
+//! let topic = kafka.topic("orders", 1);
+//! topic.produce(0, 100);
+//!
+//! let lagtap = Lagtap::proxy(&kafka.bootstrap(), &["--stall-after", "2s"]);
+//! let group = unique("billing");
+//! let consumer = Consumer::subscribed(&lagtap.bootstrap(), &group, &topic, &[]);
+//! consumer.consume(100);
+//! consumer.commit_at(&topic, 0, 40);
+//! eventually_eq("the lag", Some(60), || lagtap.partition(&group, &topic, 0).int("lag_offsets"));
+//! ```
+//!
+//! Everything here panics when it fails, and cleans up when it is dropped. No process outlives the
+//! test binary, however that ends.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `LAGTAP_BIN` | The binary under test; by default the one in `target/debug` |
+//! | `LAGTAP_TEST_CACHE` | Where jars are kept; by default `target/java` |
+//! | `LAGTAP_TEST_CLUSTER` | The file that `make cluster` names: [`Cluster::shared`] then starts no brokers |
+
+mod cluster;
+pub mod java;
+mod lagtap;
+pub mod librdkafka;
+mod ports;
+mod process;
+mod record;
+mod wait;
+
+use std::path::Path;
+
+pub use cluster::{Certs, Cluster, ClusterBuilder, Listener, Topic, sasl};
+pub use lagtap::{Finding, Lagtap, Metrics, Row, Sample};
+pub use ports::Ports;
+pub use process::{Process, scratch_dir};
+pub use record::{At, Message, Record, now_ms};
+pub use rustix::process::Signal;
+pub use wait::{PATIENCE, eventually, eventually_eq, eventually_some, holds_for};
+
+/// Kafka client or broker settings. Where a key comes twice, the later value wins.
+pub type Properties<'a> = &'a [(&'a str, &'a str)];
+
+/// A topic or group name that no other test on the same cluster has.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:08x}", fastrand::u32(..))
+}
+
+/// The root of the repository.
+pub fn checkout() -> &'static Path {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    package.ancestors().nth(2).expect("tests/e2e has a root")
+}

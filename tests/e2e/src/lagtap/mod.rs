@@ -1,0 +1,215 @@
+//! The binary under test, seen only through its command line and HTTP.
+
+mod api;
+mod metrics;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+pub use api::{Finding, Row};
+pub use metrics::{Metrics, Sample};
+
+use crate::{PATIENCE, Ports, Process, checkout, eventually, eventually_some};
+
+const ADMIN: u16 = 0;
+const LISTEN: u16 = 1;
+const BROKER_PORTS: u16 = 10;
+
+/// A running lagtap. It is killed on drop; if the test is failing, its state and log are shown.
+pub struct Lagtap {
+    process: Process,
+    command: Command,
+    admin: String,
+    listen: String,
+    _ports: Ports,
+}
+
+impl Lagtap {
+    /// The binary, with none of this process's `LAGTAP_*` variables.
+    pub fn command() -> Command {
+        let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+        let built = || checkout().join(target).join("debug/lagtap");
+        let binary = std::env::var_os("LAGTAP_BIN").map_or_else(built, PathBuf::from);
+        assert!(binary.exists(), "there is no {}: run `cargo build`", binary.display());
+        let mut command = Command::new(binary);
+        for (name, _) in std::env::vars_os() {
+            if name.to_string_lossy().starts_with("LAGTAP_") {
+                command.env_remove(name);
+            }
+        }
+        command
+    }
+
+    /// `lagtap proxy`, once it is ready. It gets free ports, unless `options` name others.
+    #[track_caller]
+    pub fn proxy(upstream: &str, options: &[&str]) -> Self {
+        Self::start(Self::command(), "proxy", upstream, options)
+    }
+
+    /// `lagtap watch`, once it is ready.
+    #[track_caller]
+    pub fn watch(upstream: &str, options: &[&str]) -> Self {
+        Self::start(Self::command(), "watch", upstream, options)
+    }
+
+    /// Either of those from a [`Self::command`] that has been given an environment or a directory.
+    #[track_caller]
+    pub fn start(mut command: Command, subcommand: &str, upstream: &str, options: &[&str]) -> Self {
+        let ports = Ports::reserve(LISTEN + 1 + BROKER_PORTS);
+        command.args([subcommand, "--upstream", upstream]).args(options);
+        let mut option =
+            |flag: &str, default: String| match options.iter().position(|&given| given == flag) {
+                Some(at) => options[at + 1].to_owned(),
+                None => {
+                    command.args([flag, &default]);
+                    default
+                }
+            };
+        let admin = option("--admin", ports.address(ADMIN));
+        let mut listen = String::new();
+        if subcommand == "proxy" {
+            listen = option("--listen", ports.address(LISTEN));
+            option(
+                "--broker-ports",
+                format!("{}-{}", ports.port(LISTEN + 1), ports.port(LISTEN + BROKER_PORTS)),
+            );
+        }
+        let process = Process::spawn("lagtap", &mut command);
+        let lagtap = Self { process, command, admin, listen, _ports: ports };
+        lagtap.await_ready();
+        lagtap
+    }
+
+    /// Kills it with `kill -9`, if it still runs, and starts it with the same options and ports.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.process.kill();
+        self.process = Process::spawn("lagtap", &mut self.command);
+        self.await_ready();
+    }
+
+    #[track_caller]
+    fn await_ready(&self) {
+        eventually("lagtap to be ready", || {
+            assert_eq!(self.process.status(), None, "lagtap has exited");
+            self.try_get("/readyz").is_ok()
+        });
+    }
+
+    /// For signals, the exit status and the log.
+    pub fn process(&self) -> &Process {
+        &self.process
+    }
+
+    /// Where clients bootstrap.
+    pub fn bootstrap(&self) -> String {
+        self.listen.clone()
+    }
+
+    /// The address of the HTTP routes.
+    pub fn admin(&self) -> &str {
+        &self.admin
+    }
+
+    /// The body of a successful answer.
+    pub fn try_get(&self, path: &str) -> Result<String, ureq::Error> {
+        let request = ureq::get(format!("http://{}{path}", self.admin));
+        let request = request.config().proxy(None).timeout_global(Some(PATIENCE)).build();
+        request.call()?.body_mut().with_config().limit(u64::MAX).read_to_string()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> String {
+        self.try_get(path).expect(path)
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        Metrics::parse(&self.get("/metrics"))
+    }
+
+    fn list<T: serde::de::DeserializeOwned>(&self, name: &str) -> Vec<T> {
+        let mut answer: Value =
+            serde_json::from_str(&self.get(&format!("/api/v1/{name}"))).unwrap();
+        serde_json::from_value(answer[name].take()).unwrap()
+    }
+
+    /// All of `/api/v1/partitions`.
+    pub fn partitions(&self) -> Vec<Row> {
+        self.list("partitions")
+    }
+
+    /// One row of it; if lagtap has none, a row that doesn't [exist](Row::exists).
+    pub fn partition(&self, group: &str, topic: &str, partition: i32) -> Row {
+        let mut rows = self.partitions();
+        rows.retain(|row| row.key() == (group, topic, partition));
+        assert!(rows.len() <= 1, "one partition has several rows: {rows:?}");
+        rows.pop().unwrap_or_default()
+    }
+
+    /// Waits until one reading of the row has all these figures (0 or 1 for a flag), and gives it.
+    #[track_caller]
+    pub fn await_figures(
+        &self,
+        group: &str,
+        topic: &str,
+        partition: i32,
+        figures: &[(&str, i64)],
+    ) -> Row {
+        crate::wait::retry(&format!("{figures:?} on {group} {topic}/{partition}"), || {
+            let row = self.partition(group, topic, partition);
+            if figures.iter().all(|&(name, value)| row.int(name) == Some(value)) {
+                Ok(row)
+            } else {
+                Err(format!("last saw {}", row.0))
+            }
+        })
+    }
+
+    /// All of `/api/v1/findings`.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.list("findings")
+    }
+
+    /// The findings whose severity is above `info`, resolved ones too.
+    pub fn warnings(&self) -> Vec<Finding> {
+        let mut findings = self.findings();
+        findings.retain(|finding| finding.severity != "info");
+        findings
+    }
+
+    /// Waits for a finding of this kind about this group.
+    #[track_caller]
+    pub fn await_finding(&self, group: &str, kind: &str) -> Finding {
+        eventually_some(&format!("{kind} for {group}"), || {
+            self.findings()
+                .into_iter()
+                .find(|finding| finding.group == group && finding.kind == kind)
+        })
+    }
+
+    /// What `lagtap status` prints.
+    pub fn status(&self, options: &[&str]) -> String {
+        let output = Self::command()
+            .args(["status", "--admin", &self.admin])
+            .args(options)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "lagtap status: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+impl Drop for Lagtap {
+    fn drop(&mut self) {
+        /// Enough for a few dozen partitions.
+        const SHOWN_CHARS: usize = 20_000;
+        if std::thread::panicking() {
+            for path in ["/api/v1/partitions", "/api/v1/findings"] {
+                let body = self.try_get(path).unwrap_or_else(|error| error.to_string());
+                eprintln!("--- {path} ---\n{body:.SHOWN_CHARS$}");
+            }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! lagtap between real clients and one shared cluster of three real brokers.
