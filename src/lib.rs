@@ -7,3 +7,4 @@ mod finding;
 mod lag;
 mod observation;
 mod snapshot;
+mod wire;

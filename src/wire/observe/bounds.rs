@@ -1,0 +1,100 @@
+//! ListOffsets.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    observation::{Bound, BoundReading, ErrorCode, Isolation, Name, Offset, Partition},
+    wire::{Result, reader::Reader},
+};
+
+pub const LATEST: i64 = -1;
+pub const EARLIEST: i64 = -2;
+
+/// With any other replica id, "latest" is the log's end, which may lie beyond the high watermark.
+pub const CONSUMER: i32 = -1;
+
+/// A response doesn't repeat what was looked up. Each topic's partitions are sorted.
+#[derive(Clone, Debug, Default)]
+pub struct Asked(BTreeMap<Name, Vec<(Partition, Option<Bound>)>>);
+
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub readings: Vec<BoundReading>,
+    pub errors: Vec<(Name, Partition, ErrorCode)>,
+}
+
+pub fn request(body: &mut Reader) -> Result<Asked> {
+    let mut asked = Asked::default();
+    if body.i32()? != CONSUMER {
+        return Ok(asked);
+    }
+    let isolation = body.isolation(2)?;
+    let topics = body.list(|topic| Ok((topic.name()?, topic.list(|it| lookup(it, isolation))?)))?;
+    for (topic, lookups) in topics {
+        asked.0.entry(topic).or_default().extend(lookups);
+    }
+    for lookups in asked.0.values_mut() {
+        lookups.sort_by_key(|&(partition, _)| partition);
+        // Asked twice, a partition's answers can't be told apart.
+        lookups.dedup_by(|next, kept| {
+            if next.0 == kept.0 && next.1 != kept.1 {
+                kept.1 = None;
+            }
+            next.0 == kept.0
+        });
+    }
+    Ok(asked)
+}
+
+fn lookup(body: &mut Reader, isolation: Isolation) -> Result<(Partition, Option<Bound>)> {
+    let partition = body.partition()?;
+    body.skip_since(4, 4)?; // current leader epoch
+    let bound = match (body.i64()?, isolation) {
+        (EARLIEST, _) => Some(Bound::Start),
+        (LATEST, Isolation::ReadUncommitted) => Some(Bound::End),
+        (LATEST, Isolation::ReadCommitted) => Some(Bound::Stable),
+        _ => None,
+    };
+    if body.version == 0 {
+        body.skip(4)?; // most offsets
+    }
+    Ok((partition, bound))
+}
+
+impl Asked {
+    pub fn response(&self, body: &mut Reader) -> Result<Answer> {
+        let mut answer = Answer::default();
+        body.skip_since(2, 4)?; // throttle
+        body.each(|body| {
+            let topic = body.name()?;
+            let lookups = self.0.get(&topic).map_or(&[][..], Vec::as_slice);
+            let visit = |body: &mut Reader| {
+                let (partition, error, offset) = (body.partition()?, body.error()?, offset(body)?);
+                let place = lookups.binary_search_by_key(&partition, |&(asked, _)| asked);
+                let bound = place.ok().and_then(|place| lookups.get(place)?.1);
+                let topic = topic.clone();
+                match (error, bound.zip(offset)) {
+                    (Some(error), _) => body.keep(&mut answer.errors, (topic, partition, error)),
+                    (None, Some((bound, offset))) => body.keep(
+                        &mut answer.readings,
+                        BoundReading { topic, partition, bound, offset },
+                    ),
+                    (None, None) => Ok(()),
+                }
+            };
+            body.each(visit).map(drop)
+        })?;
+        Ok(answer)
+    }
+}
+
+fn offset(body: &mut Reader) -> Result<Option<Offset>> {
+    if body.version == 0 {
+        // The bound comes first, then the starts of older segments.
+        return Ok(body.values(Reader::offset)?.first().copied().flatten());
+    }
+    body.skip(8)?; // timestamp
+    let offset = body.offset()?;
+    body.skip_since(4, 4)?; // leader epoch
+    Ok(offset)
+}

@@ -1,0 +1,136 @@
+//! A client's request and the broker's answer to it, turned into observations.
+
+pub(super) mod bounds;
+pub(super) mod classic;
+mod commit;
+mod fetch;
+pub(super) mod heartbeat;
+pub(super) mod metadata;
+pub(super) mod stored;
+mod transaction;
+
+use super::{
+    Api, RequestHeader, Result, key,
+    reader::{Reader, TRUNCATED},
+};
+use crate::observation::{Commit, FetchRequest, FetchResponse, GroupEvent, Name, Observation};
+
+/// What must be remembered of a request to make sense of its response.
+#[derive(Clone, Debug)]
+pub struct Asked {
+    api: Api,
+    what: What,
+}
+
+#[derive(Clone, Debug)]
+enum What {
+    /// Not a consumer's business: a broker's fetch, say, or a Connect worker's group.
+    Nothing,
+    Software(Name, Name),
+    Metadata,
+    Fetch(FetchRequest),
+    Bounds(bounds::Asked),
+    Stored(stored::Asked),
+    Commit(Commit),
+    Transaction(transaction::Asked),
+    Join(classic::Join),
+    Sync(Member, i32),
+    Heartbeat(Member),
+    NewHeartbeat(heartbeat::Asked),
+    Leave(Vec<Member>),
+}
+
+#[derive(Clone, Debug)]
+struct Member {
+    group: Name,
+    id: Name,
+}
+
+impl Member {
+    fn did(self, event: GroupEvent) -> Observation {
+        Observation::Group { group: self.group, member: self.id, event }
+    }
+}
+
+impl Asked {
+    pub fn decode(frame: &[u8]) -> Result<Self> {
+        let api = RequestHeader::peek(frame).ok_or(TRUNCATED)?.api;
+        let body = &mut Reader::request(api, frame)?;
+        let what = match api.key {
+            key::API_VERSIONS if api.version >= 3 => What::Software(body.name()?, body.name()?),
+            key::METADATA => What::Metadata,
+            key::FETCH => fetch::request(body)?.map_or(What::Nothing, What::Fetch),
+            key::LIST_OFFSETS => What::Bounds(bounds::request(body)?),
+            key::OFFSET_FETCH => What::Stored(stored::request(body)?),
+            key::OFFSET_COMMIT => What::Commit(commit::request(body)?),
+            key::TXN_OFFSET_COMMIT => What::Commit(commit::transactional_request(body)?),
+            key::END_TXN => What::Transaction(transaction::end_request(body)?),
+            key::INIT_PRODUCER_ID => {
+                transaction::init_request(body)?.map_or(What::Nothing, What::Transaction)
+            }
+            key::JOIN_GROUP => classic::join_request(body)?,
+            key::SYNC_GROUP => classic::sync_request(body)?,
+            key::HEARTBEAT => What::Heartbeat(classic::member_and_generation(body)?.0),
+            key::LEAVE_GROUP => What::Leave(classic::leave_request(body)?),
+            key::CONSUMER_GROUP_HEARTBEAT => heartbeat::consumer_request(body)?,
+            key::STREAMS_GROUP_HEARTBEAT => heartbeat::streams_request(body)?,
+            _ => What::Nothing,
+        };
+        Ok(Self { api, what })
+    }
+
+    /// What is told when the request is sent.
+    pub fn on_request(&self) -> Option<Observation> {
+        match &self.what {
+            What::Software(name, version) => {
+                Some(Observation::Software { name: name.clone(), version: version.clone() })
+            }
+            What::Join(join) => join.joining(),
+            _ => None,
+        }
+    }
+
+    /// A Fetch response goes through a [`Scanner`](super::Scanner) and [`Self::on_fetch`] instead.
+    pub fn on_response(self, frame: &[u8]) -> Result<Vec<Observation>> {
+        let body = &mut Reader::response(self.api, frame)?;
+        let observation = match self.what {
+            What::Nothing | What::Software(..) | What::Fetch(_) => None,
+            What::Metadata => Some(Observation::Metadata(metadata::response(body)?.0)),
+            What::Bounds(asked) => {
+                let readings = asked.response(body)?.readings;
+                (!readings.is_empty()).then_some(Observation::Bounds(readings))
+            }
+            What::Stored(asked) => {
+                let groups = asked.response(body)?.into_iter();
+                return Ok(groups.filter_map(stored::Answer::into_observation).collect());
+            }
+            What::Commit(asked) => {
+                Some(Observation::Commit(commit::response(self.api, asked, body)?))
+            }
+            What::Transaction(asked) => asked.response(body)?,
+            What::Join(join) => join.response(body)?,
+            What::Sync(member, generation) => classic::sync_response(member, generation, body)?,
+            What::Heartbeat(member) => classic::heartbeat_response(member, body)?,
+            What::NewHeartbeat(asked) => asked.response(body)?,
+            What::Leave(_) => return Ok(self.unanswered()),
+        };
+        Ok(observation.into_iter().collect())
+    }
+
+    pub fn on_fetch(self, response: FetchResponse) -> Option<Observation> {
+        match self.what {
+            What::Fetch(request) => Some(Observation::Fetch(request, response)),
+            _ => None,
+        }
+    }
+
+    /// What is told when the connection ends first: the broker may have acted on it all the same.
+    pub fn unanswered(self) -> Vec<Observation> {
+        match self.what {
+            What::Commit(commit) => vec![Observation::Commit(commit)],
+            What::Transaction(asked) => vec![asked.unanswered()],
+            What::Leave(members) => members.into_iter().map(classic::left).collect(),
+            _ => Vec::new(),
+        }
+    }
+}

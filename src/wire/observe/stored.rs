@@ -1,0 +1,86 @@
+//! OffsetFetch.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    observation::{ErrorCode, Name, Observation, Offset, Partition, Stored, StoredOffsets},
+    wire::{Result, reader::Reader},
+};
+
+const IDS_FROM: i16 = 10;
+
+/// From this version on, one request may ask about several groups (KIP-709).
+pub const BATCHED_FROM: i16 = 8;
+
+/// Each group, and whether every topic was asked for.
+#[derive(Clone, Debug)]
+pub struct Asked(BTreeMap<Name, bool>);
+
+#[derive(Debug)]
+pub struct Answer {
+    pub offsets: StoredOffsets,
+    pub error: Option<ErrorCode>,
+    /// The first partition's that had one. Before v2 a group's error is told this way.
+    pub partition_error: Option<ErrorCode>,
+}
+
+pub fn request(body: &mut Reader) -> Result<Asked> {
+    let groups = if body.version >= BATCHED_FROM { body.list(group)? } else { vec![group(body)?] };
+    let mut asked = BTreeMap::new();
+    for (group, all) in groups {
+        *asked.entry(group).or_insert(true) &= all;
+    }
+    Ok(Asked(asked))
+}
+
+fn group(body: &mut Reader) -> Result<(Name, bool)> {
+    let group = body.name()?;
+    body.since(9, Reader::skip_string)?; // member
+    body.skip_since(9, 4)?; // member epoch
+    let listed = body.each(|topic| {
+        topic.topic(IDS_FROM)?;
+        topic.skip_array(4)
+    })?;
+    Ok((group, !listed && body.version >= 2))
+}
+
+impl Asked {
+    pub fn response(&self, body: &mut Reader) -> Result<Vec<Answer>> {
+        body.skip_since(3, 4)?; // throttle
+        if body.version >= BATCHED_FROM {
+            return body.list(|body| self.answer(body.name()?, body));
+        }
+        self.0.keys().map(|group| self.answer(group.clone(), body)).collect()
+    }
+
+    fn answer(&self, group: Name, body: &mut Reader) -> Result<Answer> {
+        let mut partition_error = None;
+        let topics = body.topics(IDS_FROM, |topic| {
+            topic.filtered_list(|body| {
+                let (stored, error) = partition(body)?;
+                partition_error = partition_error.or(error);
+                Ok(error.is_none().then_some(stored))
+            })
+        })?;
+        let error = body.since(2, Reader::error)?.flatten();
+        let complete = self.0.get(&group) == Some(&true) && partition_error.is_none();
+        Ok(Answer { offsets: StoredOffsets { group, complete, topics }, error, partition_error })
+    }
+}
+
+fn partition(body: &mut Reader) -> Result<((Partition, Stored), Option<ErrorCode>)> {
+    let partition = body.partition()?;
+    let stored = match body.i64()? {
+        -1 => Stored::Nothing,
+        raw => Offset::from_wire(raw).map_or(Stored::Reset, Stored::At),
+    };
+    body.skip_since(5, 4)?; // leader epoch
+    body.skip_string()?; // metadata
+    Ok(((partition, stored), body.error()?))
+}
+
+impl Answer {
+    pub fn into_observation(self) -> Option<Observation> {
+        self.error.is_none().then_some(Observation::Stored(self.offsets))
+    }
+}
