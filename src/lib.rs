@@ -6,5 +6,7 @@ mod engine;
 mod finding;
 mod lag;
 mod observation;
+mod relay;
 mod snapshot;
+mod tap;
 mod wire;

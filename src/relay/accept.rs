@@ -1,0 +1,176 @@
+//! Listeners, and the way from an accepted socket to a pair of streams.
+
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use socket2::{Domain, Socket, Type};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{
+    Dialled, Shared, Stream,
+    admission::Refusal,
+    canonical,
+    clusters::Place,
+    connection::Connection,
+    dial::SETUP_TIMEOUT,
+    intercept, lock,
+    stream::{opens_with_tls, tune},
+    trouble::Trouble,
+};
+use crate::observation::{ClusterKey, ConnectionId};
+
+/// After a restart every client comes back at once. The kernel lowers this to its own limit.
+const BACKLOG: i32 = 4096;
+
+/// Without a free descriptor `accept` fails at once and for ever, so trying again would spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Door {
+    Bootstrap,
+    Broker,
+    Redirected,
+}
+
+/// Both sides of a connection, ready to relay.
+pub struct Route {
+    pub client: Stream,
+    pub broker: Dialled,
+    /// `None` in intercept mode, where it is found out later.
+    pub place: Option<Place>,
+}
+
+pub fn bind(address: SocketAddr) -> io::Result<Listener> {
+    listen(Socket::new(Domain::for_address(address), Type::STREAM, None)?, address)
+}
+
+pub fn listen(socket: Socket, address: SocketAddr) -> io::Result<Listener> {
+    // The ports must be had again at once after a crash, with the old connections still closing.
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    let socket = TcpListener::from_std(socket.into())?;
+    Ok(Listener { address: socket.local_addr()?, socket })
+}
+
+pub fn open_broker_port(shared: &Arc<Shared>, address: SocketAddr) -> io::Result<u16> {
+    let listener = bind(address).inspect_err(|error| {
+        shared.report(Trouble::PortUnavailable(address, error));
+    })?;
+    let port = listener.address.port();
+    serve(shared, listener, Door::Broker);
+    Ok(port)
+}
+
+pub fn serve(shared: &Arc<Shared>, listener: Listener, door: Door) {
+    let shared = shared.clone();
+    tokio::spawn(async move {
+        loop {
+            match listener.socket.accept().await {
+                Ok((socket, peer)) => admit(&shared, socket, canonical(peer), door),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    shared.report(Trouble::Accept(&error));
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    });
+}
+
+fn admit(shared: &Arc<Shared>, socket: TcpStream, peer: SocketAddr, door: Door) {
+    let seat = match shared.admission.admit() {
+        Ok(id) => Seat::new(shared.clone(), id),
+        Err(Refusal::Full) => return shared.report(Trouble::Full),
+        Err(Refusal::Closed) => return,
+    };
+    let id = seat.id;
+    let task = tokio::spawn(async move {
+        // Boxed, so that a connection doesn't carry the room for its handshakes all its life.
+        if let Some(route) = Box::pin(route(&seat.shared, socket, peer, door)).await {
+            let mut connection = Box::new(Connection::new(&seat.shared, seat.id, peer, route));
+            connection.run().await;
+        }
+        drop(seat);
+    });
+    shared.admission.served_by(id, task.abort_handle());
+}
+
+/// Holds a connection's place, however its task ends.
+struct Seat {
+    shared: Arc<Shared>,
+    id: ConnectionId,
+}
+
+impl Seat {
+    fn new(shared: Arc<Shared>, id: ConnectionId) -> Self {
+        shared.counters.connections.fetch_add(1, Relaxed);
+        Self { shared, id }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.shared.counters.connections.fetch_sub(1, Relaxed);
+        self.shared.admission.leave(self.id);
+    }
+}
+
+/// `None` if there is none. The reason has then been reported.
+async fn route(
+    shared: &Arc<Shared>,
+    socket: TcpStream,
+    peer: SocketAddr,
+    door: Door,
+) -> Option<Route> {
+    tune(&socket);
+    let local = canonical(socket.local_addr().ok()?);
+    if door == Door::Redirected {
+        return intercept::route(shared, socket, peer, local).await;
+    }
+    if shared.dialler.is_own(peer, local) {
+        shared.report(Trouble::UpstreamLoop(local));
+        return None;
+    }
+    let client = greet(shared, socket, peer).await?;
+    let (node, dialled) = if door == Door::Bootstrap {
+        (None, shared.dial_upstream().await)
+    } else {
+        let (node, address) = lock(shared.ports.as_ref()?).broker_at(local.port())?;
+        let dialled = shared.dialler.any([&address].into_iter()).await;
+        (Some(node), dialled.inspect_err(|_| shared.brokers_in_doubt.notify_one()))
+    };
+    let broker = dialled.inspect_err(|_| shared.report(Trouble::Unreachable)).ok()?;
+    Some(Route { client, broker, place: Some(Place { cluster: ClusterKey::UPSTREAM, node }) })
+}
+
+async fn greet(shared: &Shared, socket: TcpStream, peer: SocketAddr) -> Option<Stream> {
+    let Some(tls) = &shared.listen_tls else { return Some(Stream::Plain(socket)) };
+    // One that says nothing is a health check, and no trouble.
+    if !timeout(SETUP_TIMEOUT, opens_with_tls(&socket)).await.ok()?.ok()? {
+        shared.report(Trouble::ClientSpeaksPlaintext(peer));
+        return None;
+    }
+    let handshake = timeout(SETUP_TIMEOUT, TlsAcceptor::from(tls.current()).accept(socket));
+    match Box::pin(handshake).await.unwrap_or_else(|late| Err(late.into())) {
+        Ok(tls) => Some(Stream::Tls(Box::new(tls.into()))),
+        Err(error) => {
+            shared.report(Trouble::ClientHandshake(peer, &error));
+            None
+        }
+    }
+}

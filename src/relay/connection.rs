@@ -1,0 +1,261 @@
+//! One client connection and its broker's, relayed by one task until both directions have ended.
+
+use std::{
+    borrow::Cow,
+    future::poll_fn,
+    io,
+    net::SocketAddr,
+    pin::Pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use tokio::{
+    sync::oneshot,
+    task::yield_now,
+    time::{Sleep, sleep},
+};
+
+use super::{
+    Dialled, Shared, Stream,
+    accept::Route,
+    dial::{tls_error, tls_fix},
+    flow::{Flow, poll_read, with_buffer},
+    reporter::Reporter,
+    trouble::{BROKER_SPEAKS_TLS, Trouble},
+};
+use crate::{
+    observation::ConnectionId,
+    tap::{Fault, Tap},
+};
+
+/// Chunks that one connection moves before the others get their turn: about a millisecond's work.
+const CHUNKS_PER_TURN: usize = 8;
+
+/// How long a half-closed connection is kept without progress, if the client may still be owed an
+/// answer. Clients' own `request.timeout.ms` is 30 s.
+const LINGER: Duration = Duration::from_secs(60);
+
+/// The same when nothing is owed. Closing at once with bytes unread would reset the connection, and
+/// the peer could lose what was last written to it.
+const SHORT_LINGER: Duration = Duration::from_secs(2);
+
+pub struct Connection {
+    client: Stream,
+    broker: Dialled,
+    tap: Tap,
+    reporter: Reporter,
+    requests: Flow,
+    responses: Flow,
+    /// Who ended the connection first.
+    ended_by: Option<Side>,
+    linger: Option<Pin<Box<Sleep>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Client,
+    Broker,
+    Lagtap,
+}
+
+enum Turn {
+    Again,
+    Finished,
+}
+
+impl Connection {
+    pub fn new(shared: &Arc<Shared>, id: ConnectionId, peer: SocketAddr, route: Route) -> Self {
+        let Route { client, broker, place } = route;
+        tracing::debug!("connection {} from {peer} leads to {}", id.0, broker.address);
+        Self {
+            tap: Tap::new(place.is_some(), shared.max_frame),
+            reporter: Reporter::new(shared, id, peer, broker.peer, place),
+            client,
+            broker,
+            requests: Flow::default(),
+            responses: Flow::default(),
+            ended_by: None,
+            linger: None,
+        }
+    }
+
+    pub async fn run(&mut self) {
+        self.reporter.lender.is_served_by(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+        while let Turn::Again = poll_fn(|cx| self.poll_turn(cx)).await {
+            yield_now().await;
+        }
+    }
+
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Turn> {
+        self.reporter.look_up_place();
+        for _ in 0..CHUNKS_PER_TURN {
+            // Responses first: they make room for requests, and the gap that a lent one waits for.
+            let moved = self.move_responses(cx).is_ready() | self.move_requests(cx).is_ready();
+            if self.requests.has_ended() && self.responses.has_ended() {
+                return Poll::Ready(Turn::Finished);
+            }
+            if !moved {
+                return self.poll_linger(cx).map(|()| Turn::Finished);
+            }
+            self.linger = None;
+        }
+        Poll::Ready(Turn::Again)
+    }
+
+    /// Ready if anything happened.
+    fn move_requests(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.requests.has_ended() {
+            return Poll::Pending;
+        }
+        let sent = match ready!(self.requests.poll_clear(&mut self.broker.stream, cx)) {
+            Ok(()) if !self.requests.is_open() => Ok(()),
+            Ok(()) if self.tap.is_full() => return Poll::Pending,
+            Ok(()) => match self.take_lent_request() {
+                Some(frame) => self.requests.send(&mut self.broker.stream, cx, frame.into()),
+                None => ready!(with_buffer(|buffer| self.read_requests(cx, buffer))),
+            },
+            Err(error) => Err(error),
+        };
+        if sent.is_err() {
+            // Its last answers may still be waiting to be read.
+            self.ended_by.get_or_insert(Side::Broker);
+            self.requests.abandon();
+        }
+        Poll::Ready(())
+    }
+
+    fn read_requests(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<()>> {
+        let read = ready!(poll_read(&mut self.client, cx, buffer));
+        let Ok(count @ 1..) = read else {
+            if read.is_err() {
+                self.responses.abandon();
+            }
+            self.ended_by.get_or_insert(Side::Client);
+            self.tap.client_closed();
+            self.reporter.lender.lend_until(None);
+            self.requests.end();
+            return Poll::Ready(Ok(()));
+        };
+        let (chunk, shared) = (&buffer[..count], &self.reporter.shared);
+        shared.counters.bytes_to_broker.fetch_add(count as u64, Relaxed);
+        if let Err(fault) = self.tap.requests(chunk, shared.engine.now(), &mut self.reporter) {
+            self.fail(fault);
+            return Poll::Ready(Ok(()));
+        }
+        Poll::Ready(self.requests.send(&mut self.broker.stream, cx, Cow::Borrowed(chunk)))
+    }
+
+    fn take_lent_request(&mut self) -> Option<Vec<u8>> {
+        let Reporter { lender, shared, borrower, .. } = &mut self.reporter;
+        if !lender.is_asked() {
+            return None;
+        }
+        let request = lender.take_request(|frame| self.tap.lend(frame, shared.engine.now()))?;
+        let (repay, answer) = oneshot::channel();
+        *borrower = Some(repay);
+        // If the prober has just given up, the answer is still taken out of the stream.
+        let _ = request.sent.send(answer);
+        Some(request.frame)
+    }
+
+    /// Ready if anything happened.
+    fn move_responses(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.responses.has_ended() {
+            return Poll::Pending;
+        }
+        let sent = match ready!(self.responses.poll_clear(&mut self.client, cx)) {
+            Ok(()) if !self.responses.is_open() => Ok(()),
+            Ok(()) => ready!(with_buffer(|buffer| self.read_responses(cx, buffer))),
+            Err(error) => Err(error),
+        };
+        if sent.is_err() {
+            // Its last requests may still be waiting to be read.
+            self.ended_by.get_or_insert(Side::Client);
+            self.responses.abandon();
+        }
+        Poll::Ready(())
+    }
+
+    fn read_responses(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<()>> {
+        let count = match ready!(poll_read(&mut self.broker.stream, cx, buffer)) {
+            Ok(count @ 1..) => count,
+            ended => {
+                self.broker_ended(ended.err());
+                return Poll::Ready(Ok(()));
+            }
+        };
+        let had_answered = self.tap.has_answered();
+        let now = self.reporter.shared.engine.now();
+        // The engine hears of a response here, before its last byte is written. Otherwise a quick
+        // commit on another connection could overtake it, and look like a skip.
+        let (bytes, result) = self.tap.responses(&mut buffer[..count], now, &mut self.reporter);
+        let shared = &self.reporter.shared;
+        shared.counters.bytes_to_client.fetch_add(bytes.len() as u64, Relaxed);
+        let sent = self.responses.send(&mut self.client, cx, bytes);
+        self.reporter.lender.lend_until(self.tap.lendable_until());
+        if !had_answered && self.tap.has_answered() {
+            shared.dialler.answered(&self.broker.address);
+        }
+        if let Err(fault) = result {
+            self.fail(fault);
+        }
+        Poll::Ready(sent)
+    }
+
+    fn broker_ended(&mut self, error: Option<io::Error>) {
+        let (dialler, address) = (&self.reporter.shared.dialler, &self.broker.address);
+        let is_first = self.ended_by.is_none();
+        match error.filter(|error| tls_error(error).is_some()) {
+            // Under TLS 1.3 the refusal of a client certificate comes after the handshake.
+            Some(error) => dialler.unusable(address, &error, tls_fix(&error)),
+            None if is_first && self.tap.was_never_answered() => dialler.unusable(
+                address,
+                "it closed the connection without an answer",
+                "check that it is up, and whether that port expects TLS (--upstream-tls) or SASL",
+            ),
+            None => {}
+        }
+        self.ended_by.get_or_insert(Side::Broker);
+        self.responses.end();
+    }
+
+    /// Reads no more, and closes once what was good has been written.
+    fn fail(&mut self, fault: Fault) {
+        let shared = &self.reporter.shared;
+        if fault == Fault::BrokerSpeaksTls {
+            let (cause, fix) = BROKER_SPEAKS_TLS;
+            shared.dialler.unusable(&self.broker.address, cause, fix);
+        }
+        shared.report(Trouble::Closed(self.reporter.peer, fault));
+        self.ended_by.get_or_insert(Side::Lagtap);
+        self.requests.end();
+        self.responses.end();
+    }
+
+    /// Ready when a connection that is half closed has made no progress for too long.
+    fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.ended_by.is_none() {
+            return Poll::Pending;
+        }
+        self.reporter.lender.lend_until(None);
+        let linger = self.linger.get_or_insert_with(|| {
+            let owes = self.requests.is_backed_up()
+                || self.responses.is_backed_up()
+                || (self.responses.is_open() && self.tap.owes_client())
+                || self.tap.is_blind();
+            Box::pin(sleep(if owes { LINGER } else { SHORT_LINGER }))
+        });
+        linger.as_mut().poll(cx)
+    }
+}
+
+/// Also when the task is cut off or panics.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let now = self.reporter.shared.engine.now();
+        self.tap.abandon(now, &mut self.reporter);
+        self.reporter.close(self.ended_by == Some(Side::Client), now);
+    }
+}

@@ -1,0 +1,159 @@
+//! One direction of a connection. Bytes pass through the thread's buffer, and only what the
+//! receiver refuses is copied aside; until that is gone, the sender isn't read.
+
+use std::{
+    borrow::Cow,
+    cell::RefCell,
+    io,
+    pin::Pin,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    task::{Context, Poll, ready},
+};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::Stream;
+
+/// Large enough that system calls cost little beside the copying, and still within the L2 cache.
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// Once this much is set aside for slow receivers in all, reads shrink to [`THRIFTY_READ`], which
+/// bounds what each further one can hold.
+const ASIDE_BUDGET: usize = 2 << 20;
+const THRIFTY_READ: usize = 64 << 10;
+
+static ASIDE_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; BUFFER_BYTES].into());
+}
+
+/// Lends the thread's buffer, so that an idle connection needs none.
+pub fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
+    let thrifty = ASIDE_BYTES.load(Relaxed) > ASIDE_BUDGET;
+    let size = if thrifty { THRIFTY_READ } else { BUFFER_BYTES };
+    BUFFER.with_borrow_mut(|buffer| work(&mut buffer[..size]))
+}
+
+/// Returns 0 at the end of the stream.
+pub fn poll_read(
+    from: &mut Stream,
+    cx: &mut Context<'_>,
+    buffer: &mut [u8],
+) -> Poll<io::Result<usize>> {
+    let mut buffer = ReadBuf::new(buffer);
+    ready!(Pin::new(from).poll_read(cx, &mut buffer))?;
+    Poll::Ready(Ok(buffer.filled().len()))
+}
+
+#[derive(Default)]
+pub struct Flow {
+    aside: Aside,
+    /// TLS has taken bytes that its socket hasn't yet.
+    unflushed: bool,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Open,
+    /// Nothing more is read. What is left is written, and then the end is passed on.
+    Ending,
+    Ended,
+}
+
+impl Flow {
+    pub fn is_open(&self) -> bool {
+        self.stage == Stage::Open
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stage == Stage::Ended
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.unflushed || !self.aside.bytes.is_empty()
+    }
+
+    pub fn end(&mut self) {
+        if self.is_open() {
+            self.stage = Stage::Ending;
+        }
+    }
+
+    /// The receiver is gone.
+    pub fn abandon(&mut self) {
+        *self = Self { stage: Stage::Ended, ..Self::default() };
+    }
+
+    /// Only when [`poll_clear`](Self::poll_clear) is ready, and to be followed by it.
+    pub fn send(
+        &mut self,
+        to: &mut Stream,
+        cx: &mut Context<'_>,
+        bytes: Cow<'_, [u8]>,
+    ) -> io::Result<()> {
+        let written = write(to, cx, &bytes)?;
+        self.unflushed = matches!(to, Stream::Tls(_));
+        if written < bytes.len() {
+            self.aside = match bytes {
+                Cow::Borrowed(bytes) => Aside::new(bytes[written..].to_vec(), 0),
+                Cow::Owned(bytes) => Aside::new(bytes, written),
+            };
+        }
+        Ok(())
+    }
+
+    /// Ready when the receiver has taken everything, the end of the stream included.
+    pub fn poll_clear(&mut self, to: &mut Stream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if !self.aside.bytes.is_empty() {
+            self.aside.written += write(to, cx, &self.aside.bytes[self.aside.written..])?;
+            if self.aside.written < self.aside.bytes.len() {
+                return Poll::Pending;
+            }
+            self.aside = Aside::default();
+        }
+        if self.unflushed {
+            ready!(Pin::new(&mut *to).poll_flush(cx))?;
+            self.unflushed = false;
+        }
+        if self.stage == Stage::Ending {
+            ready!(Pin::new(to).poll_shutdown(cx))?;
+            self.stage = Stage::Ended;
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Returns how much was taken. If that isn't all, the task is woken when there is room.
+fn write(to: &mut Stream, cx: &mut Context<'_>, bytes: &[u8]) -> io::Result<usize> {
+    let mut written = 0;
+    while written < bytes.len() {
+        match Pin::new(&mut *to).poll_write(cx, &bytes[written..])? {
+            Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Poll::Ready(more) => written += more,
+            Poll::Pending => break,
+        }
+    }
+    Ok(written)
+}
+
+#[derive(Default)]
+struct Aside {
+    bytes: Vec<u8>,
+    written: usize,
+}
+
+impl Aside {
+    fn new(bytes: Vec<u8>, written: usize) -> Self {
+        ASIDE_BYTES.fetch_add(bytes.len(), Relaxed);
+        Self { bytes, written }
+    }
+}
+
+impl Drop for Aside {
+    fn drop(&mut self) {
+        ASIDE_BYTES.fetch_sub(self.bytes.len(), Relaxed);
+    }
+}

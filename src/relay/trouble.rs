@@ -1,0 +1,163 @@
+//! Why lagtap refused or closed a connection, or couldn't read it. Each kind is counted always and
+//! logged once, since a client that is turned away comes back many times a second.
+
+use std::{io, net::SocketAddr};
+
+use super::Shared;
+use crate::{
+    tap::{Fault, Miss},
+    wire::Api,
+};
+
+/// The cause and the fix.
+pub const BROKER_SPEAKS_TLS: (&str, &str) =
+    ("it speaks TLS, and lagtap dialled it in plaintext", "add --upstream-tls");
+
+pub enum Trouble<'a> {
+    Full,
+    Accept(&'a io::Error),
+    PortUnavailable(SocketAddr, &'a io::Error),
+    /// The dialler has said why.
+    Unreachable,
+    UpstreamLoop(SocketAddr),
+    RedirectLoop,
+    NotRedirected(SocketAddr),
+    ClientSpeaksPlaintext(SocketAddr),
+    ClientHandshake(SocketAddr, &'a io::Error),
+    Closed(SocketAddr, Fault),
+}
+
+impl Shared {
+    pub(super) fn report(&self, trouble: Trouble<'_>) {
+        let (reason, message) = match trouble {
+            Trouble::Unreachable | Trouble::Closed(_, Fault::BrokerSpeaksTls) => {
+                self.counters.connection_errors.count(["broker_unreachable"]);
+                return;
+            }
+            Trouble::Full => {
+                self.counters.limits_passed.count(["max-connections"]);
+                let fix = match self.admission.lacks_files {
+                    true => "raise the limit on open files (ulimit -n), of which each takes two",
+                    false => "raise --max-connections",
+                };
+                let most = self.admission.most;
+                ("too_many", format!("refusing new connections while {most} are open; {fix}"))
+            }
+            Trouble::Accept(error) => (
+                "accept",
+                format!(
+                    "can't accept connections for now: {error}; raise the limit on open files \
+                     (ulimit -n)"
+                ),
+            ),
+            Trouble::PortUnavailable(address, error) => (
+                "port_unavailable",
+                format!(
+                    "can't listen on {address} for a broker: {error}. Trying the next port; give \
+                     --broker-ports a range that nothing else uses"
+                ),
+            ),
+            Trouble::UpstreamLoop(address) => (
+                "loop",
+                format!("lagtap dialled its own port {address}; point --upstream at the brokers"),
+            ),
+            Trouble::RedirectLoop => (
+                "loop",
+                "lagtap's own connections are redirected back to it; run it as the user that \
+                 `lagtap intercept install --uid` exempts"
+                    .into(),
+            ),
+            Trouble::NotRedirected(peer) => (
+                "not_redirected",
+                format!(
+                    "{peer} dialled --intercept-listen directly, which leads nowhere; dial the \
+                     brokers, and let `lagtap intercept install` redirect that"
+                ),
+            ),
+            Trouble::ClientSpeaksPlaintext(peer) => (
+                "client_plaintext",
+                format!(
+                    "{peer} speaks plaintext to a TLS listener; set its security.protocol to SSL \
+                     or SASL_SSL, or leave out --listen-cert"
+                ),
+            ),
+            Trouble::ClientHandshake(peer, error) => (
+                "client_handshake",
+                format!(
+                    "the TLS handshake with {peer} failed: {error}; it must trust --listen-cert \
+                     for the name that it dials, and have a certificate from any --listen-client-ca"
+                ),
+            ),
+            Trouble::Closed(peer, fault) => {
+                if let Fault::Rewrite(_, Miss::Oversize) = fault {
+                    self.counters.limits_passed.count(["max-frame"]);
+                }
+                let (reason, cause) = explain(fault);
+                (reason, format!("closed the connection from {peer}: {cause}"))
+            }
+        };
+        log(self.counters.connection_errors.count([reason]), &message);
+    }
+
+    pub(super) fn report_miss(&self, peer: SocketAddr, api: Api, why: Miss) {
+        let reason = match why {
+            Miss::Malformed(_) => "malformed",
+            Miss::Oversize => {
+                self.counters.limits_passed.count(["max-frame"]);
+                "oversize"
+            }
+            Miss::TooNew => "version_too_new",
+            Miss::Panic => "tap_panic",
+        };
+        let message = format!(
+            "relayed a frame of {api} for {peer} unobserved, because {why}; the figures that \
+             depend on it are unknown for a while"
+        );
+        log(self.counters.observation_errors.count([reason]), &message);
+    }
+
+    pub(super) fn report_blindness(&self, peer: SocketAddr, broker: SocketAddr, fault: Fault) {
+        let (reason, cause) = match fault {
+            Fault::ClientSpeaksTls | Fault::BrokerSpeaksTls => (
+                "tls",
+                "it is TLS, to which lagtap is blind in intercept mode; to see this client's lag, \
+                 use --listen with --upstream-tls"
+                    .into(),
+            ),
+            _ => explain(fault),
+        };
+        let message = format!("traffic from {peer} to {broker} passes through unobserved: {cause}");
+        log(self.counters.observation_errors.count([reason]), &message);
+    }
+}
+
+fn explain(fault: Fault) -> (&'static str, String) {
+    match fault {
+        Fault::ClientSpeaksTls | Fault::BrokerSpeaksTls => (
+            "client_tls",
+            "it speaks TLS to a plaintext listener; set its security.protocol to PLAINTEXT or \
+             SASL_PLAINTEXT, or give lagtap --listen-cert and --listen-key"
+                .into(),
+        ),
+        Fault::NotKafka => ("not_kafka", "it isn't Kafka's protocol; check the port".into()),
+        Fault::LostFraming(how) => ("lost_framing", how.into()),
+        Fault::Rewrite(api, why) => (
+            "rewrite_failed",
+            format!(
+                "a response to {api} can't be rewritten, because {why}, and unchanged it could \
+                 lead the client around lagtap"
+            ),
+        ),
+        Fault::NoPort(node) => {
+            ("no_port", format!("no port is left for broker {}; widen --broker-ports", node.0))
+        }
+    }
+}
+
+fn log(is_first: bool, message: &str) {
+    if is_first {
+        tracing::warn!("{message}");
+    } else {
+        tracing::debug!("{message}");
+    }
+}

@@ -1,0 +1,117 @@
+//! Requests that await an answer. A response names neither its API nor its version.
+
+use std::collections::VecDeque;
+
+use super::{Host, Miss, guarded};
+use crate::{
+    observation::{Moment, Name, Observation},
+    wire::{Api, Asked, Malformed, RequestHeader, key},
+};
+
+/// The broker takes one request at a time, so holding further ones back costs a client nothing.
+/// This is about a thousand small requests; past it the client's socket isn't read.
+const MOST_BYTES: usize = 256 << 10;
+
+/// The room that an idle connection keeps. The Java client has at most five requests in flight.
+const IDLE_CAPACITY: usize = 8;
+
+pub struct Pending {
+    pub api: Api,
+    pub correlation_id: i32,
+    pub client_id: Name,
+    pub sent: Moment,
+    pub asked: Option<Asked>,
+    /// The length of the request that `asked` was decoded from.
+    pub decoded_bytes: usize,
+    /// Part of the exchange could not be read.
+    pub missed: bool,
+    /// It is lagtap's own, and the client must never see the answer.
+    pub lent: bool,
+}
+
+impl Pending {
+    pub fn new(header: RequestHeader, client_id: &Name, sent: Moment) -> Self {
+        Self {
+            api: header.api,
+            correlation_id: header.correlation_id,
+            client_id: client_id.clone(),
+            sent,
+            asked: None,
+            decoded_bytes: 0,
+            missed: false,
+            lent: false,
+        }
+    }
+
+    pub fn miss(&mut self, why: Miss, host: &mut impl Host) {
+        self.asked = None;
+        if !std::mem::replace(&mut self.missed, true) {
+            host.missed(self.api, why);
+        }
+    }
+
+    /// Tells the host what `read` makes of the exchange.
+    pub fn observe<Found: IntoIterator<Item = Observation>>(
+        &mut self,
+        now: Moment,
+        host: &mut impl Host,
+        read: impl FnOnce(Asked) -> Result<Found, Malformed>,
+    ) {
+        if let Some(asked) = self.asked.take() {
+            let tell = |what| host.observe(&self.client_id, self.sent, now, what);
+            if let Err(why) = guarded(|| read(asked).map(|all| all.into_iter().for_each(tell))) {
+                self.miss(why, host);
+            }
+        }
+    }
+
+    /// Tells of the hole, if there is one. Not before the exchange is over, as it has effect then.
+    pub fn own_up(&self, now: Moment, host: &mut impl Host) {
+        // No figure depends on the client's name for its software.
+        if self.missed && self.api.key != key::API_VERSIONS {
+            host.observe(&self.client_id, self.sent, now, Observation::Hole);
+        }
+    }
+
+    fn weight(&self) -> usize {
+        size_of::<Self>() + self.decoded_bytes
+    }
+}
+
+#[derive(Default)]
+pub struct Queue {
+    waiting: VecDeque<Pending>,
+    bytes: usize,
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= MOST_BYTES
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Pending> {
+        self.waiting.iter()
+    }
+
+    pub fn oldest(&self) -> Option<&Pending> {
+        self.waiting.front()
+    }
+
+    pub fn push(&mut self, pending: Pending) {
+        self.bytes += pending.weight();
+        self.waiting.push_back(pending);
+    }
+
+    pub fn pop(&mut self) -> Option<Pending> {
+        let pending = self.waiting.pop_front()?;
+        self.bytes -= pending.weight();
+        if self.waiting.is_empty() {
+            self.waiting.shrink_to(IDLE_CAPACITY);
+        }
+        Some(pending)
+    }
+}

@@ -1,0 +1,198 @@
+//! From the client to the broker. Every byte passes unchanged, and at once.
+
+use super::{
+    Fault, Host, Miss, Tap, guarded,
+    opening::{self, LENGTH, Opening},
+    pending::Pending,
+};
+use crate::{
+    observation::Moment,
+    wire::{self, AcksReader, Api, Asked, OnRequest, RequestHeader, key},
+};
+
+/// Text and TLS both read as a length above this, and no conversation opens with such a request.
+const LONGEST_FIRST_REQUEST: usize = 128 << 20;
+
+/// Kafka's keys end below 100, and its versions below 20. Text reads as far more than these.
+const PLAUSIBLE_KEYS: std::ops::Range<i16> = 0..256;
+const PLAUSIBLE_VERSIONS: std::ops::Range<i16> = 0..32;
+
+/// The first byte of a GSSAPI token, which Kafka 0.9's clients send with no handshake before it.
+const GSSAPI_TOKEN: u8 = 0x60;
+
+#[derive(Default)]
+pub struct Requests {
+    opening: Opening<{ LENGTH + RequestHeader::LEN }>,
+    request: Option<Box<Request>>,
+    any: bool,
+    /// After SaslHandshake v0 come tokens with no header, and nothing marks the last of them.
+    bare_tokens: bool,
+    pub blind: bool,
+}
+
+impl Requests {
+    pub fn is_between_frames(&self) -> bool {
+        self.opening.is_empty() && self.request.is_none()
+    }
+}
+
+struct Request {
+    left: usize,
+    /// `None` for a bare token.
+    pending: Option<Pending>,
+    reading: Reading,
+}
+
+enum Reading {
+    Nothing,
+    Acks(AcksReader),
+    /// With `acks=0` there will be no answer.
+    Unacknowledged,
+    Whole(Vec<u8>),
+}
+
+impl Tap {
+    /// After a fault the chunk must not be sent on.
+    pub fn requests(
+        &mut self,
+        mut chunk: &[u8],
+        now: Moment,
+        host: &mut impl Host,
+    ) -> Result<(), Fault> {
+        while !chunk.is_empty() && !self.requests.blind {
+            if let Some(mut request) = self.requests.request.take() {
+                chunk = self.read_request(&mut request, chunk, now, host);
+                self.requests.request = (request.left > 0).then_some(request);
+            } else if self.requests.opening.is_whole_in(chunk) {
+                let mut request = match self.open_request(chunk, now, host) {
+                    Ok(request) => request,
+                    Err(fault) => return self.go_blind(fault, now, host),
+                };
+                chunk = self.read_request(&mut request, &chunk[LENGTH..], now, host);
+                self.requests.request = (request.left > 0).then(|| Box::new(request));
+            } else {
+                let (taken, opening) = self.requests.opening.gather(chunk);
+                chunk = &chunk[taken..];
+                self.requests(&opening.unwrap_or_default(), now, host)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open_request(
+        &mut self,
+        chunk: &[u8],
+        now: Moment,
+        host: &mut impl Host,
+    ) -> Result<Request, Fault> {
+        let length = opening::length(chunk);
+        let start = &chunk[LENGTH..chunk.len().min(LENGTH + length.unwrap_or(0))];
+        let header = RequestHeader::peek(start);
+        let plausible = header.is_some_and(|header| is_plausible(header.api));
+        if !std::mem::replace(&mut self.requests.any, true) && !plausible {
+            let fits = header.is_some() && length.is_some_and(|n| n <= LONGEST_FIRST_REQUEST);
+            if opening::is_tls(chunk) {
+                return Err(Fault::ClientSpeaksTls);
+            } else if fits && start.first() == Some(&GSSAPI_TOKEN) {
+                self.expect_bare_tokens();
+                host.authenticating();
+            } else if !fits || !self.rewriting {
+                return Err(Fault::NotKafka);
+            }
+        }
+        let left = length.ok_or(Fault::LostFraming("a request has a negative length"))?;
+        self.requests.bare_tokens &= !plausible;
+        if self.requests.bare_tokens {
+            return Ok(Request { left, pending: None, reading: Reading::Nothing });
+        }
+        let header = header.ok_or(Fault::LostFraming("a request is shorter than a header"))?;
+        host.requested(header.api);
+        if header.api.key == key::SASL_HANDSHAKE {
+            host.authenticating();
+            if header.api.version == 0 {
+                self.expect_bare_tokens();
+            }
+        }
+        let mut pending = Pending::new(header, &self.client_id, now);
+        let reading = match header.api.treatment().request {
+            OnRequest::Forward => Reading::Nothing,
+            OnRequest::ReadAcks => Reading::Acks(AcksReader::new(left)),
+            OnRequest::Observe if left <= self.max_frame => Reading::Whole(Vec::new()),
+            OnRequest::Observe => {
+                pending.miss(Miss::Oversize, host);
+                Reading::Nothing
+            }
+        };
+        Ok(Request { left, pending: Some(pending), reading })
+    }
+
+    fn expect_bare_tokens(&mut self) {
+        self.requests.bare_tokens = true;
+        self.responses.bare_tokens = true;
+    }
+
+    /// Returns what follows the request in `chunk`.
+    fn read_request<'a>(
+        &mut self,
+        request: &mut Request,
+        chunk: &'a [u8],
+        now: Moment,
+        host: &mut impl Host,
+    ) -> &'a [u8] {
+        let (piece, rest) = chunk.split_at(request.left.min(chunk.len()));
+        request.left -= piece.len();
+        let Some(pending) = &mut request.pending else { return rest };
+        match &mut request.reading {
+            Reading::Nothing | Reading::Unacknowledged => {}
+            Reading::Acks(reader) => match guarded(|| reader.feed(piece)) {
+                Ok(None) => {}
+                Ok(Some(0)) => request.reading = Reading::Unacknowledged,
+                Ok(Some(_)) => request.reading = Reading::Nothing,
+                Err(why) => {
+                    // If no answer comes after all, the next one's correlation id will show it.
+                    host.missed(pending.api, why);
+                    request.reading = Reading::Nothing;
+                }
+            },
+            Reading::Whole(held) if held.is_empty() && request.left == 0 => {
+                self.decode(piece, pending, host);
+            }
+            Reading::Whole(held) => {
+                held.extend_from_slice(piece);
+                if request.left == 0 {
+                    self.decode(held, pending, host);
+                }
+            }
+        }
+        if let Some(pending) = request.pending.take_if(|_| request.left == 0) {
+            match request.reading {
+                Reading::Unacknowledged => self.responses.unacknowledged(&pending),
+                _ => self.pending.push(Pending { sent: now, ..pending }),
+            }
+        }
+        rest
+    }
+
+    fn decode(&mut self, frame: &[u8], pending: &mut Pending, host: &mut impl Host) {
+        let decoded = guarded(|| {
+            let client_id = wire::client_id(frame)?;
+            if client_id != self.client_id.as_bytes() {
+                self.client_id = String::from_utf8_lossy(client_id).into();
+                pending.client_id = self.client_id.clone();
+            }
+            let asked = Asked::decode(frame)?;
+            if let Some(what) = asked.on_request() {
+                host.observe(&pending.client_id, pending.sent, pending.sent, what);
+            }
+            Ok(asked)
+        });
+        match decoded {
+            Ok(asked) => (pending.asked, pending.decoded_bytes) = (Some(asked), frame.len()),
+            Err(why) => pending.miss(why, host),
+        }
+    }
+}
+
+fn is_plausible(api: Api) -> bool {
+    PLAUSIBLE_KEYS.contains(&api.key) && PLAUSIBLE_VERSIONS.contains(&api.version)
+}
