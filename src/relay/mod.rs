@@ -43,7 +43,7 @@ use self::{
 };
 pub use self::{
     clusters::Cluster,
-    dial::Dialled,
+    dial::{Dialled, tls_error, tls_fix},
     lend::{Loan, LoanError, Towards},
     network::Network,
     settings::{Address, BrokerPorts, Identity, ListenTls, Settings, UpstreamTls},
