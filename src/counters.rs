@@ -1,17 +1,19 @@
 //! Counts about lagtap itself, kept by the relay and the prober and read by a scrape.
 
 use std::{
+    array::from_fn,
     collections::BTreeMap,
     sync::{
-        Mutex, PoisonError,
+        Mutex, OnceLock, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
-/// Kafka's API keys end below 100. Any other key is counted in the last place.
-pub const API_KEYS: usize = 128;
+/// Kafka's API keys end below 100, and its versions below 20. Any other is counted as "other".
+const API_KEYS: usize = 128;
+const API_VERSIONS: usize = 32;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Counters {
     /// Client connections that are open now.
     pub connections: AtomicU64,
@@ -19,8 +21,7 @@ pub struct Counters {
     pub unobserved_connections: AtomicU64,
     pub bytes_to_broker: AtomicU64,
     pub bytes_to_client: AtomicU64,
-    /// Client requests by API key.
-    pub requests: [AtomicU64; API_KEYS],
+    pub requests: Requests,
     /// Requests that lagtap made for a round of probes, by `[via, api, result]`.
     pub probes: Tally<3>,
     /// By `[reason]`.
@@ -31,26 +32,43 @@ pub struct Counters {
     pub limits_passed: Tally<1>,
 }
 
-impl Default for Counters {
+/// Client requests by API key and version. A key's row is made when the key is first seen.
+#[derive(Debug)]
+pub struct Requests([OnceLock<Box<[AtomicU64; API_VERSIONS + 1]>>; API_KEYS + 1]);
+
+/// `None` stands for every key or version that is out of range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestCount {
+    pub key: Option<i16>,
+    pub version: Option<i16>,
+    pub count: u64,
+}
+
+impl Default for Requests {
     fn default() -> Self {
-        Self {
-            connections: AtomicU64::default(),
-            unobserved_connections: AtomicU64::default(),
-            bytes_to_broker: AtomicU64::default(),
-            bytes_to_client: AtomicU64::default(),
-            requests: std::array::from_fn(|_| AtomicU64::default()),
-            probes: Tally::default(),
-            observation_errors: Tally::default(),
-            connection_errors: Tally::default(),
-            limits_passed: Tally::default(),
-        }
+        Self(from_fn(|_| OnceLock::new()))
     }
 }
 
-impl Counters {
-    pub fn count_request(&self, api_key: i16) {
-        let index = usize::try_from(api_key).map_or(API_KEYS - 1, |key| key.min(API_KEYS - 1));
-        self.requests[index].fetch_add(1, Relaxed);
+impl Requests {
+    pub fn count(&self, key: i16, version: i16) {
+        let place = |value: i16, other: usize| usize::try_from(value).unwrap_or(other).min(other);
+        let row = self.0[place(key, API_KEYS)].get_or_init(|| from_fn(|_| 0.into()).into());
+        row[place(version, API_VERSIONS)].fetch_add(1, Relaxed);
+    }
+
+    /// The counts above zero, in order of key and version.
+    pub fn read(&self) -> Vec<RequestCount> {
+        let label = |place: usize, other: usize| (place < other).then_some(place as i16);
+        let rows = self.0.iter().enumerate().filter_map(|(key, row)| Some((key, row.get()?)));
+        let counts = rows.flat_map(|(key, row)| {
+            row.iter().enumerate().map(move |(version, count)| RequestCount {
+                key: label(key, API_KEYS),
+                version: label(version, API_VERSIONS),
+                count: count.load(Relaxed),
+            })
+        });
+        counts.filter(|found| found.count > 0).collect()
     }
 }
 
@@ -69,5 +87,24 @@ impl<const LABELS: usize> Tally<LABELS> {
 
     pub fn read(&self) -> BTreeMap<[&'static str; LABELS], u64> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_out_of_range_share_a_count_and_unused_counts_are_left_out() {
+        let requests = Requests::default();
+        for (key, version) in [(1, 31), (1, 4), (1, 4), (1, 32), (1, -1), (128, 0), (-5, 0)] {
+            requests.count(key, version);
+        }
+        let found: Vec<_> = requests.read().iter().map(|r| (r.key, r.version, r.count)).collect();
+        let fetch = Some(1);
+        assert_eq!(
+            found,
+            [(fetch, Some(4), 2), (fetch, Some(31), 1), (fetch, None, 2), (None, Some(0), 2)]
+        );
     }
 }

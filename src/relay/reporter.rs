@@ -155,7 +155,7 @@ impl Reporter {
 
 impl Host for Reporter {
     fn requested(&mut self, api: Api) {
-        self.shared.counters.count_request(api.key);
+        self.shared.counters.requests.count(api.key, api.version);
     }
 
     fn observe(&mut self, client_id: &Name, asked: Moment, answered: Moment, what: Observation) {
