@@ -66,6 +66,10 @@
           <configLocation>checkstyle.xml</configLocation>
           <consoleOutput>true</consoleOutput>
           <includeResources>false</includeResources>
+          <sourceDirectories>
+            <sourceDirectory>src/main/java</sourceDirectory>
+            <sourceDirectory>../clients/java</sourceDirectory>
+          </sourceDirectories>
         </configuration>
       </plugin>
     </plugins>

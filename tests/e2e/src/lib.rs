@@ -30,6 +30,7 @@ mod lagtap;
 pub mod librdkafka;
 mod ports;
 mod process;
+pub mod raw;
 mod record;
 mod wait;
 

@@ -18,7 +18,7 @@ pub use config::Listener;
 pub use topic::Topic;
 
 use crate::java::{Admin, Jvm, Remote};
-use crate::{Ports, Process, Properties, eventually, scratch_dir};
+use crate::{Ports, Process, Properties, eventually, scratch_dir, unique};
 
 /// What a client needs to know of a cluster.
 #[derive(Serialize, Deserialize)]
@@ -188,11 +188,6 @@ impl Cluster {
         self.admin.get_or_init(|| Arc::new(Admin::new(&self.bootstrap(), &[])))
     }
 
-    /// Who deletes topics after their tests, if the cluster outlives this process.
-    fn janitor(&self) -> Option<Arc<Admin>> {
-        self.servers.is_none().then(|| Arc::clone(self.admin()))
-    }
-
     /// A new, unreplicated topic whose name starts with `prefix`.
     pub fn topic(&self, prefix: &str, partitions: usize) -> Topic {
         self.topic_with(prefix, partitions, 1, &[])
@@ -210,7 +205,12 @@ impl Cluster {
         let place =
             |partition| ids.iter().copied().cycle().skip(partition).take(replicas).collect();
         let placement: Vec<_> = (0..partitions).map(place).collect();
-        Topic::create(self, prefix, &placement, configs)
+        Topic::create(self, unique(prefix), &placement, configs)
+    }
+
+    /// A topic of exactly this name, with one partition.
+    pub fn topic_named(&self, name: &str, configs: Properties) -> Topic {
+        Topic::create(self, name.into(), &[self.broker_ids()[..1].into()], configs)
     }
 
     /// Starts stopped brokers again, or adds new ones, with `extra` properties for this run.
@@ -253,6 +253,12 @@ impl Cluster {
     pub fn move_broker(&mut self, id: i32) {
         let servers = self.servers.as_mut().expect("a cluster of the test's own");
         servers.broker_ports.insert(id, Ports::reserve(config::PORTS_PER_BROKER));
+    }
+
+    /// Requests served so far by API name, as Kafka counts them. Not for a killable cluster.
+    pub fn request_counts(&self) -> BTreeMap<String, u64> {
+        let servers = self.servers.as_ref().expect("a cluster of the test's own");
+        servers.running[&config::CONTROLLER].call("requestCounts", ())
     }
 
     /// The process of a [killable](ClusterBuilder::killable) broker, for signals and its log.

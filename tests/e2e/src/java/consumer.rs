@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::{Jvm, Remote, merged};
-use crate::{At, PATIENCE, Properties, Record};
+use crate::{At, PATIENCE, Properties, Record, eventually};
 
 /// A Java consumer. It polls only when told to, and closes, leaving its group, on drop.
 pub struct Consumer(pub(super) Remote);
@@ -128,6 +128,22 @@ impl Consumer {
 
     pub fn pause(&self, topic: &str, partitions: &[i32]) {
         self.0.call("pause", (topic, partitions))
+    }
+
+    /// Pauses all that a classic consumer holds of `topic`, its only one, and waits until no fetch is
+    /// under way, so that it isn't sent what is produced next. It goes on polling.
+    pub fn pause_fully(&self, topic: &str) {
+        self.pause(topic, &self.held());
+        self.poll(Duration::ZERO);
+        self.keep_polling();
+        eventually("the last fetch to be answered", || {
+            self.metric("response-total") >= self.metric("request-total")
+        });
+    }
+
+    /// The numbers of the partitions held.
+    pub fn held(&self) -> Vec<i32> {
+        self.assignment().into_iter().map(|(_, partition)| partition).collect()
     }
 
     pub fn resume(&self, topic: &str, partitions: &[i32]) {

@@ -1,13 +1,17 @@
 package lagtap.e2e;
 
+import com.yammer.metrics.core.Meter;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import kafka.server.KafkaConfig;
 import kafka.server.KafkaRaftServer;
 import kafka.tools.StorageTool;
 import org.apache.kafka.common.utils.Time;
 import org.apache.kafka.common.utils.Utils;
+import org.apache.kafka.server.metrics.KafkaYammerMetrics;
 
 /** One Apache Kafka node, broker or controller: what kafka-storage.sh and kafka-server-start.sh would run. */
 public final class Server {
@@ -22,6 +26,18 @@ public final class Server {
         }
         server = new KafkaRaftServer(KafkaConfig.fromProps(Utils.loadProps(configFile), false), Time.SYSTEM);
         server.startup();
+    }
+
+    /** How many requests of each API all nodes in this JVM have served, by Kafka's own metrics. */
+    public Map<String, Long> requestCounts() {
+        Map<String, Long> counts = new TreeMap<>();
+        KafkaYammerMetrics.defaultRegistry().allMetrics().forEach((name, metric) -> {
+            if (name.getName().equals("RequestsPerSec") && metric instanceof Meter meter) {
+                // The scope reads request.API.version.N
+                counts.merge(name.getScope().split("\\.")[1], meter.count(), Long::sum);
+            }
+        });
+        return counts;
     }
 
     /** A controlled shutdown. */
