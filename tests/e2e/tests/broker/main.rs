@@ -1,1 +1,11 @@
 //! lagtap between real clients and one shared cluster of three real brokers.
+
+mod backlog;
+mod framing;
+mod incidents;
+mod offsets;
+mod probes;
+mod random;
+mod scene;
+mod transparency;
+mod watch;
