@@ -1,0 +1,132 @@
+//! The brokers, lagtap and the producers that the incidents play on.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::Duration;
+
+use lagtap_e2e::librdkafka::{Consumer, Producer};
+use lagtap_e2e::{Cluster, Lagtap, Message, Properties, Topic};
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+
+/// lagtap's timers, cut from minutes to what a viewer will sit through.
+const LAGTAP_OPTIONS: &[&str] = &[
+    "--stall-after",
+    "8s",
+    "--pause-age",
+    "2s",
+    "--probe-interval",
+    "1s",
+    "--cluster-name",
+    "demo",
+];
+
+const TICK: Duration = Duration::from_millis(200);
+
+pub enum Brokers {
+    Kafka { topics: RefCell<HashMap<&'static str, Topic>>, cluster: Box<Cluster> },
+    Mock(MockCluster<'static, DefaultProducerContext>),
+}
+
+impl Brokers {
+    pub fn kafka() -> Self {
+        Self::Kafka { topics: RefCell::default(), cluster: Box::new(Cluster::builder().start()) }
+    }
+
+    pub fn mock() -> Self {
+        Self::Mock(MockCluster::new(1).unwrap())
+    }
+
+    fn bootstrap(&self) -> String {
+        match self {
+            Self::Kafka { cluster, .. } => cluster.bootstrap(),
+            Self::Mock(cluster) => cluster.bootstrap_servers(),
+        }
+    }
+}
+
+/// Topics, each with the value that is produced to it at every [`TICK`].
+type Feeds = Mutex<Vec<(&'static str, &'static str)>>;
+
+pub struct Stage {
+    pub lagtap: Lagtap,
+    producer: Producer,
+    feeds: Arc<Feeds>,
+    brokers: Brokers,
+}
+
+impl Stage {
+    pub fn new(brokers: Brokers) -> Self {
+        let bootstrap = brokers.bootstrap();
+        let feeds = Arc::default();
+        let (feeder, fed) = (Producer::new(&bootstrap, &[]), Arc::downgrade(&feeds));
+        thread::spawn(move || feed(&feeder, &fed));
+        let lagtap = Lagtap::proxy(&bootstrap, LAGTAP_OPTIONS);
+        Self { lagtap, producer: Producer::new(&bootstrap, &[]), feeds, brokers }
+    }
+
+    pub fn is_kafka(&self) -> bool {
+        matches!(self.brokers, Brokers::Kafka { .. })
+    }
+
+    pub fn create(&self, topic: &'static str) {
+        match &self.brokers {
+            Brokers::Kafka { cluster, topics } => {
+                // Segments roll by their records' timestamps, so backdated ones get their own.
+                topics
+                    .borrow_mut()
+                    .insert(topic, cluster.topic_named(topic, &[("segment.ms", "20000")]));
+            }
+            Brokers::Mock(cluster) => cluster.create_topic(topic, 1, 1).unwrap(),
+        }
+    }
+
+    pub fn produce(&self, topic: &str, messages: &[Message]) {
+        self.producer.send(topic, 0, messages);
+    }
+
+    /// From now on a few records a second arrive on `topic`.
+    pub fn keep_feeding(&self, topic: &'static str, value: &'static str) {
+        self.feeds.lock().unwrap().push((topic, value));
+    }
+
+    /// A consumer whose only tie to lagtap is its bootstrap address.
+    pub fn consumer(&self, group: &str, topic: &str, properties: Properties) -> Consumer {
+        Consumer::subscribed(&self.lagtap.bootstrap(), group, topic, properties)
+    }
+
+    /// Has retention delete the records that are over an hour old, or more. The mock cluster knows
+    /// only a limit of 5 MiB, so it is flooded, with a call of `between` after each wave.
+    pub fn expire(&self, topic: &str, between: impl Fn()) {
+        match &self.brokers {
+            Brokers::Kafka { topics, .. } => {
+                topics.borrow()[topic].configure(&[("retention.ms", "3600000")])
+            }
+            Brokers::Mock(_) => {
+                for _ in 0..6 {
+                    self.produce(topic, &vec![Message::new("drop".repeat(2500)); 100]);
+                    between();
+                }
+            }
+        }
+    }
+
+    /// Has Kafka's cleaner remove a superseded record.
+    pub fn compact_away(&self, topic: &str, offset: i64) {
+        let Brokers::Kafka { topics, .. } = &self.brokers else {
+            unreachable!("the mock cluster has no cleaner");
+        };
+        topics.borrow()[topic].compact_away(0, offset);
+    }
+}
+
+fn feed(producer: &Producer, feeds: &Weak<Feeds>) {
+    while let Some(feeds) = feeds.upgrade().map(|feeds| feeds.lock().unwrap().clone()) {
+        for (topic, value) in feeds {
+            producer.send(topic, 0, &[Message::new(value)]);
+        }
+        thread::sleep(TICK);
+    }
+}
