@@ -7,6 +7,7 @@ mod finding;
 mod lag;
 mod observation;
 mod relay;
+mod sabotage;
 mod snapshot;
 mod tap;
 mod wire;

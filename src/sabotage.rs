@@ -1,0 +1,40 @@
+//! Failures on cue, for the tests of lagtap's promise to fail open. Release builds have none.
+//!
+//! A test names a directory in `SABOTAGE_DIR`, and puts files there while lagtap runs:
+//!
+//! | File | Effect |
+//! |---|---|
+//! | `tap-panic`, `engine-panic` | That code panics once, and the file is removed |
+//! | `engine-stall` | While it exists the engine does nothing, and its queue is tiny |
+
+use std::{fs, path::PathBuf, sync::LazyLock, thread, time::Duration};
+
+/// A few observations, so that a light load fills the queue at once.
+const TINY_QUEUE_BYTES: usize = 4 << 10;
+
+fn cue(name: &str) -> Option<PathBuf> {
+    static DIRECTORY: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| std::env::var_os("SABOTAGE_DIR").map(PathBuf::from));
+    if cfg!(debug_assertions) { Some(DIRECTORY.as_ref()?.join(name)) } else { None }
+}
+
+#[inline]
+pub fn panic_on(name: &str) {
+    let is_cued = cue(name).is_some_and(|file| fs::remove_file(file).is_ok());
+    assert!(!is_cued, "a test asked for {name}");
+}
+
+fn is_engine_stalled() -> bool {
+    cue("engine-stall").is_some_and(|file| file.exists())
+}
+
+pub fn stall_engine() {
+    while is_engine_stalled() {
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[inline]
+pub fn queue_bytes(usual: usize) -> usize {
+    if is_engine_stalled() { TINY_QUEUE_BYTES } else { usual }
+}
