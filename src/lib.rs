@@ -4,8 +4,12 @@
 mod counters;
 mod engine;
 mod finding;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod lag;
 mod observation;
+mod probe;
 mod relay;
 mod sabotage;
 mod snapshot;

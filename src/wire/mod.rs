@@ -8,6 +8,7 @@
 
 mod addresses;
 mod api;
+pub mod ask;
 mod header;
 mod observe;
 mod reader;

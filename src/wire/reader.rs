@@ -331,7 +331,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<()> {
+    pub fn spend(&mut self, bytes: usize) -> Result<()> {
         let left = self.allowance.checked_sub(bytes);
         self.allowance = left.ok_or(Malformed("the frame would take too much memory to decode"))?;
         Ok(())

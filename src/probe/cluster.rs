@@ -1,0 +1,261 @@
+//! What the prober knows of one cluster: its brokers, who leads and coordinates what, and what it
+//! isn't allowed to ask.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use super::{
+    How,
+    connection::Dialler,
+    context::{Context, Stamp},
+    link::Link,
+    samples::Sampler,
+};
+use crate::{
+    observation::{ClusterKey, ErrorCode, Name, NodeId, Observation, Partition},
+    relay::{Address, Cluster, Network},
+    wire::{
+        Broker,
+        ask::{ClusterMetadata, Question, Topics},
+    },
+};
+
+/// How long lagtap stays away after it failed to authenticate, or was refused a topic or a group.
+/// Each try is a line in the broker's security log, and only an administrator can change the answer.
+pub const REFUSAL_LASTS: Duration = Duration::from_secs(600);
+
+const TOPIC_AUTHORIZATION_FAILED: ErrorCode = ErrorCode(29);
+const GROUP_AUTHORIZATION_FAILED: ErrorCode = ErrorCode(30);
+
+/// Keeps a Metadata answer to a few megabytes.
+const TOPICS_PER_REQUEST: usize = 1000;
+
+pub struct Prober {
+    pub key: ClusterKey,
+    /// To the brokers that were alive in the latest Metadata.
+    pub links: BTreeMap<NodeId, Link>,
+    bootstrap: Option<Link>,
+    /// Until when lagtap's own connections are not tried.
+    shut_out: Option<Instant>,
+    pub leaders: HashMap<(Name, Partition), NodeId>,
+    pub coordinators: HashMap<Name, NodeId>,
+    pub refused_topics: Refusals,
+    pub refused_groups: Refusals,
+    pub sampler: Sampler,
+    /// The groups that `watch` last found, sorted.
+    pub listed: Vec<Name>,
+    /// Moves on at each use, so that no one broker's view of the cluster is all that lagtap has.
+    turn: usize,
+}
+
+/// What lagtap's own principal may not ask about.
+#[derive(Default)]
+pub struct Refusals(HashMap<Name, Instant>);
+
+impl Refusals {
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// Remembers `name` if `error` is a refusal.
+    pub fn note(&mut self, context: &Context, name: &Name, error: ErrorCode) {
+        if !is_refusal(error) {
+            return;
+        }
+        self.0.insert(name.clone(), Instant::now());
+        let fallback = context.settings.how == How::Auto && !context.settings.watch;
+        context.warn_once(
+            "refused",
+            format_args!(
+                "the broker refuses lagtap's probes about {name:?} with {}{}. Allow lagtap's \
+                 principal Describe on the topics and groups that it tracks",
+                error.name(),
+                if fallback { ", so it asks on clients' connections" } else { "" },
+            ),
+        );
+    }
+
+    fn expire(&mut self) {
+        self.0.retain(|_, since| since.elapsed() < REFUSAL_LASTS);
+    }
+}
+
+pub fn is_refusal(error: ErrorCode) -> bool {
+    matches!(error, TOPIC_AUTHORIZATION_FAILED | GROUP_AUTHORIZATION_FAILED)
+}
+
+impl Prober {
+    pub fn new(key: ClusterKey) -> Self {
+        Self {
+            key,
+            links: BTreeMap::new(),
+            bootstrap: None,
+            shut_out: None,
+            leaders: HashMap::default(),
+            coordinators: HashMap::default(),
+            refused_topics: Refusals::default(),
+            refused_groups: Refusals::default(),
+            sampler: Sampler::default(),
+            listed: Vec::new(),
+            turn: 0,
+        }
+    }
+
+    pub fn close_idle(&mut self) {
+        self.links.values_mut().chain(&mut self.bootstrap).for_each(Link::close_if_idle);
+    }
+
+    /// Whether lagtap's own connections are worth trying in this round.
+    pub fn prepare_own(&mut self, context: &Context) -> bool {
+        self.refused_topics.expire();
+        self.refused_groups.expire();
+        self.note_shut_out(context);
+        let Some(cluster) = context.network.cluster(self.key) else { return false };
+        let shut_out = self.shut_out.is_some_and(|until| Instant::now() < until);
+        if context.settings.how == How::Borrow || shut_out {
+            return false;
+        }
+        let dialler = dialler(context, &cluster);
+        if cluster.clients_use_sasl && dialler.sasl.is_none() {
+            if context.settings.how == How::Own {
+                let why = "clients use SASL and lagtap has no credentials, so --probe own can ask \
+                           nothing. Set the --sasl-* options, or use --probe auto";
+                context.warn_once("needs sasl", why);
+            }
+            return false;
+        }
+        let known = cluster.brokers.into_values().filter(|it| !cluster.bootstrap.contains(it));
+        let addresses: Vec<_> = cluster.bootstrap.iter().cloned().chain(known).collect();
+        if !self.bootstrap.as_ref().is_some_and(|link| link.leads_to(&addresses)) {
+            self.bootstrap = Some(Link::new(self.key, None, addresses, dialler));
+        }
+        true
+    }
+
+    /// If any broker wouldn't let lagtap in, none is tried for a while.
+    fn note_shut_out(&mut self, context: &Context) -> bool {
+        let mut links = self.links.values_mut().chain(&mut self.bootstrap);
+        let Some(error) = links.find_map(|link| link.shut_out.take()) else { return false };
+        if error.needs_sasl() && context.settings.how == How::Auto && !context.settings.watch {
+            tracing::debug!("probes borrow clients' connections: {error}");
+        } else {
+            context.warn_once(error.kind(), error);
+        }
+        (self.links, self.bootstrap) = (BTreeMap::new(), None);
+        self.shut_out = Some(Instant::now() + REFUSAL_LASTS);
+        true
+    }
+
+    /// The links in the order in which to try them when any broker will do.
+    pub fn any_broker(&mut self) -> Vec<&mut Link> {
+        let (mut open, closed): (Vec<_>, Vec<_>) =
+            self.links.values_mut().partition(|link| link.is_open());
+        self.turn = self.turn.wrapping_add(1);
+        let first = self.turn.checked_rem(open.len()).unwrap_or(0);
+        open.rotate_left(first);
+        open.into_iter().chain(&mut self.bootstrap).chain(closed).collect()
+    }
+
+    async fn ask_any<Q: Question>(
+        &mut self,
+        context: &Context,
+        question: &Q,
+    ) -> Option<(Q::Answer, Stamp)> {
+        for link in self.any_broker() {
+            let answer = link.ask(context, question).await;
+            if answer.is_some() {
+                return answer;
+            }
+            if link.shut_out.is_some() {
+                break;
+            }
+        }
+        self.note_shut_out(context);
+        None
+    }
+
+    /// Learns the brokers, and the leaders of `topics`. False if no broker answered.
+    pub async fn read_leaders(&mut self, context: &Context, topics: &[Name]) -> bool {
+        if topics.is_empty() {
+            return self.read_metadata(context, Topics::Named(&[])).await;
+        }
+        for some in topics.chunks(TOPICS_PER_REQUEST) {
+            if !self.read_metadata(context, Topics::Named(some)).await {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The engine is told too: it is how it hears of topics that were deleted or created again.
+    pub async fn read_metadata(&mut self, context: &Context, topics: Topics<'_>) -> bool {
+        let Some((answer, stamp)) = self.ask_any(context, &topics).await else { return false };
+        tell_network(&context.network, self.key, &answer);
+        self.follow_brokers(context, &answer.brokers);
+        for topic in &answer.metadata.topics {
+            let Some(name) = &topic.name else { continue };
+            if let Some(error) = topic.error {
+                self.refused_topics.note(context, name, error);
+            }
+            for &(partition, leader) in &topic.leaders {
+                match leader {
+                    Some(leader) => self.leaders.insert((name.clone(), partition), leader),
+                    None => self.leaders.remove(&(name.clone(), partition)),
+                };
+            }
+        }
+        stamp.tell(&context.engine, Observation::Metadata(answer.metadata));
+        true
+    }
+
+    fn follow_brokers(&mut self, context: &Context, brokers: &[Broker]) {
+        let Some(cluster) = context.network.cluster(self.key) else { return };
+        let mut before = std::mem::take(&mut self.links);
+        for broker in brokers {
+            let addresses = vec![address(broker)];
+            let kept = before.remove(&broker.node).filter(|link| link.leads_to(&addresses));
+            let link = kept.unwrap_or_else(|| {
+                Link::new(self.key, Some(broker.node), addresses, dialler(context, &cluster))
+            });
+            self.links.insert(broker.node, link);
+        }
+        self.coordinators.retain(|_, node| self.links.contains_key(node));
+    }
+}
+
+/// In intercept mode a client may also talk to clusters that the credentials weren't meant for.
+/// They go to the `--upstream` cluster or, without that option, to those where clients use SASL.
+fn dialler(context: &Context, cluster: &Cluster) -> Dialler {
+    let upstream = context.network.cluster(ClusterKey::UPSTREAM);
+    let meant = match upstream.filter(|upstream| !upstream.bootstrap.is_empty()) {
+        Some(upstream) => upstream.key == cluster.key,
+        None => cluster.clients_use_sasl,
+    };
+    Dialler {
+        network: context.network.clone(),
+        sasl: context.settings.sasl.clone().filter(|_| meant),
+    }
+}
+
+pub fn tell_network(network: &Network, key: ClusterKey, answer: &ClusterMetadata) {
+    let brokers: Vec<_> = answer.brokers.iter().map(|it| (it.node, address(it))).collect();
+    network.learn(key, answer.metadata.cluster_id.as_deref(), &brokers);
+}
+
+fn address(broker: &Broker) -> Address {
+    Address { host: broker.host.to_string(), port: broker.port }
+}
+
+/// Deals out `work` to the links of its nodes. What is for an unknown node is dropped.
+pub fn deal<T>(
+    links: &mut BTreeMap<NodeId, Link>,
+    work: impl IntoIterator<Item = (NodeId, T)>,
+) -> Vec<(NodeId, &mut Link, Vec<T>)> {
+    let mut shares: BTreeMap<NodeId, Vec<T>> = BTreeMap::new();
+    for (node, item) in work {
+        shares.entry(node).or_default().push(item);
+    }
+    links.iter_mut().filter_map(|(node, link)| Some((*node, link, shares.remove(node)?))).collect()
+}

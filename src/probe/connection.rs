@@ -1,0 +1,205 @@
+//! One connection of lagtap's own to a broker.
+
+use std::{io, net::SocketAddr, time::Duration};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::{Instant, timeout},
+};
+
+use super::{
+    error::{Cause, Error},
+    sasl::{self, Sasl},
+};
+use crate::{
+    observation::FetchResponse,
+    relay::{Address, Dialled, Network, tls_error},
+    wire::{
+        self, Malformed, Scanner, Versions, api_name,
+        ask::{ApiVersions, Question, Request, Topics},
+    },
+};
+
+/// For one answer. Nothing that a probe asks makes a healthy broker wait.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The largest answer that is held: Metadata for a million partitions.
+const LARGEST_ANSWER: usize = 64 << 20;
+
+/// A Fetch answer passes through a buffer of this size, and is never held.
+const BUFFER_LEN: usize = 16 << 10;
+
+/// A TLS record begins with its type (alert or handshake) and the major version, 3.
+const TLS_RECORDS: [[u8; 2]; 2] = [[0x15, 3], [0x16, 3]];
+
+#[derive(Clone)]
+pub struct Dialler {
+    pub network: Network,
+    pub sasl: Option<Sasl>,
+}
+
+pub struct Connection {
+    broker: Dialled,
+    pub peer: SocketAddr,
+    pub versions: Versions,
+    correlation_id: i32,
+    /// When to replace it, well before its SASL session ends.
+    stale_at: Option<Instant>,
+}
+
+impl Dialler {
+    /// A connection to the first of `addresses` that accepts, proven ready for any request.
+    pub async fn open(&self, addresses: &[Address]) -> Result<Connection, Error> {
+        let mut connection = self.greet(addresses).await?;
+        let peer = connection.peer;
+        if let Some(sasl) = &self.sasl {
+            let began = Instant::now();
+            let lifetime = sasl.authenticate(&mut connection).await.map_err(|why| why.at(peer))?;
+            connection.stale_at = lifetime.and_then(|lifetime| began.checked_add(lifetime / 2));
+            return Ok(connection);
+        }
+        // A SASL listener answers ApiVersions, and hangs up on anything else.
+        match connection.exchange(&Topics::Named(&[])).await {
+            Ok(_) => Ok(connection),
+            Err(hung_up @ Cause::Io(_)) => {
+                let offered = sasl::offered(self.greet(addresses).await?).await;
+                Err(offered.map_or(hung_up, Cause::NeedsSasl).at(peer))
+            }
+            Err(other) => Err(other.at(peer)),
+        }
+    }
+
+    async fn greet(&self, addresses: &[Address]) -> Result<Connection, Error> {
+        let broker = self.network.dial(addresses).await.map_err(|error| {
+            let addresses: Vec<_> = addresses.iter().map(Address::to_string).collect();
+            Cause::Dial(error).among(addresses.join(", "))
+        })?;
+        let (peer, versions) = (broker.peer, Versions::default());
+        let mut connection =
+            Connection { broker, peer, versions, correlation_id: 0, stale_at: None };
+        let cause = match connection.exchange_in(0, &ApiVersions).await {
+            Ok((versions, _)) => return Ok(Connection { versions, ..connection }),
+            Err(Cause::Io(error)) if tls_error(&error).is_none() => Cause::HungUp,
+            Err(Cause::Malformed(_)) => Cause::NotKafka,
+            Err(other) => other,
+        };
+        Err(cause.at(peer))
+    }
+}
+
+impl Connection {
+    pub fn is_stale(&self) -> bool {
+        self.stale_at.is_some_and(|stale_at| Instant::now() >= stale_at)
+    }
+
+    pub fn version<Q: Question>(&self) -> Option<i16> {
+        Q::version(&self.versions)
+    }
+
+    /// The answer, and whether it was throttled. After an error the connection is useless.
+    pub async fn ask<Q: Question>(&mut self, question: &Q) -> Result<(Q::Answer, bool), Error> {
+        self.exchange(question).await.map_err(|cause| cause.at(self.peer))
+    }
+
+    pub async fn exchange<Q: Question>(
+        &mut self,
+        question: &Q,
+    ) -> Result<(Q::Answer, bool), Cause> {
+        self.exchange_in(self.needed_version::<Q>()?, question).await
+    }
+
+    async fn exchange_in<Q: Question>(
+        &mut self,
+        version: i16,
+        question: &Q,
+    ) -> Result<(Q::Answer, bool), Cause> {
+        let request = self.prepare_in(version, question)?;
+        self.send(&request.bytes).await?;
+        let frame = patiently(self.read_frame()).await?;
+        check_answers(&request, &frame)?;
+        Ok((question.decode(&request, &frame)?, wire::throttled(request.api, &frame)))
+    }
+
+    /// Sends a frame that has no header, and reads one.
+    pub async fn exchange_bare(&mut self, frame: &[u8]) -> Result<Vec<u8>, Cause> {
+        let length = i32::try_from(frame.len()).or(Err(Malformed("a token is too long")))?;
+        self.send(&[&length.to_be_bytes(), frame].concat()).await?;
+        patiently(self.read_frame()).await
+    }
+
+    pub fn prepare<Q: Question>(&mut self, question: &Q) -> Result<Request, Cause> {
+        self.prepare_in(self.needed_version::<Q>()?, question)
+    }
+
+    fn prepare_in(&mut self, version: i16, question: &impl Question) -> Result<Request, Cause> {
+        self.correlation_id = self.correlation_id.wrapping_add(1);
+        Ok(question.request(version, self.correlation_id)?)
+    }
+
+    fn needed_version<Q: Question>(&self) -> Result<i16, Cause> {
+        self.version::<Q>().ok_or(Cause::Unsupported(api_name(Q::KEY).unwrap_or("an API")))
+    }
+
+    pub async fn send(&mut self, bytes: &[u8]) -> Result<(), Cause> {
+        patiently(async {
+            self.broker.stream.write_all(bytes).await?;
+            Ok(self.broker.stream.flush().await?)
+        })
+        .await
+    }
+
+    /// Reads the answer to a Fetch that was sent. Returns its size too. The inner error is for bad
+    /// records, after which the connection is still good.
+    pub async fn scan(
+        &mut self,
+        request: &Request,
+    ) -> Result<(wire::Result<Option<FetchResponse>>, usize), Cause> {
+        patiently(async {
+            let length = self.read_length().await?;
+            let mut scanner = Scanner::new(request.api, length);
+            let correlation_id = self.broker.stream.read_i32().await?.to_be_bytes();
+            check_answers(request, &correlation_id)?;
+            scanner.feed(&correlation_id)?;
+            let mut buffer = vec![0; length.min(BUFFER_LEN)];
+            while scanner.position() < length {
+                let chunk = &mut buffer[..BUFFER_LEN.min(length - scanner.position())];
+                self.broker.stream.read_exact(chunk).await?;
+                scanner.feed(chunk)?;
+            }
+            Ok((scanner.finish(), length))
+        })
+        .await
+    }
+
+    async fn read_length(&mut self) -> Result<usize, Cause> {
+        let length = self.broker.stream.read_i32().await?;
+        let is_first = self.correlation_id == 1;
+        if is_first && TLS_RECORDS.iter().any(|start| length.to_be_bytes().starts_with(start)) {
+            return Err(Cause::SpeaksTls);
+        }
+        Ok(usize::try_from(length).or(Err(Malformed("its length is negative")))?)
+    }
+
+    async fn read_frame(&mut self) -> Result<Vec<u8>, Cause> {
+        let length = self.read_length().await?;
+        if length > LARGEST_ANSWER {
+            return Err(Malformed("it is larger than 64 MiB").into());
+        }
+        // It grows with the bytes that arrive, not with what the length claims.
+        let mut frame = Vec::new();
+        (&mut self.broker.stream).take(length as u64).read_to_end(&mut frame).await?;
+        if frame.len() < length {
+            return Err(Cause::Io(io::ErrorKind::UnexpectedEof.into()));
+        }
+        Ok(frame)
+    }
+}
+
+fn check_answers(request: &Request, frame: &[u8]) -> Result<(), Cause> {
+    let matches = wire::correlation_id(frame) == Some(request.correlation_id);
+    if matches { Ok(()) } else { Err(Malformed("it answers another request").into()) }
+}
+
+async fn patiently<T>(work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
+    timeout(PATIENCE, work).await.unwrap_or(Err(Cause::Silent))
+}

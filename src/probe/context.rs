@@ -1,0 +1,106 @@
+//! What every part of a round needs.
+
+use std::{
+    fmt::Display,
+    net::SocketAddr,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use foldhash::HashSet;
+
+use super::Settings;
+use crate::{
+    counters::Counters,
+    engine::Engine,
+    lag::Wants,
+    observation::{ClusterKey, Moment, NodeId, Observation, Observed, Source},
+    relay::Network,
+    wire::api_name,
+};
+
+pub struct Context {
+    pub settings: Settings,
+    pub engine: Engine,
+    pub network: Network,
+    counters: Arc<Counters>,
+    /// The kinds of trouble that have been logged.
+    warned: Mutex<HashSet<&'static str>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Via {
+    Own,
+    Borrow,
+}
+
+impl Context {
+    pub fn new(
+        settings: Settings,
+        engine: Engine,
+        network: Network,
+        counters: Arc<Counters>,
+    ) -> Self {
+        Self { settings, engine, network, counters, warned: Mutex::default() }
+    }
+
+    pub async fn wants(&self, cluster: ClusterKey) -> Option<Wants> {
+        self.engine.wants().await.into_iter().find(|wants| wants.cluster == cluster)
+    }
+
+    /// `throttled` is `None` if there was no answer.
+    pub fn count(&self, via: Via, api_key: i16, throttled: Option<bool>) {
+        let via = match via {
+            Via::Own => "own",
+            Via::Borrow => "borrow",
+        };
+        let result = match throttled {
+            Some(false) => "ok",
+            Some(true) => "throttled",
+            None => "failed",
+        };
+        self.counters.probes.count([via, api_name(api_key).unwrap_or("other"), result]);
+    }
+
+    /// Trouble tends to come back every round, so only the first of its `kind` is a warning.
+    pub fn warn_once(&self, kind: &'static str, message: impl Display) {
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(kind) {
+            tracing::warn!("{message}");
+        } else {
+            tracing::debug!("{message}");
+        }
+    }
+}
+
+/// Who answered a probe, and when.
+#[derive(Clone, Debug)]
+pub struct Stamp {
+    source: Arc<Source>,
+    asked: Moment,
+    answered: Moment,
+}
+
+impl Stamp {
+    /// For an answer that has just become whole.
+    pub fn new(
+        engine: &Engine,
+        cluster: ClusterKey,
+        broker: SocketAddr,
+        node: Option<NodeId>,
+        asked: Moment,
+    ) -> Self {
+        let source = Arc::new(Source { cluster, broker, node, client: None });
+        Self { source, asked, answered: engine.now() }
+    }
+
+    /// For what several answers say together: none was asked earlier, or answered later.
+    pub fn together_with(self, other: Option<Self>) -> Self {
+        let Some(other) = other else { return self };
+        let (asked, answered) = (self.asked.min(other.asked), self.answered.max(other.answered));
+        Self { asked, answered, ..self }
+    }
+
+    pub fn tell(&self, engine: &Engine, what: Observation) {
+        let Self { source, asked, answered } = self.clone();
+        engine.observe(Observed { source, asked, answered, what });
+    }
+}

@@ -1,0 +1,173 @@
+//! Why lagtap's own connection failed, in words that name the cause and the fix.
+
+use std::{fmt, io, net::SocketAddr};
+
+use crate::{
+    observation::Name,
+    relay::{tls_error, tls_fix},
+    wire::Malformed,
+};
+
+#[derive(Debug)]
+pub struct Error {
+    /// An address, or a list of them.
+    broker: String,
+    pub(super) cause: Cause,
+}
+
+#[derive(Debug)]
+pub(super) enum Cause {
+    Dial(io::Error),
+    Io(io::Error),
+    /// Before its first answer.
+    HungUp,
+    Silent,
+    SpeaksTls,
+    NotKafka,
+    Malformed(Malformed),
+    /// The broker has no version of this API that lagtap can ask in.
+    Unsupported(&'static str),
+    NeedsSasl(Vec<Name>),
+    HasNoSasl,
+    OtherMechanisms(Vec<Name>),
+    Credentials(String),
+}
+
+impl Cause {
+    pub fn at(self, broker: SocketAddr) -> Error {
+        self.among(broker.to_string())
+    }
+
+    pub fn among(self, brokers: String) -> Error {
+        Error { broker: brokers, cause: self }
+    }
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Malformed> for Cause {
+    fn from(why: Malformed) -> Self {
+        Self::Malformed(why)
+    }
+}
+
+impl Error {
+    /// The listener wants SASL, and lagtap was given no credentials.
+    pub fn needs_sasl(&self) -> bool {
+        matches!(self.cause, Cause::NeedsSasl(_))
+    }
+
+    /// Trying again won't help until somebody changes a setting.
+    pub fn is_permanent(&self) -> bool {
+        match &self.cause {
+            Cause::Dial(error) | Cause::Io(error) => tls_error(error).is_some(),
+            Cause::SpeaksTls | Cause::NotKafka | Cause::Unsupported(_) => true,
+            _ => self.is_about_sasl(),
+        }
+    }
+
+    pub(super) fn is_about_sasl(&self) -> bool {
+        use Cause::{Credentials, HasNoSasl, NeedsSasl, OtherMechanisms};
+        matches!(self.cause, NeedsSasl(_) | HasNoSasl | OtherMechanisms(_) | Credentials(_))
+    }
+
+    /// A broker took the connection and then failed, so another may do better.
+    pub(super) fn is_about_one_broker(&self) -> bool {
+        matches!(self.cause, Cause::Io(_) | Cause::HungUp | Cause::Silent) && !self.is_permanent()
+    }
+
+    /// Errors of one kind share a line in the log.
+    pub(super) fn kind(&self) -> &'static str {
+        match self.cause {
+            Cause::Dial(_) => "dial",
+            Cause::Io(_) | Cause::HungUp => "closed",
+            Cause::Silent => "silent",
+            Cause::SpeaksTls | Cause::NotKafka => "protocol",
+            Cause::Malformed(_) => "malformed",
+            Cause::Unsupported(api) => api,
+            Cause::NeedsSasl(_) => "needs sasl",
+            Cause::HasNoSasl | Cause::OtherMechanisms(_) | Cause::Credentials(_) => "sasl",
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let broker = &self.broker;
+        match &self.cause {
+            Cause::Dial(error) | Cause::Io(error) if tls_error(error).is_some() => {
+                write!(f, "TLS to the broker at {broker} failed: {error}; {}", tls_fix(error))
+            }
+            Cause::Dial(error) => write!(
+                f,
+                "can't reach Kafka at {broker}: {error}. Check --upstream, that its names resolve \
+                 here, and that the broker is up"
+            ),
+            Cause::Io(error) => {
+                write!(f, "the connection to the broker at {broker} broke: {error}")
+            }
+            Cause::HungUp => write!(
+                f,
+                "{broker} closed the connection without an answer. It may be starting or stopping, \
+                 be older than Kafka 0.10, or expect TLS (--upstream-tls)"
+            ),
+            Cause::Silent => write!(
+                f,
+                "the broker at {broker} doesn't answer. Check that it is healthy, and that no \
+                 firewall drops its packets"
+            ),
+            Cause::SpeaksTls => write!(
+                f,
+                "the broker at {broker} speaks TLS, and lagtap dialled it in plaintext. Add \
+                 --upstream-tls, and --upstream-ca if its certificate is from a private authority"
+            ),
+            Cause::NotKafka => {
+                write!(f, "{broker} answers, but not as Kafka does. Check the port in --upstream")
+            }
+            Cause::Malformed(why) => {
+                write!(f, "can't read the answer of the broker at {broker}: {why}")
+            }
+            Cause::Unsupported(api) => write!(
+                f,
+                "the broker at {broker} has no version of {api} that lagtap can ask in, so that \
+                 isn't probed. Probes need Kafka 0.10.2, and 0.11 to read a record's time"
+            ),
+            Cause::NeedsSasl(offered) => write!(
+                f,
+                "the broker at {broker} requires SASL ({}), so lagtap can't ask it on a connection \
+                 of its own. To let it, set --sasl-mechanism, --sasl-username and \
+                 --sasl-password-file",
+                printable(&offered.join(", "))
+            ),
+            Cause::HasNoSasl => write!(
+                f,
+                "the listener at {broker} doesn't use SASL. Remove the --sasl-* options, or point \
+                 --upstream at a SASL listener"
+            ),
+            Cause::OtherMechanisms(offered) => write!(
+                f,
+                "the broker at {broker} doesn't offer that SASL mechanism, only {}. Change \
+                 --sasl-mechanism",
+                printable(&offered.join(", "))
+            ),
+            Cause::Credentials(why) => write!(
+                f,
+                "SASL authentication to the broker at {broker} failed: {}. Check --sasl-username \
+                 and --sasl-password-file",
+                printable(why)
+            ),
+        }
+    }
+}
+
+/// A broker's words, made safe for a terminal.
+fn printable(text: &str) -> String {
+    const LONGEST: usize = 200;
+    text.chars().filter(|letter| !letter.is_control()).take(LONGEST).collect()
+}

@@ -1,0 +1,178 @@
+//! The way to one broker on lagtap's own connection: opened when needed, closed when idle, and
+//! backed off from when it fails.
+
+use std::{net::SocketAddr, time::Duration};
+
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, timeout_at},
+};
+
+use super::{
+    connection::{Connection, Dialler},
+    context::{Context, Stamp, Via},
+    error::{Cause, Error},
+};
+use crate::{
+    observation::{ClusterKey, Moment, NodeId},
+    relay::Address,
+    wire::{ask::Question, key},
+};
+
+/// How long a round waits for a connection. It goes on opening in the background, so that a broker
+/// which never answers doesn't hold up the others, and one that is only slow joins a later round.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+/// The same, for a broker that failed last time.
+const LATER_WAIT: Duration = Duration::from_millis(250);
+
+/// After a failure; it doubles with each further one.
+const LEAST_BACKOFF: Duration = Duration::from_millis(500);
+/// Short enough that figures come back soon after a broker does.
+const MOST_BACKOFF: Duration = Duration::from_secs(30);
+
+/// A few rounds at the default interval.
+const IDLE: Duration = Duration::from_secs(30);
+
+pub struct Link {
+    cluster: ClusterKey,
+    /// `None` for whichever of the addresses answers.
+    node: Option<NodeId>,
+    addresses: Vec<Address>,
+    dialler: Dialler,
+    state: State,
+    failures: u32,
+    retry_at: Instant,
+    used: Instant,
+    /// Set when the broker wouldn't let lagtap in, which goes for the whole cluster.
+    pub shut_out: Option<Error>,
+}
+
+enum State {
+    Closed,
+    /// With the time until which a round waits for it.
+    Opening(JoinHandle<Result<Connection, Error>>, Instant),
+    Open(Box<Connection>),
+}
+
+impl Link {
+    pub fn new(
+        cluster: ClusterKey,
+        node: Option<NodeId>,
+        addresses: Vec<Address>,
+        dialler: Dialler,
+    ) -> Self {
+        let (state, now) = (State::Closed, Instant::now());
+        let (failures, retry_at, used, shut_out) = (0, now, now, None);
+        Self { cluster, node, addresses, dialler, state, failures, retry_at, used, shut_out }
+    }
+
+    pub fn leads_to(&self, addresses: &[Address]) -> bool {
+        self.addresses == addresses
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Open(_))
+    }
+
+    pub fn close(&mut self) {
+        self.state = State::Closed;
+    }
+
+    pub fn close_if_idle(&mut self) {
+        if self.used.elapsed() >= IDLE {
+            self.close();
+        }
+    }
+
+    /// `None` if there is none for now.
+    pub async fn connection(&mut self, context: &Context) -> Option<&mut Connection> {
+        self.used = Instant::now();
+        if matches!(&self.state, State::Open(connection) if connection.is_stale()) {
+            self.close();
+        }
+        if matches!(self.state, State::Closed) && self.used >= self.retry_at {
+            self.begin_opening();
+        }
+        if let State::Opening(opening, deadline) = &mut self.state {
+            match timeout_at(*deadline, opening).await.ok()? {
+                Ok(Ok(connection)) => self.state = State::Open(Box::new(connection)),
+                Ok(Err(error)) => {
+                    context.count(Via::Own, key::API_VERSIONS, None);
+                    self.fail(context, error);
+                }
+                Err(_panicked) => self.back_off(),
+            }
+        }
+        match &mut self.state {
+            State::Open(connection) => Some(connection),
+            _ => None,
+        }
+    }
+
+    fn begin_opening(&mut self) {
+        let (dialler, mut addresses) = (self.dialler.clone(), self.addresses.clone());
+        // The first address may be of a server that accepts connections and answers nothing.
+        let turn = (self.failures as usize).checked_rem(addresses.len()).unwrap_or(0);
+        addresses.rotate_left(turn);
+        let opening = tokio::spawn(async move { dialler.open(&addresses).await });
+        let wait = if self.failures == 0 { FIRST_WAIT } else { LATER_WAIT };
+        self.state = State::Opening(opening, Instant::now() + wait);
+    }
+
+    pub async fn ask<Q: Question>(
+        &mut self,
+        context: &Context,
+        question: &Q,
+    ) -> Option<(Q::Answer, Stamp)> {
+        loop {
+            let reused = self.is_open();
+            let connection = self.connection(context).await?;
+            let (peer, asked) = (connection.peer, context.engine.now());
+            match connection.ask(question).await {
+                Ok((answer, throttled)) => {
+                    context.count(Via::Own, Q::KEY, Some(throttled));
+                    return Some((answer, self.answered(context, peer, asked)));
+                }
+                // A broker may close a connection at any time between two requests.
+                Err(error) if reused && matches!(error.cause, Cause::Io(_)) => self.close(),
+                Err(error) => {
+                    self.failed(context, Q::KEY, error);
+                    return None;
+                }
+            }
+        }
+    }
+
+    pub fn answered(&mut self, context: &Context, peer: SocketAddr, asked: Moment) -> Stamp {
+        self.failures = 0;
+        Stamp::new(&context.engine, self.cluster, peer, self.node, asked)
+    }
+
+    pub fn failed(&mut self, context: &Context, api_key: i16, error: Error) {
+        if matches!(error.cause, Cause::Unsupported(_)) {
+            // Nothing was sent, and the broker can still be asked other things.
+            return context.warn_once(error.kind(), error);
+        }
+        context.count(Via::Own, api_key, None);
+        self.fail(context, error);
+    }
+
+    fn fail(&mut self, context: &Context, error: Error) {
+        self.back_off();
+        if error.is_about_sasl() {
+            self.shut_out = Some(error);
+        } else if matches!(error.cause, Cause::Dial(_)) {
+            // The relay logs each outage.
+            tracing::debug!("a probe failed: {error}");
+        } else {
+            context.warn_once(error.kind(), format_args!("a probe failed: {error}"));
+        }
+    }
+
+    fn back_off(&mut self) {
+        self.close();
+        let wait = LEAST_BACKOFF.saturating_mul(2_u32.saturating_pow(self.failures));
+        self.retry_at = Instant::now() + wait.min(MOST_BACKOFF);
+        self.failures = self.failures.saturating_add(1);
+    }
+}

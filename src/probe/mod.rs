@@ -1,0 +1,158 @@
+//! Asks brokers for what the traffic doesn't show. The lag core says what it wants to know; this
+//! decides how to ask, and hands it the answers as ordinary observations.
+//!
+//! A probe only reads: it never creates a topic, joins a group or commits.
+
+mod bounds;
+mod cluster;
+mod connection;
+mod context;
+mod error;
+mod groups;
+mod line;
+mod link;
+mod round;
+mod samples;
+mod sasl;
+mod watch;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep_until};
+
+use self::{cluster::Prober, connection::Dialler, context::Context};
+pub use self::{
+    error::Error,
+    sasl::{Mechanism, Sasl},
+};
+use crate::{
+    counters::Counters,
+    engine::Engine,
+    lag::Filter,
+    observation::{ClusterKey, Observation},
+    relay::Network,
+    wire::ask::Topics,
+};
+
+/// How often the lag core is asked while it wants nothing, so that the first round after a quiet
+/// time is prompt.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub how: How,
+    /// At most one round in this time. Zero is off.
+    pub interval: Duration,
+    /// Find the cluster's groups, rather than wait to hear of them from traffic.
+    pub watch: bool,
+    /// Which of the groups that are found are read.
+    pub groups: Filter,
+    pub sasl: Option<Sasl>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum How {
+    /// On lagtap's own connections where those can authenticate, else on borrowed ones.
+    Auto,
+    Own,
+    /// Between two requests on a client's connection.
+    Borrow,
+    Off,
+}
+
+impl Settings {
+    fn is_off(&self) -> bool {
+        self.how == How::Off || self.interval.is_zero()
+    }
+}
+
+/// Probes for ever. Returns at once if probes are off.
+pub async fn run(settings: Settings, engine: Engine, network: Network, counters: Arc<Counters>) {
+    if settings.is_off() {
+        return;
+    }
+    let interval = settings.interval;
+    let mut clusters = Clusters::new(Context::new(settings, engine, network, counters));
+    let mut last_round: Option<Instant> = None;
+    loop {
+        let now = Instant::now();
+        if last_round.is_none_or(|last| now - last >= interval) && clusters.round().await {
+            last_round = Some(now);
+        }
+        clusters.probers.values_mut().for_each(Prober::close_idle);
+        let until_due = last_round.and_then(|last| interval.checked_sub(now - last));
+        sleep_until(now + until_due.unwrap_or(interval).min(POLL)).await;
+    }
+}
+
+/// One round, on lagtap's own connections, for a final report.
+pub async fn last_round(
+    settings: &Settings,
+    engine: &Engine,
+    network: &Network,
+    counters: &Arc<Counters>,
+) {
+    if settings.is_off() || settings.how == How::Borrow {
+        return;
+    }
+    let context = Context::new(settings.clone(), engine.clone(), network.clone(), counters.clone());
+    Clusters::new(context).round().await;
+}
+
+/// Asks the `--upstream` cluster for its id and brokers, and tells the relay and the engine.
+pub async fn discover(
+    network: &Network,
+    engine: &Engine,
+    sasl: Option<&Sasl>,
+) -> Result<(), Error> {
+    let key = ClusterKey::UPSTREAM;
+    let mut addresses = network.cluster(key).map(|cluster| cluster.bootstrap).unwrap_or_default();
+    let dialler = Dialler { network: network.clone(), sasl: sasl.cloned() };
+    let mut tries = addresses.len();
+    let mut connection = loop {
+        match dialler.open(&addresses).await {
+            // One server may accept connections and answer nothing, while the others are well.
+            Err(error) if tries > 1 && error.is_about_one_broker() => addresses.rotate_left(1),
+            opened => break opened?,
+        }
+        tries -= 1;
+    };
+    let asked = engine.now();
+    let (answer, _) = connection.ask(&Topics::Named(&[])).await?;
+    cluster::tell_network(network, key, &answer);
+    let stamp = context::Stamp::new(engine, key, connection.peer, None, asked);
+    stamp.tell(engine, Observation::Metadata(answer.metadata));
+    Ok(())
+}
+
+struct Clusters {
+    context: Context,
+    probers: BTreeMap<ClusterKey, Prober>,
+}
+
+impl Clusters {
+    fn new(context: Context) -> Self {
+        Self { context, probers: BTreeMap::new() }
+    }
+
+    /// False if there was nothing to ask.
+    async fn round(&mut self) -> bool {
+        let context = &self.context;
+        if context.settings.watch {
+            let key = ClusterKey::UPSTREAM;
+            self.probers.entry(key).or_insert_with(|| Prober::new(key)).watch(context).await;
+            return true;
+        }
+        let mut all_wants = context.engine.wants().await;
+        all_wants.retain(|wants| !wants.is_empty());
+        for wants in &all_wants {
+            self.probers.entry(wants.cluster).or_insert_with(|| Prober::new(wants.cluster));
+        }
+        let rounds = self.probers.iter_mut().filter_map(|(key, prober)| {
+            let wants = all_wants.iter().find(|wants| wants.cluster == *key)?;
+            Some(prober.round(context, wants))
+        });
+        !join_all(rounds.collect::<Vec<_>>()).await.is_empty()
+    }
+}

@@ -1,0 +1,99 @@
+//! Questions about a partition's log, for its leader.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::messages::{
+    FetchRequest, ListOffsetsRequest,
+    fetch_request::{FetchPartition, FetchTopic},
+    list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
+};
+
+use super::{ListedBounds, Question, Request, UNENCODABLE, put, text};
+use crate::{
+    observation::{Bound, Isolation, Name, Offset, Partition},
+    wire::{Malformed, Result, key, observe::bounds},
+};
+
+/// A request may name a partition only once, so each bound takes its own.
+pub struct ListBounds<'a> {
+    pub bound: Bound,
+    /// Sorted.
+    pub partitions: &'a [(Name, Partition)],
+}
+
+impl ListBounds<'_> {
+    /// Older brokers have no transactions, and no last stable offset.
+    pub const STABLE_FROM: i16 = 2;
+}
+
+impl Question for ListBounds<'_> {
+    type Answer = ListedBounds;
+    const KEY: i16 = key::LIST_OFFSETS;
+    const VERSIONS: RangeInclusive<i16> = 1..=10;
+
+    fn encode(&self, version: i16, out: &mut Vec<u8>) -> Result<()> {
+        let timestamp = if self.bound == Bound::Start { bounds::EARLIEST } else { bounds::LATEST };
+        let lookup = |partition: Partition| {
+            ListOffsetsPartition::default()
+                .with_partition_index(partition.0)
+                .with_timestamp(timestamp)
+        };
+        let topics = by_topic(self.partitions).map(|(name, partitions)| {
+            let topic = ListOffsetsTopic::default().with_name(text(name)?);
+            Ok(topic.with_partitions(partitions.map(lookup).collect()))
+        });
+        let request = ListOffsetsRequest::default()
+            .with_replica_id(bounds::CONSUMER.into())
+            .with_isolation_level((self.bound == Bound::Stable).into())
+            .with_topics(topics.collect::<Result<_>>()?);
+        put(&request, version, out)
+    }
+
+    fn decode(&self, request: &Request, response: &[u8]) -> Result<ListedBounds> {
+        bounds::request(&mut request.body()?)?.response(&mut request.response(response)?)
+    }
+}
+
+/// Each topic of a sorted list, with its partitions.
+pub(super) fn by_topic(
+    partitions: &[(Name, Partition)],
+) -> impl Iterator<Item = (&Name, impl Iterator<Item = Partition>)> {
+    partitions
+        .chunk_by(|a, b| a.0 == b.0)
+        .filter_map(|run| Some((&run.first()?.0, run.iter().map(|&(_, partition)| partition))))
+}
+
+/// A Fetch of the one batch at `offset`, outside any session.
+pub struct Sample<'a> {
+    pub topic: &'a str,
+    pub partition: Partition,
+    pub offset: Offset,
+    pub isolation: Isolation,
+}
+
+impl Question for Sample<'_> {
+    /// A batch may be of any size, so the response goes through a scanner like a client's.
+    type Answer = std::convert::Infallible;
+    const KEY: i16 = key::FETCH;
+    /// The last of these is the last with topic names.
+    const VERSIONS: RangeInclusive<i16> = 4..=12;
+
+    fn encode(&self, version: i16, out: &mut Vec<u8>) -> Result<()> {
+        // The first batch is sent whole however small the limit (KIP-74).
+        let partition = FetchPartition::default()
+            .with_partition(self.partition.0)
+            .with_fetch_offset(self.offset.0.try_into().or(Err(UNENCODABLE))?)
+            .with_partition_max_bytes(1);
+        let topic =
+            FetchTopic::default().with_topic(text(self.topic)?).with_partitions(vec![partition]);
+        let request = FetchRequest::default()
+            .with_max_bytes(1)
+            .with_isolation_level((self.isolation == Isolation::ReadCommitted).into())
+            .with_topics(vec![topic]);
+        put(&request, version, out)
+    }
+
+    fn decode(&self, _request: &Request, _response: &[u8]) -> Result<Self::Answer> {
+        Err(Malformed("a Fetch response is scanned, not held"))
+    }
+}

@@ -1,0 +1,98 @@
+//! lagtap's own requests, and their answers. None of them changes anything on a broker.
+
+mod cluster;
+mod describe;
+mod groups;
+mod log;
+mod session;
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::{
+    messages::RequestHeader,
+    protocol::{Encodable, StrBytes},
+};
+
+pub use self::{
+    cluster::{ClusterMetadata, Topics},
+    describe::{DescribeClassic, DescribeConsumers, DescribeStreams, Described},
+    groups::{FindCoordinators, GroupOffsets, ListGroups, ReadOffsets},
+    log::{ListBounds, Sample},
+    session::{ApiVersions, SaslAuthenticate, SaslHandshake},
+};
+pub use super::observe::{bounds::Answer as ListedBounds, stored::Answer as ReadGroup};
+use super::{Api, Malformed, Result, Versions, reader::Reader};
+use crate::observation::Name;
+
+/// How lagtap's own requests appear in a broker's logs and quotas.
+const CLIENT_ID: &str = "lagtap";
+
+pub trait Question {
+    type Answer;
+    const KEY: i16;
+    /// Those that can be both encoded and read.
+    const VERSIONS: RangeInclusive<i16>;
+
+    fn encode(&self, version: i16, out: &mut Vec<u8>) -> Result<()>;
+
+    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer>;
+
+    /// The newest version that the broker speaks too.
+    fn version(broker: &Versions) -> Option<i16> {
+        let offered = broker.range(Self::KEY)?;
+        let newest = *offered.end().min(Self::VERSIONS.end());
+        (offered.contains(&newest) && Self::VERSIONS.contains(&newest)).then_some(newest)
+    }
+
+    fn request(&self, version: i16, correlation_id: i32) -> Result<Request> {
+        let api = Api { key: Self::KEY, version };
+        let header = RequestHeader::default()
+            .with_request_api_key(api.key)
+            .with_request_api_version(version)
+            .with_correlation_id(correlation_id)
+            .with_client_id(Some(StrBytes::from_static_str(CLIENT_ID)));
+        let mut bytes = vec![0; 4];
+        put(&header, if api.is_flexible() { 2 } else { 1 }, &mut bytes)?;
+        self.encode(version, &mut bytes)?;
+        let length = i32::try_from(bytes.len() - 4).or(Err(UNENCODABLE))?;
+        bytes.splice(..4, length.to_be_bytes());
+        Ok(Request { api, correlation_id, bytes })
+    }
+}
+
+pub struct Request {
+    pub api: Api,
+    pub correlation_id: i32,
+    /// The frame, with its length in front.
+    pub bytes: Vec<u8>,
+}
+
+impl Request {
+    pub fn frame(&self) -> &[u8] {
+        self.bytes.get(4..).unwrap_or_default()
+    }
+
+    fn body(&self) -> Result<Reader<'_>> {
+        Reader::request(self.api, self.frame())
+    }
+
+    fn response<'a>(&self, frame: &'a [u8]) -> Result<Reader<'a>> {
+        Reader::response(self.api, frame)
+    }
+}
+
+const UNENCODABLE: Malformed = Malformed("the request can't be written in this version");
+
+fn put(message: &impl Encodable, version: i16, out: &mut Vec<u8>) -> Result<()> {
+    message.encode(out, version).or(Err(UNENCODABLE))
+}
+
+/// A broker closes the connection on a string that is too long, and it may be a client's.
+fn text<T: From<StrBytes>>(name: &str) -> Result<T> {
+    i16::try_from(name.len()).or(Err(UNENCODABLE))?;
+    Ok(StrBytes::from_string(name.to_owned()).into())
+}
+
+fn texts<T: From<StrBytes>>(names: &[Name]) -> Result<Vec<T>> {
+    names.iter().map(|name| text(name)).collect()
+}
