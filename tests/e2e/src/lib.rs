@@ -23,6 +23,7 @@
 //! | `LAGTAP_BIN` | The binary under test; by default the one in `target/debug` |
 //! | `LAGTAP_TEST_CACHE` | Where jars are kept; by default `target/java` |
 //! | `LAGTAP_TEST_CLUSTER` | The file that `make cluster` names: [`Cluster::shared`] then starts no brokers |
+//! | `LAGTAP_TEST_LOGS` | A directory for the whole logs of a failing test's processes; `RUST_LOG=lagtap=trace` fills lagtap's |
 
 mod cluster;
 pub mod java;

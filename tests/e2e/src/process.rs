@@ -4,8 +4,9 @@
 //! that wait for a pipe from this process to close.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, Mutex};
 
@@ -115,6 +116,16 @@ impl Process {
         let tail = &lines[lines.len().saturating_sub(TAIL_LINES)..];
         format!("--- log of {} ---\n{}", self.name, tail.join("\n"))
     }
+
+    /// Copies the log to a file in `dir` that is named after the test and this process.
+    fn save_log(&self, dir: &Path) -> io::Result<PathBuf> {
+        let test = std::thread::current();
+        let name = format!("{}.{}.{}.log", test.name().unwrap_or("test"), self.name, self.pid());
+        let copy = dir.join(name.replace("::", "-").replace([' ', '/'], "-"));
+        fs::create_dir_all(dir)?;
+        fs::copy(&self.log, &copy)?;
+        Ok(copy)
+    }
 }
 
 impl Drop for Process {
@@ -127,6 +138,12 @@ impl Drop for Process {
         }
         if std::thread::panicking() {
             eprintln!("{}", self.log_tail());
+            if let Some(dir) = std::env::var_os("LAGTAP_TEST_LOGS") {
+                match self.save_log(dir.as_ref()) {
+                    Ok(copy) => eprintln!("--- all of it is in {} ---", copy.display()),
+                    Err(error) => eprintln!("--- can't save it in {}: {error} ---", dir.display()),
+                }
+            }
         }
     }
 }
