@@ -3,6 +3,7 @@
 
 mod counters;
 mod engine;
+mod failpoint;
 mod finding;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
