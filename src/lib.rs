@@ -3,7 +3,6 @@
 
 mod counters;
 mod engine;
-mod failpoint;
 mod finding;
 #[cfg(feature = "internals")]
 #[doc(hidden)]

@@ -9,7 +9,6 @@ use tokio::sync::oneshot;
 
 use super::{Shared, clusters::Place, discover, lend::Lender, lock};
 use crate::{
-    failpoint,
     observation::{
         Client, ClusterKey, ConnectionId, Moment, Name, NodeId, Observation, Observed, Source,
     },
@@ -160,10 +159,6 @@ impl Host for Reporter {
     }
 
     fn observe(&mut self, client_id: &Name, asked: Moment, answered: Moment, what: Observation) {
-        // A hole is told from outside the tap's guard, since that is how it reports a panic.
-        if what != Observation::Hole {
-            failpoint::reach("tap");
-        }
         let Some(place) = self.place else { return self.hold(client_id, asked, answered, what) };
         match &what {
             Observation::Group { group, .. } => self.lender.spoke_of(group, answered),

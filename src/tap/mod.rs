@@ -25,6 +25,7 @@ use self::{
 };
 use crate::{
     observation::{Moment, Name, NodeId, Observation},
+    sabotage,
     wire::{Addresses, Api, Malformed, RequestHeader, Versions},
 };
 
@@ -172,5 +173,9 @@ impl Tap {
 
 /// Runs code that reads what a peer sent. What it leaves half done after a panic is only dropped.
 fn guarded<T>(work: impl FnOnce() -> Result<T, Malformed>) -> Result<T, Miss> {
+    let work = || {
+        sabotage::panic_on("tap-panic");
+        work()
+    };
     Ok(catch_unwind(AssertUnwindSafe(work)).map_err(|_| Miss::Panic)??)
 }
