@@ -17,7 +17,7 @@ test-broker: need-java e2e-binary ## Run the tests on a shared cluster; ONLY=nam
 test-faults: need-java e2e-binary ## Run the tests that disturb brokers or lagtap
 	$(E2E) --test faults -- --test-threads 4 $(ONLY)
 
-demo: e2e-binary ## Play four incidents through lagtap; ONCE=1 exits afterwards
+demo: e2e-binary ## Play four incidents through lagtap; ONCE=1 exits afterwards, MOCK=1 needs no Java
 	@cargo run --locked -p lagtap-e2e --bin demo -- $(if $(ONCE),--once) $(if $(MOCK),--mock)
 
 cluster: need-rust need-java ## Keep a test cluster running, for quicker test runs

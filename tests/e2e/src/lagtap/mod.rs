@@ -55,10 +55,14 @@ impl Lagtap {
     }
 
     /// Either of those from a [`Self::command`] that has been given an environment or a directory.
+    /// With "" as `upstream` there is no bootstrap port, which suits intercept mode.
     #[track_caller]
     pub fn start(mut command: Command, subcommand: &str, upstream: &str, options: &[&str]) -> Self {
         let ports = Ports::reserve(LISTEN + 1 + BROKER_PORTS);
-        command.args([subcommand, "--upstream", upstream]).args(options);
+        command.arg(subcommand).args(options);
+        if !upstream.is_empty() {
+            command.args(["--upstream", upstream]);
+        }
         let mut option =
             |flag: &str, default: String| match options.iter().position(|&given| given == flag) {
                 Some(at) => options[at + 1].to_owned(),
@@ -69,7 +73,7 @@ impl Lagtap {
             };
         let admin = option("--admin", ports.address(ADMIN));
         let mut listen = String::new();
-        if subcommand == "proxy" {
+        if subcommand == "proxy" && !upstream.is_empty() {
             listen = option("--listen", ports.address(LISTEN));
             option(
                 "--broker-ports",

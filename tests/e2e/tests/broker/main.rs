@@ -1,6 +1,7 @@
 //! lagtap between real clients and one shared cluster of three real brokers.
 
 mod backlog;
+mod demo;
 mod framing;
 mod incidents;
 mod offsets;

@@ -4,44 +4,66 @@
 //! `--once` exits at the end; `--mock` does without Apache Kafka even where it could run.
 
 mod incidents;
+mod part;
 mod stage;
 
+use std::net::TcpListener;
 use std::thread;
 
-use lagtap_e2e::{Lagtap, java};
+use lagtap_e2e::{Lagtap, checkout, java};
 
+use incidents::{HEALTHY, SCRIPTS};
 use stage::{Brokers, Stage};
+
+/// Where `lagtap status` looks unless it is told otherwise.
+const DEFAULT_ADMIN: &str = "127.0.0.1:9718";
 
 fn main() {
     let has = |flag| std::env::args().any(|argument| argument == flag);
-    let no_kafka = if has("--mock") { Some("You asked for that.") } else { java::missing_tools() };
-    let brokers = if let Some(reason) = no_kafka {
-        println!("Using librdkafka's in-process cluster instead of Apache Kafka. {reason}");
+    let brokers = start_brokers(has("--mock"));
+    let takes_default = !has("--once") && TcpListener::bind(DEFAULT_ADMIN).is_ok();
+    let admin: &[&str] = if takes_default { &["--admin", DEFAULT_ADMIN] } else { &[] };
+    let stage = Stage::new(&brokers, SCRIPTS.iter().map(|script| script.topic), admin);
+    println!(
+        "lagtap is in front of it. The consumers' only change is bootstrap.servers={}.",
+        stage.lagtap.bootstrap()
+    );
+
+    let _consumers = part::play_all(&stage, SCRIPTS);
+    let mut warnings = stage.lagtap.warnings();
+    warnings.retain(|finding| finding.group == HEALTHY);
+    assert_eq!(warnings, [], "lagtap warned about a healthy consumer");
+
+    println!("\n$ lagtap status\n{}", stage.lagtap.status(&[]));
+    if !has("--once") {
+        print_where_to_look(stage.lagtap.admin());
+        loop {
+            thread::park();
+        }
+    }
+}
+
+fn start_brokers(wants_mock: bool) -> Brokers {
+    const MOCK: &str = "Using librdkafka's in-process cluster instead of Apache Kafka.";
+    if wants_mock {
+        println!("{MOCK}");
+        Brokers::mock()
+    } else if let Some(advice) = java::missing_tools() {
+        println!("{MOCK}\n{advice}");
         Brokers::mock()
     } else {
-        println!("Starting Apache Kafka. The first run fetches its jars, which takes a minute.");
+        println!("Starting Apache Kafka. The first run also fetches it from Maven Central.");
         Brokers::kafka()
-    };
-    let stage = Stage::new(brokers);
-    println!("lagtap is in front of it at {}.", stage.lagtap.bootstrap());
-
-    let _healthy = incidents::healthy(&stage);
-    let _filter = incidents::filter(&stage);
-    let _pause = incidents::pause(&stage);
-    let _compaction = incidents::compaction(&stage);
-    let _retention = incidents::retention(&stage);
-    incidents::assert_healthy_is_unaccused(&stage);
-
-    let (program, admin) = (Lagtap::command(), stage.lagtap.admin());
-    println!("\n$ lagtap status\n{}", stage.lagtap.status(&[]));
-    if has("--once") {
-        return;
     }
+}
+
+fn print_where_to_look(admin: &str) {
+    let command = Lagtap::command();
+    let program = std::path::Path::new(command.get_program());
+    let program = program.strip_prefix(checkout()).unwrap_or(program).display();
+    let option = if admin == DEFAULT_ADMIN { String::new() } else { format!(" --admin {admin}") };
     println!("Page      http://{admin}/");
     println!("Metrics   http://{admin}/metrics");
-    println!("Terminal  {} status --follow --admin {admin}", program.get_program().display());
+    println!("Terminal  {program} status --follow{option}");
     println!("\nThe consumers keep running until Ctrl-C.");
-    loop {
-        thread::park();
-    }
 }

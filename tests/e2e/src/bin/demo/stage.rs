@@ -1,6 +1,5 @@
 //! The brokers, lagtap and the producers that the incidents play on.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
@@ -14,7 +13,7 @@ use rdkafka::producer::DefaultProducerContext;
 /// lagtap's timers, cut from minutes to what a viewer will sit through.
 const LAGTAP_OPTIONS: &[&str] = &[
     "--stall-after",
-    "8s",
+    "5s",
     "--pause-age",
     "2s",
     "--probe-interval",
@@ -26,13 +25,13 @@ const LAGTAP_OPTIONS: &[&str] = &[
 const TICK: Duration = Duration::from_millis(200);
 
 pub enum Brokers {
-    Kafka { topics: RefCell<HashMap<&'static str, Topic>>, cluster: Box<Cluster> },
+    Kafka(Box<Cluster>),
     Mock(MockCluster<'static, DefaultProducerContext>),
 }
 
 impl Brokers {
     pub fn kafka() -> Self {
-        Self::Kafka { topics: RefCell::default(), cluster: Box::new(Cluster::builder().start()) }
+        Self::Kafka(Box::new(Cluster::builder().start()))
     }
 
     pub fn mock() -> Self {
@@ -41,8 +40,20 @@ impl Brokers {
 
     fn bootstrap(&self) -> String {
         match self {
-            Self::Kafka { cluster, .. } => cluster.bootstrap(),
+            Self::Kafka(cluster) => cluster.bootstrap(),
             Self::Mock(cluster) => cluster.bootstrap_servers(),
+        }
+    }
+
+    /// Only Apache Kafka's topics have settings, and so a handle.
+    fn create(&self, topic: &str) -> Option<Topic> {
+        match self {
+            // Segments roll by their records' timestamps, so backdated ones get their own.
+            Self::Kafka(cluster) => Some(cluster.topic_named(topic, &[("segment.ms", "20000")])),
+            Self::Mock(cluster) => {
+                cluster.create_topic(topic, 1, 1).unwrap();
+                None
+            }
         }
     }
 }
@@ -54,33 +65,27 @@ pub struct Stage {
     pub lagtap: Lagtap,
     producer: Producer,
     feeds: Arc<Feeds>,
-    brokers: Brokers,
+    /// Empty on the mock cluster.
+    topics: HashMap<&'static str, Topic>,
 }
 
 impl Stage {
-    pub fn new(brokers: Brokers) -> Self {
+    pub fn new(
+        brokers: &Brokers,
+        topics: impl Iterator<Item = &'static str>,
+        lagtap_options: &[&str],
+    ) -> Self {
         let bootstrap = brokers.bootstrap();
+        let topics = topics.filter_map(|name| Some((name, brokers.create(name)?))).collect();
         let feeds = Arc::default();
         let (feeder, fed) = (Producer::new(&bootstrap, &[]), Arc::downgrade(&feeds));
         thread::spawn(move || feed(&feeder, &fed));
-        let lagtap = Lagtap::proxy(&bootstrap, LAGTAP_OPTIONS);
-        Self { lagtap, producer: Producer::new(&bootstrap, &[]), feeds, brokers }
+        let lagtap = Lagtap::proxy(&bootstrap, &[LAGTAP_OPTIONS, lagtap_options].concat());
+        Self { lagtap, producer: Producer::new(&bootstrap, &[]), feeds, topics }
     }
 
     pub fn is_kafka(&self) -> bool {
-        matches!(self.brokers, Brokers::Kafka { .. })
-    }
-
-    pub fn create(&self, topic: &'static str) {
-        match &self.brokers {
-            Brokers::Kafka { cluster, topics } => {
-                // Segments roll by their records' timestamps, so backdated ones get their own.
-                topics
-                    .borrow_mut()
-                    .insert(topic, cluster.topic_named(topic, &[("segment.ms", "20000")]));
-            }
-            Brokers::Mock(cluster) => cluster.create_topic(topic, 1, 1).unwrap(),
-        }
+        !self.topics.is_empty()
     }
 
     pub fn produce(&self, topic: &str, messages: &[Message]) {
@@ -100,25 +105,18 @@ impl Stage {
     /// Has retention delete the records that are over an hour old, or more. The mock cluster knows
     /// only a limit of 5 MiB, so it is flooded, with a call of `between` after each wave.
     pub fn expire(&self, topic: &str, between: impl Fn()) {
-        match &self.brokers {
-            Brokers::Kafka { topics, .. } => {
-                topics.borrow()[topic].configure(&[("retention.ms", "3600000")])
-            }
-            Brokers::Mock(_) => {
-                for _ in 0..6 {
-                    self.produce(topic, &vec![Message::new("drop".repeat(2500)); 100]);
-                    between();
-                }
-            }
+        if let Some(topic) = self.topics.get(topic) {
+            return topic.configure(&[("retention.ms", "3600000")]);
+        }
+        for _ in 0..6 {
+            self.produce(topic, &vec![Message::new("drop".repeat(2500)); 100]);
+            between();
         }
     }
 
     /// Has Kafka's cleaner remove a superseded record.
     pub fn compact_away(&self, topic: &str, offset: i64) {
-        let Brokers::Kafka { topics, .. } = &self.brokers else {
-            unreachable!("the mock cluster has no cleaner");
-        };
-        topics.borrow()[topic].compact_away(0, offset);
+        self.topics[topic].compact_away(0, offset);
     }
 }
 

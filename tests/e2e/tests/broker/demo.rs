@@ -1,0 +1,67 @@
+//! `make demo`, which checks lagtap's figures itself as it plays.
+
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use lagtap_e2e::{Process, eventually, eventually_eq, scratch_dir};
+
+const DEMO: &str = env!("CARGO_BIN_EXE_demo");
+
+#[track_caller]
+fn assert_tells(demo: &Process, passages: &[&str]) {
+    let said = demo.log();
+    for passage in passages {
+        assert!(said.contains(passage), "the demo didn't say {passage:?}");
+    }
+}
+
+/// The id and parent of every process that hasn't ended.
+fn running() -> Vec<(u32, u32)> {
+    let table = Command::new("ps").args(["-A", "-o", "pid=,ppid=,state="]).output().unwrap();
+    let entry = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [pid, parent, state] if !state.starts_with('Z') => {
+            pid.parse().ok().zip(parent.parse().ok())
+        }
+        _ => None,
+    };
+    String::from_utf8(table.stdout).unwrap().lines().filter_map(entry).collect()
+}
+
+#[test]
+fn the_demo_plays_all_four_incidents_and_leaves_nothing_running_when_killed() {
+    let demo = Process::spawn("the demo", &mut Command::new(DEMO));
+    eventually("Kafka to start", || demo.log().contains("Healthy") || demo.status().is_some());
+    eventually("the last line", || {
+        assert_eq!(demo.status(), None);
+        demo.log().contains("until Ctrl-C")
+    });
+    assert_tells(
+        &demo,
+        &["ghost_lag", "consumer_stall", "compaction_detected 1", "retention_loss", "http://"],
+    );
+
+    let mut children = running();
+    children.retain(|&(_, parent)| parent == demo.pid());
+    assert!(children.len() >= 3, "two JVMs and lagtap: {children:?}");
+    demo.kill();
+    eventually_eq("the demo's processes to end", vec![], || {
+        let mut left = running();
+        left.retain(|(pid, _)| children.iter().any(|(child, _)| child == pid));
+        left
+    });
+}
+
+#[test]
+fn without_java_the_demo_says_so_and_plays_on_librdkafkas_cluster() {
+    let path = scratch_dir();
+    for program in ["sh", "rm", "sleep"] {
+        symlink(format!("/bin/{program}"), path.join(program)).unwrap();
+    }
+    let demo = Process::spawn("the demo", Command::new(DEMO).arg("--once").env("PATH", path));
+
+    assert!(demo.wait().success());
+    assert_tells(
+        &demo,
+        &["in-process cluster", "JDK 17", "ghost_lag", "consumer_stall", "retention_loss"],
+    );
+}
