@@ -1,6 +1,8 @@
 //! The test clusters' one account, and client properties that log in with it.
 
-use crate::Properties;
+use std::sync::LazyLock;
+
+use crate::{Properties, scratch_dir};
 
 pub const USER: &str = "reader";
 pub const PASSWORD: &str = "reader-test-password";
@@ -37,3 +39,13 @@ pub const LIBRDKAFKA_PLAIN: Properties = &[
     ("sasl.username", USER),
     ("sasl.password", PASSWORD),
 ];
+
+/// The options with which lagtap's own connections log in.
+pub fn lagtap_options(mechanism: &str) -> [&str; 6] {
+    static PASSWORD_FILE: LazyLock<String> = LazyLock::new(|| {
+        let file = scratch_dir().join("password");
+        std::fs::write(&file, format!("{PASSWORD}\n")).unwrap();
+        file.display().to_string()
+    });
+    ["--sasl-mechanism", mechanism, "--sasl-username", USER, "--sasl-password-file", &PASSWORD_FILE]
+}

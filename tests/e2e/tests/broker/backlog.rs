@@ -1,28 +1,18 @@
 //! What is really waiting for a consumer, and since when.
 
-use lagtap_e2e::java::{Consumer, Jvm, Producer};
+use lagtap_e2e::java::{Consumer, Jvm};
 use lagtap_e2e::raw::{self, Connection, PRODUCE};
-use lagtap_e2e::{Cluster, Listener, Message, eventually, eventually_eq, now_ms, unique};
+use lagtap_e2e::{Cluster, Listener, Message, eventually, eventually_eq, now_ms};
 
 use crate::scene::{PATIENT_FINDINGS, QUICK_PROBES, Scene};
 
 const READ_COMMITTED: (&str, &str) = ("isolation.level", "read_committed");
 const NOTHING_WAITS: [(&str, i64); 3] = [("lag_records", 0), ("lag_bytes", 0), ("lag_seconds", 0)];
 
-/// A producer whose transaction has written `count` records, and is still open.
-fn open_transaction(scene: &Scene, count: usize) -> Producer {
-    let properties =
-        [("transactional.id", &*unique("writer")), ("transaction.timeout.ms", "600000")];
-    let producer = Producer::new(&scene.kafka.bootstrap(), &properties);
-    producer.begin();
-    producer.send(&scene.topic, 0, &Message::many(count));
-    producer
-}
-
 #[test]
 fn a_transaction_marker_is_lag_in_offsets_only() {
     let scene = Scene::new(&[PATIENT_FINDINGS]);
-    open_transaction(&scene, 10).commit();
+    scene.open_transaction(10).commit();
     let consumer = scene.consumer(&[READ_COMMITTED]);
     consumer.consume(10);
     consumer.commit_at(&scene.topic, 0, 10);
@@ -36,7 +26,7 @@ fn a_transaction_marker_is_lag_in_offsets_only() {
 fn aborted_records_are_no_backlog_for_a_read_committed_consumer() {
     let scene = Scene::new(&[]);
     scene.topic.produce(0, 5);
-    open_transaction(&scene, 30).abort();
+    scene.open_transaction(30).abort();
     eventually_eq("the abort marker", 36, || scene.kafka.admin().last_stable(&scene.topic, 0));
     let first_waiting = scene.produce_aged(7, 300).remove(0);
     let consumer = scene.consumer(&[READ_COMMITTED]);
@@ -59,7 +49,7 @@ fn an_open_transaction_adds_nothing_to_a_read_committed_backlog() {
         scene.await_figures(&[offsets, NOTHING_WAITS].concat())
     };
 
-    let producer = open_transaction(&scene, 700);
+    let producer = scene.open_transaction(700);
     await_nothing_waiting_below(900);
     consumer.pause_fully(&scene.topic);
     producer.send(&scene.topic, 0, &Message::many(700));

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use lagtap_e2e::{
-    Cluster, Listener, Properties, eventually, holds_for, librdkafka, sasl, scratch_dir,
-};
+use lagtap_e2e::{Cluster, Listener, Properties, eventually, holds_for, librdkafka, sasl};
 
 use crate::scene::{QUICK_PROBES, Scene};
 
@@ -63,17 +61,8 @@ fn a_paused_librdkafka_consumer_under_sasl_shows_moving_lag_with_no_credentials_
 
 #[test]
 fn lagtaps_own_connections_log_in_with_plain_or_scram() {
-    let password_file = scratch_dir().join("password");
-    std::fs::write(&password_file, format!("{}\n", sasl::PASSWORD)).unwrap();
     for mechanism in ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] {
-        let login = [
-            "--sasl-mechanism",
-            mechanism,
-            "--sasl-username",
-            sasl::USER,
-            "--sasl-password-file",
-            password_file.to_str().unwrap(),
-        ];
+        let login = sasl::lagtap_options(mechanism);
         let scene = scene_on(Listener::Sasl, &[QUICK_PROBES, &login]);
         // Once the consumer has left, there is no connection to borrow.
         drop(scene.caught_up_consumer(10, sasl::JAVA_PLAIN));

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use lagtap_e2e::java::Consumer;
+use lagtap_e2e::java::{Consumer, Producer};
 use lagtap_e2e::{
     Cluster, Finding, Lagtap, Listener, Message, Properties, Record, Row, Topic, eventually,
     eventually_eq, holds_for, now_ms, unique,
@@ -43,15 +43,14 @@ impl Scene {
 
     pub fn on(topic: Topic, listener: Listener, options: &[&[&str]]) -> Self {
         let kafka = Cluster::shared();
-        let lagtap = Lagtap::proxy(&kafka.bootstrap_on(listener), &options.concat());
+        let lagtap = Lagtap::proxy(&kafka.bootstrap_on(listener), &probing_often(options));
         Self { lagtap, topic, group: unique("billing"), kafka }
     }
 
     /// One partition, and a `lagtap watch` that tracks only this group.
     pub fn watched(topic: Topic, options: &[&[&str]]) -> Self {
         let (kafka, group) = (Cluster::shared(), unique("billing"));
-        let options =
-            [&["--groups", &group, "--probe-interval", "300ms"], &options.concat()[..]].concat();
+        let options = [&["--groups", &group], &probing_often(options)[..]].concat();
         let lagtap = Lagtap::watch(&kafka.bootstrap(), &options);
         Self { lagtap, topic, group, kafka }
     }
@@ -75,6 +74,16 @@ impl Scene {
         let messages: Vec<_> =
             Message::many(count).into_iter().map(|message| message.at(timestamp)).collect();
         self.topic.send(0, &messages)
+    }
+
+    /// A producer whose transaction has written `count` records to partition 0, and is still open.
+    pub fn open_transaction(&self, count: usize) -> Producer {
+        let properties =
+            [("transactional.id", &*unique("writer")), ("transaction.timeout.ms", "600000")];
+        let producer = Producer::new(&self.kafka.bootstrap(), &properties);
+        producer.begin();
+        producer.send(&self.topic, 0, &Message::many(count));
+        producer
     }
 
     /// Partition 0's figures.
@@ -135,6 +144,15 @@ impl Scene {
     pub fn assert_stays_quiet(&self) {
         holds_for(PAST_PATIENT_FINDINGS, "no warning", || self.lagtap.warnings().is_empty());
     }
+}
+
+/// Lasting findings wait for a probe, so unless `options` set an interval it is a short one.
+fn probing_often<'a>(options: &[&[&'a str]]) -> Vec<&'a str> {
+    let mut options = options.concat();
+    if !options.contains(&"--probe-interval") {
+        options.extend(["--probe-interval", "300ms"]);
+    }
+    options
 }
 
 /// Calls `read`, and gives with its result the time lags that were right for `timestamp` at some

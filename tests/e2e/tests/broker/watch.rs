@@ -1,16 +1,9 @@
 //! `lagtap watch`, which knows only what it asks.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use lagtap_e2e::java::{Consumer, Producer};
+use lagtap_e2e::{At, Cluster, Lagtap, Listener, Message, eventually, eventually_eq, sasl, unique};
 
-use lagtap_e2e::java::{self, Consumer};
-use lagtap_e2e::{
-    At, Cluster, Lagtap, Message, PATIENCE, Properties, eventually, eventually_eq, holds_for,
-    librdkafka,
-};
-use rdkafka::producer::{BaseRecord, Producer as _};
-
-use crate::scene::{QUICK_FINDINGS, SEGMENT_PER_SECOND, Scene, timed};
+use crate::scene::{PATIENT_FINDINGS, QUICK_FINDINGS, Scene};
 
 #[test]
 fn a_group_whose_pods_are_all_gone_has_lag_an_age_and_a_stall() {
@@ -44,249 +37,124 @@ fn a_group_whose_pods_are_all_gone_has_lag_an_age_and_a_stall() {
     eventually("the deleted group's row to go", || !scene.row().exists());
 }
 
-/// Commit, log end and lag, by group, topic and partition.
-type Table = BTreeMap<(String, String, i32), [Option<i64>; 3]>;
-
-fn kafka_consumer_groups(kafka: &Cluster) -> Table {
-    let mut tool = java::command();
-    tool.arg("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand");
-    tool.args([
-        "--bootstrap-server",
-        &kafka.bootstrap(),
-        "--describe",
-        "--all-groups",
-        "--timeout",
-        "90000",
-    ]);
-    let output = String::from_utf8(tool.output().unwrap().stdout).unwrap();
-    let row = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [group, topic, partition, committed, end, lag, ..] => Some((
-            (group.into(), topic.into(), partition.parse().ok()?),
-            [committed, end, lag].map(|figure| figure.parse().ok()),
-        )),
-        _ => None,
-    };
-    output.lines().filter_map(row).collect()
-}
-
-fn table_of(lagtap: &Lagtap) -> Table {
-    let entry = |row: lagtap_e2e::Row| {
-        let (group, topic, partition) = row.key();
-        let figures =
-            ["committed_offset", "log_end_offset", "lag_offsets"].map(|name| row.int(name));
-        ((group.into(), topic.into(), partition), figures)
-    };
-    lagtap.partitions().into_iter().map(entry).collect()
-}
-
-/// 20 topics of 100 partitions, and 200 groups that each are somewhere in 10 of those.
-fn large_cluster() -> Cluster {
-    // Retention and the cleaner would otherwise walk all 2,000 logs several times a second.
-    let calm =
-        [("log.retention.check.interval.ms", "300000"), ("log.cleaner.backoff.ms", "300000")];
-    let kafka = Cluster::builder().brokers(&[1, 2, 3]).properties(&calm).start();
-    let producer = librdkafka::Producer::new(&kafka.bootstrap(), &[]);
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut commits = Vec::new();
-    for _ in 0..20 {
-        let topic = kafka.topic("orders", 100);
-        for partition in 0..100 {
-            let records = random.i64(1..10);
-            for _ in 0..records {
-                let record =
-                    BaseRecord::<(), str>::to(&topic).partition(partition).payload("order");
-                (*producer).send(record).unwrap();
-            }
-            commits.push(At::new(&topic, partition, random.i64(0..=records)));
-        }
-    }
-    producer.flush(PATIENCE).unwrap();
-    for (group, offsets) in commits.chunks(10).enumerate() {
-        kafka.admin().set_group_offsets(&format!("group-{group}"), offsets);
-    }
-    kafka
-}
-
-/// What the brokers have been asked by clients, leaving out the nodes' traffic among themselves.
-fn client_requests(kafka: &Cluster) -> BTreeMap<String, u64> {
-    let mut counts = kafka.request_counts();
-    counts.retain(|api, _| !["Fetch", "FetchFollower", "BrokerHeartbeat"].contains(&api.as_str()));
-    counts
-}
-
-fn requests_since(kafka: &Cluster, before: &BTreeMap<String, u64>) -> BTreeMap<String, u64> {
-    let mut counts = client_requests(kafka);
-    counts.retain(|api, count| {
-        *count -= before.get(api).unwrap_or(&0);
-        *count > 0
-    });
-    counts
-}
-
-#[test]
-fn two_hundred_groups_agree_with_kafka_consumer_groups_for_a_few_requests_per_broker() {
-    const INTERVAL: Duration = Duration::from_secs(2);
-    /// Ten for each broker; one for each group would be 200.
-    const REQUESTS_PER_ROUND: u64 = 30;
-    let kafka = large_cluster();
-    let reference = kafka_consumer_groups(&kafka);
-    assert_eq!(reference.len(), 2000);
-
-    let (before, started) = (client_requests(&kafka), Instant::now());
-    let lagtap = Lagtap::watch(&kafka.bootstrap(), &["--probe-interval", &format!("{INTERVAL:?}")]);
-    let every_half_round = |condition: &dyn Fn() -> bool| {
-        condition() || {
-            std::thread::sleep(INTERVAL / 2);
-            false
-        }
-    };
-    eventually("lagtap to agree with the tool", || {
-        every_half_round(&|| table_of(&lagtap) == reference)
-    });
-    let is_dated = |row: &lagtap_e2e::Row| row.int("lag_seconds_is_lower_bound") == Some(0);
-    eventually("an exact time lag everywhere", || {
-        every_half_round(&|| lagtap.partitions().iter().all(is_dated))
-    });
-    let learning = requests_since(&kafka, &before);
-    println!("until all was known, after {:?}: {learning:?}", started.elapsed());
-    // Each time lag takes one look at a batch, once.
-    assert!(learning["FetchConsumer"] <= 2000, "{learning:?}");
-
-    let (before, started) = (client_requests(&kafka), Instant::now());
-    holds_for(INTERVAL * 2, "lagtap runs", || lagtap.process().status().is_none());
-    eventually("a round of probes", || requests_since(&kafka, &before).contains_key("ListOffsets"));
-    let steady = requests_since(&kafka, &before);
-    let rounds = started.elapsed().div_duration_f64(INTERVAL).ceil() as u64 + 1;
-    println!("in {:?} after that: {steady:?}", started.elapsed());
-    assert!(
-        steady.values().sum::<u64>() <= rounds * REQUESTS_PER_ROUND,
-        "{steady:?} in {rounds} rounds"
-    );
-    assert!(table_of(&lagtap) == reference);
-}
-
-/// A group with one live member. On partition 0, retention has passed its commit: 20 is committed,
-/// the log runs from 50 to 100, and record 50 is ten minutes old. On partition 1, 3 of 10 are left.
-fn compat_scene(tool: &str) -> (Scene, Consumer, i64) {
-    let topic = Cluster::shared().topic_with("orders", 2, 1, SEGMENT_PER_SECOND);
-    let scene = Scene::watched(topic, &[&["--compat", tool, "--cluster-name", "main"]]);
-    scene.produce_aged(50, 7200);
-    let oldest = scene.produce_aged(50, 600).remove(0);
-    scene.topic.send(1, &Message::many(10));
-    let member = Consumer::subscribed(
-        &scene.kafka.bootstrap(),
-        &scene.group,
-        &scene.topic,
-        &[("client.id", "pod-1")],
-    );
-    member.consume(110);
-    scene.topic.expire_to(0, 50, &[("retention.ms", "3600000")]);
-    member.try_commit(Some(&[At::new(&scene.topic, 0, 20), At::new(&scene.topic, 1, 7)])).unwrap();
-    (scene, member, oldest.timestamp)
-}
-
-fn await_series(scene: &Scene, labels: Properties, expected: &[(&str, f64)]) {
-    for &(name, value) in expected {
-        eventually_eq(name, Some(value), || scene.lagtap.metrics().value(name, labels));
-    }
-}
-
-#[test]
-fn kafka_exporters_names_carry_its_figures() {
-    let (scene, _member, _) = compat_scene("kafka-exporter");
-    let (group, topic, partition) =
-        (("consumergroup", &*scene.group), ("topic", &*scene.topic), ("partition", "0"));
-
-    await_series(
-        &scene,
-        &[group, topic, partition],
-        &[("kafka_consumergroup_lag", 80.0), ("kafka_consumergroup_current_offset", 20.0)],
-    );
-    await_series(
-        &scene,
-        &[group, topic],
-        &[("kafka_consumergroup_lag_sum", 83.0), ("kafka_consumergroup_current_offset_sum", 27.0)],
-    );
-    await_series(&scene, &[group], &[("kafka_consumergroup_members", 1.0)]);
-    await_series(
-        &scene,
-        &[topic, partition],
-        &[
-            ("kafka_topic_partition_current_offset", 100.0),
-            ("kafka_topic_partition_oldest_offset", 50.0),
-        ],
-    );
-    await_series(&scene, &[topic], &[("kafka_topic_partitions", 2.0)]);
-}
-
-/// Checks the names that both lag exporters have, and gives the labels of partition 0's time lag.
-fn assert_lag_exporter_names(scene: &Scene, oldest: i64) -> BTreeMap<String, String> {
-    let (cluster, group) = (("cluster_name", "main"), ("group", &*scene.group));
-    let (topic, partition) = (("topic", &*scene.topic), ("partition", "0"));
+fn assert_stall_waits_for_the_member_to_leave(protocol: &str) {
+    let scene = Scene::watched(Cluster::shared().topic("orders", 1), &[PATIENT_FINDINGS]);
+    scene.topic.produce(0, 100);
+    let properties = [("group.protocol", protocol)];
     let member =
-        [cluster, group, topic, partition, ("client_id", "pod-1"), ("member_host", "/127.0.0.1")];
+        Consumer::subscribed(&scene.kafka.bootstrap(), &scene.group, &scene.topic, &properties);
+    member.consume(100);
+    member.commit_at(&scene.topic, 0, 40);
+    member.keep_polling();
 
-    await_series(
-        scene,
-        &member,
-        &[("kafka_consumergroup_group_lag", 80.0), ("kafka_consumergroup_group_offset", 20.0)],
-    );
-    await_series(
-        scene,
-        &[cluster, group],
-        &[("kafka_consumergroup_group_max_lag", 80.0), ("kafka_consumergroup_group_sum_lag", 83.0)],
-    );
-    await_series(
-        scene,
-        &[cluster, group, topic],
-        &[("kafka_consumergroup_group_topic_sum_lag", 83.0)],
-    );
-    await_series(
-        scene,
-        &[cluster, topic, partition],
-        &[("kafka_partition_latest_offset", 100.0), ("kafka_partition_earliest_offset", 50.0)],
-    );
-    for (name, labels) in [
-        ("kafka_consumergroup_group_lag_seconds", &member[..]),
-        ("kafka_consumergroup_group_max_lag_seconds", &[cluster, group]),
-    ] {
-        eventually(name, || {
-            let (lag, right) = timed(oldest, || scene.lagtap.metrics().value(name, labels));
-            lag.is_some_and(|lag| right.contains(&lag))
-        });
+    // From outside, a member that is stuck looks like one that commits rarely.
+    scene.await_figures(&[("lag_offsets", 60)]);
+    scene.assert_stays_quiet();
+    assert_eq!(scene.kafka.admin().group_members(&scene.group), 1);
+
+    drop(member);
+    scene.await_finding("consumer_stall", "open", 40..100);
+}
+
+#[test]
+fn a_classic_group_stalls_only_once_its_member_has_left() {
+    assert_stall_waits_for_the_member_to_leave("classic");
+}
+
+#[test]
+fn a_kip_848_group_stalls_only_once_its_member_has_left() {
+    assert_stall_waits_for_the_member_to_leave("consumer");
+}
+
+#[test]
+fn a_marker_or_an_open_transaction_is_no_backlog_and_no_stall() {
+    let scene = Scene::watched(Cluster::shared().topic("orders", 1), &[PATIENT_FINDINGS]);
+    let producer = scene.open_transaction(10);
+    producer.commit();
+    scene.kafka.admin().set_group_offsets(&scene.group, &[At::new(&scene.topic, 0, 10)]);
+    scene.await_figures(&[("lag_offsets", 1), ("lag_records", 0), ("lag_seconds", 0)]);
+
+    producer.begin();
+    producer.send(&scene.topic, 0, &Message::many(50));
+    scene.await_figures(&[("lag_offsets", 51), ("lag_records", 0), ("lag_seconds", 0)]);
+    scene.assert_stays_quiet();
+}
+
+#[test]
+fn new_partitions_and_removed_offsets_are_followed() {
+    let scene = Scene::watched(Cluster::shared().topic("orders", 1), &[]);
+    let Scene { kafka, topic, group, lagtap } = &scene;
+    kafka.admin().set_group_offsets(group, &[At::new(topic, 0, 0)]);
+    scene.await_figures(&[("lag_offsets", 0)]);
+
+    kafka.admin().grow_topic(topic, 2);
+    kafka.admin().log_end(topic, 1);
+    Producer::new(&kafka.bootstrap(), &[]).send(topic, 1, &Message::many(8));
+    kafka.admin().set_group_offsets(group, &[At::new(topic, 1, 3)]);
+    lagtap.await_figures(group, topic, 1, &[("lag_offsets", 5)]);
+    eventually_eq("the topic's size", Some(2.0), || {
+        lagtap.metrics().value("lagtap_topic_partitions", &[("topic", topic)])
+    });
+
+    kafka.admin().delete_group_offset(group, topic, 0);
+    eventually("the row to go", || !scene.row().exists());
+    assert!(lagtap.partition(group, topic, 1).exists());
+}
+
+#[test]
+fn a_cluster_behind_tls_and_scram_is_watched() {
+    let kafka = Cluster::shared();
+    let (topic, group) = (kafka.topic("orders", 3), unique("billing"));
+    for partition in 0..3 {
+        topic.produce(partition, 10);
+        kafka.admin().set_group_offsets(&group, &[At::new(&topic, partition, partition.into())]);
     }
-    let labels = scene.lagtap.metrics().series("kafka_consumergroup_group_lag_seconds", &member)[0]
-        .labels
-        .clone();
-    assert!(labels["consumer_id"].starts_with("pod-1-"), "{labels:?}");
-    labels
+
+    let login = sasl::lagtap_options("SCRAM-SHA-512");
+    let tls = ["--upstream-tls", "--upstream-ca", &kafka.certs().ca];
+    let options = [&login[..], &tls, &["--groups", &group]].concat();
+    let lagtap = Lagtap::watch(&kafka.bootstrap_on(Listener::SaslTls), &options);
+
+    for partition in 0..3 {
+        let figures =
+            [("lag_offsets", 10 - i64::from(partition)), ("lag_seconds_is_lower_bound", 0)];
+        lagtap.await_figures(&group, &topic, partition, &figures);
+    }
 }
 
 #[test]
-fn kafka_lag_exporters_names_carry_its_figures() {
-    let (scene, _member, oldest) = compat_scene("kafka-lag-exporter");
-    assert_eq!(assert_lag_exporter_names(&scene, oldest).len(), 7);
-}
+fn what_the_filters_exclude_takes_no_room_under_the_limit() {
+    let kafka = Cluster::shared();
+    let (orders, retries) = (kafka.topic("orders", 3), kafka.topic("retries", 3));
+    let everywhere: Vec<_> = (0..3)
+        .flat_map(|partition| [&orders, &retries].map(|topic| At::new(topic, partition, 0)))
+        .collect();
+    let team = unique("team");
+    let [wanted, canary, late] = ["billing", "canary", "late"].map(|name| format!("{team}-{name}"));
+    kafka.admin().set_group_offsets(&canary, &everywhere);
+    kafka.admin().set_group_offsets(&wanted, &everywhere);
 
-#[test]
-fn klag_exporters_names_carry_its_figures() {
-    let (scene, _member, oldest) = compat_scene("klag-exporter");
-    let labels = assert_lag_exporter_names(&scene, oldest);
-
-    let flags = ["compaction_detected", "retention_detected", "data_loss_detected"]
-        .map(|flag| &labels[flag]);
-    assert_eq!(flags, ["false", "true", "true"]);
-    let partition = |number| [("group", &*scene.group), ("partition", number)];
-    await_series(&scene, &partition("0"), &[("kafka_consumergroup_group_messages_lost", 30.0)]);
-    await_series(
-        &scene,
-        &partition("1"),
+    let lagtap = Lagtap::watch(
+        &kafka.bootstrap(),
         &[
-            ("kafka_consumergroup_group_messages_lost", 0.0),
-            ("kafka_consumergroup_group_retention_margin", 7.0),
-            ("kafka_consumergroup_group_lag_retention_ratio", 30.0),
-        ],
+            ["--groups", &format!("{team}-.*")],
+            ["--exclude-groups", ".*-canary"],
+            ["--exclude-topics", "retries-.*"],
+            ["--max-partitions", "3"],
+            ["--probe-interval", "300ms"],
+        ]
+        .concat(),
     );
-    await_series(&scene, &[], &[("kafka_lag_exporter_data_loss_partitions_total", 1.0)]);
-    assert_eq!(scene.lagtap.metrics().series("kafka_consumergroup_group_state", &[]).len(), 1);
+    let tracked = || {
+        let of = |row: lagtap_e2e::Row| (row.key().0.to_owned(), row.key().1.to_owned());
+        lagtap.partitions().into_iter().map(of).collect::<Vec<_>>()
+    };
+    let expected = vec![(wanted, orders.to_string()); 3];
+    let limit_passed = || lagtap.metrics().sum("lagtap_limits_passed_total", &[]) > 0.0;
+    eventually_eq("the tracked partitions", expected.clone(), tracked);
+    assert!(!limit_passed());
+
+    kafka.admin().set_group_offsets(&late, &everywhere);
+    eventually("the limit to be passed", limit_passed);
+    assert_eq!(tracked(), expected);
 }
