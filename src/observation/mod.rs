@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-pub use span::{Batch, BatchKind, Cleaning, Records, Span, Times, thin};
+pub use span::{Batch, BatchKind, Cleaning, Records, Span, Times, thin, thin_to};
 pub use units::{
     ClusterKey, ConnectionId, ErrorCode, Isolation, Moment, Name, NodeId, Offset, Partition,
     Timestamp, Topic, TopicId,
@@ -58,6 +58,9 @@ pub enum Observation {
     },
     Metadata(Metadata),
     Fetch(FetchRequest, FetchResponse),
+    /// Part of a Fetch response is about to reach the client before the rest has been seen. Some
+    /// clients (kafka-go) hand over and commit records while the response is still arriving.
+    FetchUnderway,
     /// The answers to ListOffsets that name a bound of the log. Lookups by time, answers with an
     /// error and requests with a replica id other than -1 are left out.
     Bounds(Vec<BoundReading>),

@@ -100,6 +100,16 @@ impl Span {
         self.records.min(self.start.max(from).until(self.end.min(to)))
     }
 
+    /// The part of it that lies in `from..to`, if any does.
+    pub fn within(&self, from: Offset, to: Offset) -> Option<Self> {
+        let (start, end) = (self.start.max(from), self.end.min(to));
+        let times = self.times.map(|times| match start == self.start {
+            true => times,
+            false => Times { first: times.latest, first_is_exact: false, ..times },
+        });
+        (start < end).then(|| Self { start, end, records: self.records_within(from, to), times, ..*self })
+    }
+
     /// The time that this span and `next` cover together, in milliseconds.
     pub fn spread_with(&self, next: &Self) -> Option<i64> {
         let (a, b) = (self.times?, next.times?);
@@ -170,6 +180,19 @@ pub fn thin(spans: &mut Vec<Span>, mut may_join: impl FnMut(&Span, &Span) -> boo
     spans.truncate(kept);
 }
 
+/// Joins the spans that are closest in time, until `most` are left or no more can be joined.
+#[cold]
+pub fn thin_to(spans: &mut Vec<Span>, most: usize) {
+    let mut width = CLOSE_MILLIS;
+    while spans.len() > most {
+        thin(spans, |a, b| a.spread_with(b).unwrap_or(0) <= width);
+        if width == i64::MAX {
+            break;
+        }
+        width = width.saturating_mul(2);
+    }
+}
+
 /// The whole batches of one partition in one Fetch response.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Records {
@@ -200,7 +223,8 @@ impl Records {
         }
         self.append(Span::of(batch));
         if self.spans.len() > most_spans.max(4) {
-            self.halve();
+            let half = self.spans.len() / 2;
+            thin_to(&mut self.spans, half.max(3));
         }
     }
 
@@ -209,21 +233,6 @@ impl Records {
         match self.spans.last_mut() {
             Some(last) if last.continues_into(&span) => last.absorb(&span),
             _ => self.spans.push(span),
-        }
-    }
-
-    /// Joins the spans that are closest in time, until half are left.
-    #[cold]
-    fn halve(&mut self) {
-        let target = (self.spans.len() / 2).max(3);
-        let mut width = CLOSE_MILLIS;
-        while self.spans.len() > target {
-            let any = width == i64::MAX;
-            thin(&mut self.spans, |a, b| any || a.spread_with(b).unwrap_or(0) <= width);
-            if any {
-                break;
-            }
-            width = width.saturating_mul(2);
         }
     }
 }
