@@ -1,17 +1,28 @@
 //! lagtap is a program: a Kafka proxy that reports how far behind each consumer is, and whether it
 //! commits correctly. Its interface is the command line, the metrics and the HTTP API.
 
+mod admin;
+mod app;
+mod audit;
+mod cli;
+mod config;
 mod counters;
 mod engine;
+mod failure;
 mod finding;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
 mod lag;
 mod observation;
+mod output;
 mod probe;
 mod relay;
 mod sabotage;
+#[cfg(test)]
+mod samples;
 mod snapshot;
 mod tap;
 mod wire;
+
+pub use cli::main;

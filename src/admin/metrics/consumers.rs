@@ -1,0 +1,202 @@
+//! The families about groups, topics and partitions.
+
+use std::fmt;
+
+use prometheus_client::{encoding::NoLabelSet, metrics::MetricType};
+
+use super::family::{Families, Label, Labels, Number, known, labels};
+use crate::snapshot::{
+    COMMIT_DELAY_BOUNDS, GroupRow, LogFigures, PartitionRow, Snapshot, TopicCounters,
+};
+
+/// A name, its help, and how to read it from a row.
+pub type Figure<Row> = (&'static str, &'static str, fn(&Row) -> Option<Number>);
+
+const PARTITION_FIGURES: &[Figure<PartitionRow>] = &[
+    ("lagtap_committed_offset", "The last commit that the broker accepted.", |row| {
+        known(row.committed_offset)
+    }),
+    ("lagtap_position_offset", "The next offset that the consumer will fetch.", |row| {
+        known(row.position_offset)
+    }),
+    ("lagtap_lag_offsets", "The high watermark less the committed offset.", |row| {
+        known(row.lag_offsets)
+    }),
+    ("lagtap_lag_records", "The backlog that really exists for this consumer.", |row| {
+        known(row.lag_records)
+    }),
+    ("lagtap_unfetched_offsets", "Offsets that the consumer has not read.", |row| {
+        known(row.unfetched_offsets)
+    }),
+    ("lagtap_uncommitted_offsets", "Offsets that were delivered and are not committed.", |row| {
+        known(row.uncommitted_offsets)
+    }),
+    ("lagtap_deleted_offsets", "Offsets that count as lag, but were deleted.", |row| {
+        known(row.deleted_offsets)
+    }),
+    ("lagtap_lag_bytes", "The backlog times the mean record size seen; an estimate.", |row| {
+        known(row.lag_bytes)
+    }),
+    ("lagtap_lag_seconds", "The age of the first record that is not committed.", |row| {
+        known(row.lag_seconds)
+    }),
+    ("lagtap_lag_seconds_is_lower_bound", "1 when the true time lag may be higher.", |row| {
+        known(row.lag_seconds_is_lower_bound)
+    }),
+    ("lagtap_compaction_detected", "1 when the committed offset was compacted away.", |row| {
+        known(row.compaction_detected)
+    }),
+    ("lagtap_retention_detected", "1 when the committed offset is below the log start.", |row| {
+        known(row.retention_detected)
+    }),
+    (
+        "lagtap_retention_headroom_seconds",
+        "The estimated time until retention reaches the committed offset.",
+        |row| known(row.retention_headroom_seconds),
+    ),
+    ("lagtap_paused", "1 when a consumer holds the partition and does not fetch it.", |row| {
+        known(row.paused)
+    }),
+    ("lagtap_last_commit_timestamp_seconds", "When a commit was last accepted.", |row| {
+        known(row.last_commit_timestamp_seconds)
+    }),
+    ("lagtap_assigned_timestamp_seconds", "When this consumer got the partition.", |row| {
+        known(row.assigned_timestamp_seconds)
+    }),
+];
+
+const LOG_FIGURES: &[Figure<LogFigures>] = &[
+    ("lagtap_log_start_offset", "The oldest offset that the log keeps.", |log| {
+        known(log.log_start_offset)
+    }),
+    ("lagtap_log_end_offset", "The high watermark.", |log| known(log.log_end_offset)),
+    ("lagtap_last_stable_offset", "The offset below which no transaction is open.", |log| {
+        known(log.last_stable_offset)
+    }),
+    ("lagtap_watermark_age_seconds", "How long ago the high watermark was read.", |log| {
+        known(log.watermark_age_seconds)
+    }),
+];
+
+pub fn write(out: &mut Families, snapshot: &Snapshot) -> fmt::Result {
+    partitions(out, &snapshot.partitions)?;
+    topics(out, snapshot)?;
+    groups(out, &snapshot.groups)?;
+    deliveries(out, &snapshot.groups)?;
+    findings(out, &snapshot.groups)
+}
+
+fn partitions(out: &mut Families, rows: &[PartitionRow]) -> fmt::Result {
+    for (name, help, read) in PARTITION_FIGURES {
+        out.gauges(name, help, rows.iter().map(|row| (place(row), read(row))))?;
+    }
+    let open = rows.iter().flat_map(|row| {
+        row.finding_active.iter().map(|kind| {
+            let what = labels!(kind = kind.name(), severity = kind.severity().name());
+            ((place(row), what), Some(Number::Whole(1)))
+        })
+    });
+    out.gauges("lagtap_finding_active", "1 while a lasting finding is open.", open)
+}
+
+fn place(row: &PartitionRow) -> Labels<'_, 5> {
+    let client_id = row.client_id.as_ref().filter(|_| row.group.is_empty());
+    labels!(
+        kafka_cluster = &row.kafka_cluster,
+        group = &row.group,
+        topic = &row.topic,
+        partition = row.partition,
+        client_id = client_id.map_or(Label::Absent, Label::from)
+    )
+}
+
+fn topics(out: &mut Families, snapshot: &Snapshot) -> fmt::Result {
+    for (name, help, read) in LOG_FIGURES {
+        let series = snapshot.topics.iter().flat_map(|row| {
+            row.logs.iter().map(|(partition, log)| {
+                let (cluster, topic) = (&row.kafka_cluster, &row.topic);
+                (labels!(kafka_cluster = cluster, topic = topic, partition = *partition), read(log))
+            })
+        });
+        out.gauges(name, help, series)?;
+    }
+    let counts = snapshot.topics.iter().map(|row| {
+        (
+            labels!(kafka_cluster = &row.kafka_cluster, topic = &row.topic),
+            known(row.partition_count),
+        )
+    });
+    out.gauges("lagtap_topic_partitions", "How many partitions the topic has.", counts)
+}
+
+fn group(row: &GroupRow) -> Labels<'_, 2> {
+    labels!(kafka_cluster = &row.kafka_cluster, group = &row.group)
+}
+
+fn groups(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
+    let commits = rows.iter().flat_map(|row| {
+        row.commits.iter().map(|(result, count)| ((group(row), labels!(result = result)), *count))
+    });
+    out.counters("lagtap_commits", "Commit requests, by ok or the Kafka error's name.", commits)?;
+
+    let rebalances = rows.iter().filter_map(|row| Some((group(row), row.rebalances?)));
+    out.counters("lagtap_rebalances", "Assignments completed by members seen here.", rebalances)?;
+
+    let consumers = rows.iter().flat_map(|row| {
+        row.consumers.iter().map(|consumer| {
+            let what = labels!(
+                client_id = &consumer.client_id,
+                protocol = consumer.protocol,
+                software = &consumer.software,
+                version = &consumer.version
+            );
+            ((group(row), what), Some(Number::Whole(1)))
+        })
+    });
+    out.gauges("lagtap_consumer_info", "1 for each kind of consumer in the group.", consumers)
+}
+
+fn deliveries(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
+    let all = || {
+        rows.iter().flat_map(|row| {
+            row.topics.iter().map(|(topic, counts)| ((group(row), labels!(topic = topic)), counts))
+        })
+    };
+    let mut counter = |name, help, read: fn(&TopicCounters) -> u64| {
+        out.counters(name, help, all().map(|(labels, counts)| (labels, read(counts))))
+    };
+    counter("lagtap_delivered_records", "Records sent to the group.", |c| c.delivered_records)?;
+    counter("lagtap_refetched_offsets", "Offsets delivered again.", |c| c.refetched_offsets)?;
+    counter("lagtap_compacted_offsets", "Offsets found compacted away.", |c| c.compacted_offsets)?;
+
+    let (name, help) = ("lagtap_commit_delay_seconds", "The time from delivery to commit.");
+    let mut family = out.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
+    all().try_for_each(|(labels, counts)| {
+        let bounds = COMMIT_DELAY_BOUNDS.into_iter().chain([f64::INFINITY]);
+        let buckets: Vec<_> = bounds.zip(counts.commit_delay_buckets).collect();
+        let (sum, count) = (counts.commit_delay_sum, counts.commit_delay_buckets.iter().sum());
+        family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
+    })
+}
+
+fn findings(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
+    let all = || {
+        rows.iter().flat_map(|row| {
+            row.findings.iter().map(|found| {
+                let (kind, severity) = (found.kind.name(), found.severity.name());
+                let what = labels!(topic = &found.topic, kind = kind, severity = severity);
+                ((group(row), what), found)
+            })
+        })
+    };
+    out.counters(
+        "lagtap_findings",
+        "Findings raised.",
+        all().map(|(at, found)| (at, found.count)),
+    )?;
+    out.gauges(
+        "lagtap_last_finding_timestamp_seconds",
+        "When such a finding was last raised.",
+        all().map(|(at, found)| (at, Some(found.last.as_seconds().into()))),
+    )
+}

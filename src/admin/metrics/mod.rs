@@ -1,0 +1,78 @@
+//! `/metrics`: a collector over one snapshot, so a series goes when its partition does.
+
+mod compat;
+mod consumers;
+mod family;
+mod itself;
+#[cfg(test)]
+mod tests;
+
+use std::{fmt, io, sync::Arc};
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, prometheus_text, text},
+    registry::Registry,
+};
+
+use self::family::Families;
+use super::Sources;
+use crate::snapshot::Snapshot;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    OpenMetrics,
+    Text,
+}
+
+impl Format {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            Self::Text => prometheus_text::CONTENT_TYPE,
+        }
+    }
+}
+
+pub fn write(
+    out: &mut dyn io::Write,
+    format: Format,
+    snapshot: Snapshot,
+    sources: Arc<Sources>,
+) -> io::Result<()> {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Scrape { snapshot, sources }));
+    let written = match format {
+        Format::OpenMetrics => text::encode(&mut AsText(out), &registry),
+        Format::Text => prometheus_text::encode(&mut AsText(out), &registry),
+    };
+    written.map_err(io::Error::other)
+}
+
+struct Scrape {
+    snapshot: Snapshot,
+    sources: Arc<Sources>,
+}
+
+impl Collector for Scrape {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let mut families = Families(encoder);
+        consumers::write(&mut families, &self.snapshot)?;
+        compat::write(&mut families, &self.snapshot, &self.sources.compat)?;
+        itself::write(&mut families, &self.snapshot, &self.sources)
+    }
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scrape").finish_non_exhaustive()
+    }
+}
+
+struct AsText<'a>(&'a mut dyn io::Write);
+
+impl fmt::Write for AsText<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.write_all(text.as_bytes()).map_err(|_| fmt::Error)
+    }
+}

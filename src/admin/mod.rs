@@ -1,0 +1,91 @@
+//! The read-only HTTP server: metrics, health, the JSON API and the status page.
+
+pub mod api;
+mod metrics;
+mod negotiate;
+mod page;
+mod routes;
+mod server;
+mod stream;
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+};
+
+use serde::Serialize;
+
+pub use self::server::Listeners;
+use crate::{
+    config::{Compat, Config},
+    counters::Counters,
+    engine::Engine,
+    lag::Mode,
+    output::Spool,
+    relay::Relay,
+};
+
+/// All that the routes show.
+pub struct Sources {
+    pub about: About,
+    pub engine: Engine,
+    pub counters: Arc<Counters>,
+    pub compat: Vec<Compat>,
+    pub log: Spool,
+    pub audit: Option<Spool>,
+}
+
+/// What doesn't change while lagtap runs.
+#[derive(Clone, Debug, Serialize)]
+pub struct About {
+    pub version: &'static str,
+    #[serde(serialize_with = "mode_name")]
+    pub mode: Mode,
+    pub upstream: Vec<String>,
+    pub bootstrap: Option<String>,
+    pub intercept_listen: Option<SocketAddr>,
+    pub start_time_seconds: f64,
+}
+
+impl About {
+    pub fn new(config: &Config, relay: &Relay) -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            mode: config.lag.mode,
+            upstream: config.relay.upstream.iter().map(ToString::to_string).collect(),
+            bootstrap: relay.bootstrap().map(|address| address.to_string()),
+            intercept_listen: relay.intercepting(),
+            start_time_seconds: now_seconds(),
+        }
+    }
+
+    fn command(&self) -> &'static str {
+        command(self.mode)
+    }
+}
+
+fn command(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Proxy => "proxy",
+        Mode::Run => "run",
+        Mode::Watch => "watch",
+    }
+}
+
+fn mode_name<S: serde::Serializer>(mode: &Mode, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(command(*mode))
+}
+
+fn now_seconds() -> f64 {
+    jiff::Timestamp::now().as_millisecond() as f64 / 1000.0
+}
+
+/// Where a program on this machine finds a listener that may be bound to a wildcard.
+pub fn dialable(mut address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    address
+}

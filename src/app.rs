@@ -1,0 +1,174 @@
+//! Wires the parts together, and takes them down in order.
+//!
+//! The relay and the prober share the main runtime. The engine, the HTTP server, the log and the
+//! audit log each have a thread of their own, so that none of them can delay traffic.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinHandle,
+    time::timeout,
+};
+
+use crate::{
+    admin::{self, About, Sources},
+    audit::Audit,
+    config::Config,
+    counters::Counters,
+    engine::Engine,
+    failure::Failure,
+    finding::{Event, Finding},
+    lag::Mode,
+    output::{Spool, log},
+    probe,
+    relay::{Address, Relay},
+    snapshot::Snapshot,
+};
+
+/// How long an exit waits for a log's reader that takes no line.
+pub const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A broker that doesn't answer must not keep a test's report from being written.
+const LAST_ROUND_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct App {
+    /// What a client's `bootstrap.servers` should be.
+    pub bootstrap: Option<Address>,
+    pub admin: SocketAddr,
+    pub counters: Arc<Counters>,
+    engine: Engine,
+    relay: Relay,
+    audit: Option<Audit>,
+    probe: probe::Settings,
+    prober: JoinHandle<()>,
+}
+
+pub fn runtime(threads: usize) -> io::Result<Runtime> {
+    match threads {
+        1 => Builder::new_current_thread().enable_all().build(),
+        _ => {
+            let mut builder = Builder::new_multi_thread();
+            builder.worker_threads(threads).thread_name("relay").enable_all().build()
+        }
+    }
+}
+
+impl App {
+    /// Binds every listener, and serves in the current runtime. Never waits for Kafka.
+    pub fn start(
+        config: &Config,
+        log: Spool,
+        mut on_finding: impl FnMut(&Finding) + Send + 'static,
+    ) -> Result<Self, Failure> {
+        // First, so that no broker's port can take one of these.
+        let listeners = admin::Listeners::bind(config.admin, config.metrics_listen)?;
+        let audit = config.audit.clone().map(start_audit).transpose()?;
+        let counters = Arc::new(Counters::default());
+
+        let recorder = audit.clone();
+        let engine = Engine::start(config.lag.clone(), counters.clone(), move |event| {
+            if let Event::Finding(finding) = &event {
+                log::finding("finding", finding);
+                on_finding(finding);
+            }
+            if let Some(audit) = &recorder {
+                audit.record(&event);
+            }
+        })?;
+        let relay = Relay::start(config.relay.clone(), engine.clone(), counters.clone())?;
+        let probe = config.probe.clone();
+        let probes = probe::run(probe.clone(), engine.clone(), relay.network(), counters.clone());
+
+        let (admin, metrics) = listeners.addresses();
+        let about = About::new(config, &relay);
+        announce(&about, admin, metrics);
+        listeners.serve(Sources {
+            about,
+            engine: engine.clone(),
+            counters: counters.clone(),
+            compat: config.compat.clone(),
+            log,
+            audit: audit.as_ref().map(|audit| audit.spool.clone()),
+        })?;
+        let (bootstrap, prober) = (relay.bootstrap(), tokio::spawn(probes));
+        Ok(Self { bootstrap, admin, counters, engine, relay, audit, probe, prober })
+    }
+
+    /// Relays until no client is left, `patience` is over or `hurry` is ready. Then logs the
+    /// findings that are still open.
+    pub async fn stop(self, patience: Duration, hurry: impl Future<Output = ()>) {
+        tokio::select! {
+            () = drain(self.relay, patience) => {}
+            () = hurry => tracing::warn!("told again to stop, so open connections are cut"),
+        }
+        self.prober.abort();
+        for finding in &self.engine.snapshot().await.findings {
+            if finding.state == crate::finding::State::Open {
+                log::finding("still open at exit", finding);
+            }
+        }
+        settle(&self.engine, self.audit).await;
+    }
+
+    /// Like `stop`, for when every consumer is gone for good. Gives the last word on them.
+    pub async fn finish(self, patience: Duration) -> Snapshot {
+        let network = self.relay.network();
+        drain(self.relay, patience).await;
+        self.prober.abort();
+        let round = probe::last_round(&self.probe, &self.engine, &network, &self.counters);
+        if timeout(LAST_ROUND_PATIENCE, round).await.is_err() {
+            tracing::warn!(
+                "the brokers didn't answer a last probe, so the report may lack figures"
+            );
+        }
+        let snapshot = self.engine.finish().await;
+        settle(&self.engine, self.audit).await;
+        snapshot
+    }
+}
+
+fn start_audit(settings: crate::audit::Settings) -> Result<Audit, Failure> {
+    let path = settings.path.clone();
+    Audit::start(settings).map_err(|error| {
+        Failure::usage(format!(
+            "can't open --audit-log {}: {error}; name a file in a directory that exists and that \
+             lagtap may write to",
+            path.display()
+        ))
+    })
+}
+
+async fn drain(relay: Relay, patience: Duration) {
+    let cut = relay.drain(patience).await;
+    if cut > 0 {
+        tracing::warn!("cut {cut} client connections that outlasted --drain ({patience:?})");
+    }
+}
+
+/// Waits until every event so far is in the audit log.
+async fn settle(engine: &Engine, audit: Option<Audit>) {
+    // The engine tells a batch's events after it has answered the batch's requests, so only the
+    // answer to a later request shows that it has.
+    engine.wants().await;
+    if audit.is_some_and(|audit| !audit.spool.flush(FLUSH_PATIENCE)) {
+        tracing::warn!("the audit log's reader takes no more, so its last lines are lost");
+    }
+}
+
+fn announce(about: &About, admin: SocketAddr, metrics: Option<SocketAddr>) {
+    let (version, upstream) = (about.version, about.upstream.join(","));
+    if about.mode == Mode::Watch {
+        tracing::info!("lagtap {version} is watching the consumer groups of {upstream}");
+    }
+    if let Some(bootstrap) = &about.bootstrap {
+        tracing::info!("lagtap {version} relays to {upstream}; set bootstrap.servers={bootstrap}");
+    }
+    if let Some(address) = about.intercept_listen {
+        tracing::info!("lagtap {version} accepts redirected connections on {address}");
+    }
+    tracing::info!("status page, metrics and API on http://{admin}/");
+    if let Some(address) = metrics {
+        tracing::info!("metrics also on http://{address}/metrics");
+    }
+}

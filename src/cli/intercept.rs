@@ -1,0 +1,54 @@
+//! `lagtap intercept`.
+
+use clap::Subcommand;
+
+use super::print;
+use crate::{
+    config::{
+        Source,
+        values::{self, Bind, List},
+    },
+    failure::Failure,
+    relay::rules::{self, Redirect},
+};
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Redirect outgoing connections on the brokers' ports to lagtap. Needs root and NET_ADMIN
+    Install {
+        /// Where lagtap accepts them: its own --intercept-listen
+        #[arg(long, value_name = "ADDR", value_parser = values::bind)]
+        intercept_listen: Option<Bind>,
+        /// The brokers' ports
+        #[arg(long, value_name = "PORT|FROM-TO,…", default_value = "9092")]
+        #[arg(value_parser = values::ports)]
+        ports: Vec<List<u16>>,
+        /// The user id that lagtap runs as, and the application doesn't. It isn't redirected
+        #[arg(long, value_name = "UID")]
+        uid: Option<u32>,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// Remove those rules. Connections that are open stay with lagtap until they close
+    Remove,
+}
+
+pub fn apply(action: Action) -> Result<(), Failure> {
+    let missing = |what: &str| Failure::usage(format!("intercept install needs {what}"));
+    let done = match action {
+        Action::Remove => rules::remove()?,
+        Action::Install { intercept_listen, ports, uid, .. } => {
+            let to = intercept_listen.ok_or_else(|| {
+                missing("--intercept-listen ADDR, with the address that `lagtap proxy` is given")
+            })?;
+            let uid = uid.ok_or_else(|| {
+                missing("--uid UID, the user that lagtap runs as and the application doesn't")
+            })?;
+            let mut ports = ports.concat();
+            ports.sort_unstable();
+            ports.dedup();
+            rules::install(&Redirect { to: to.address, ports, uid })?
+        }
+    };
+    print(format!("{done}\n").as_bytes()).map(drop)
+}

@@ -1,0 +1,174 @@
+//! The commands.
+
+mod intercept;
+mod report;
+mod run;
+mod serve;
+mod status;
+mod text;
+
+use std::{io, process::ExitCode};
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::{
+    app::{self, FLUSH_PATIENCE},
+    config::{self, Config, Listeners, Options, Parsed},
+    failure::Failure,
+    lag::Mode,
+    output::{Spool, inert, log, write_patiently},
+};
+
+/// A Kafka proxy that reports how far behind each consumer is, and whether it commits correctly
+#[derive(Parser)]
+#[command(name = "lagtap", version, max_term_width = 100, after_help = OVERVIEW)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Relay and observe Kafka traffic until SIGTERM
+    #[command(after_help = PROXY)]
+    Proxy {
+        #[command(flatten)]
+        listeners: Listeners,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Proxy for the life of a command, then report how its consumers committed
+    #[command(after_help = RUN)]
+    Run {
+        /// The command. It finds the proxy in $LAGTAP_BOOTSTRAP, or where an argument says
+        /// {bootstrap}
+        #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+        command: Vec<std::ffi::OsString>,
+        #[command(flatten)]
+        listeners: Listeners,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Report the lag of every group in a cluster, with no proxying
+    #[command(after_help = WATCH)]
+    Watch(Options),
+    /// Show what a running lagtap sees
+    #[command(after_help = STATUS)]
+    Status(status::Options),
+    /// Set or remove the redirect rules for intercept mode, in this network namespace
+    #[command(subcommand, after_help = INTERCEPT)]
+    Intercept(intercept::Action),
+    /// Print a completion script for a shell
+    #[command(after_help = COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
+}
+
+const OVERVIEW: &str = "\
+Examples:
+  lagtap proxy --upstream kafka:9092    Then point a consumer at 127.0.0.1:19092
+  lagtap status                         See its lag and findings, or open http://127.0.0.1:9718
+  lagtap run --upstream kafka:9092 -- ./integration-test --brokers {bootstrap}
+
+Each option is a flag, an environment variable (--stall-after is LAGTAP_STALL_AFTER) and a key of
+the --config file (stall-after), in that order of precedence.
+
+Exit status: 0 fine, 1 failure, 2 wrong usage or config, 3 findings (run).";
+
+const PROXY: &str = "\
+Examples:
+  lagtap proxy --upstream kafka-1:9092,kafka-2:9092
+  lagtap proxy --upstream kafka:9093 --upstream-ca ca.pem --state-dir /var/lib/lagtap
+  lagtap proxy --upstream kafka:9092 --listen 0.0.0.0:19092 --advertise-host lagtap.example.com
+  lagtap proxy --intercept-listen 127.0.0.1:19091";
+
+const RUN: &str = "\
+Examples:
+  lagtap run --upstream localhost:9092 -- mvn verify -Dspring.kafka.bootstrap-servers={bootstrap}
+  lagtap run --upstream localhost:9092 --report lagtap.xml --fail-on critical -- pytest
+
+Exit status: the command's, unless that is 0. Then 3 for findings that --fail-on covers, or 1 if no
+Kafka traffic passed through. The report goes to standard error.";
+
+const WATCH: &str = "\
+Examples:
+  lagtap watch --upstream kafka:9092 --exclude-groups '^console-consumer-'
+  lagtap watch --upstream kafka:9092 --metrics-listen :9308 --compat kafka-exporter";
+
+const STATUS: &str = "\
+Examples:
+  lagtap status --follow
+  lagtap status --admin 127.0.0.1:9718 --json | jq '.partitions[] | select(.lag_records > 0)'";
+
+const INTERCEPT: &str = "\
+Examples:
+  lagtap intercept install --intercept-listen 127.0.0.1:19091 --ports 9092 --uid 65532
+  lagtap intercept remove";
+
+const COMPLETIONS: &str = "\
+Examples:
+  lagtap completions bash > ~/.local/share/bash-completion/completions/lagtap
+  lagtap completions fish > ~/.config/fish/completions/lagtap.fish";
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let parsed = config::parse(Cli::command(), &arguments, |name| std::env::var_os(name));
+    let Parsed { matches, overrides } = parsed.unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let configure = |mode, options, listeners| {
+        Config::new(mode, options, listeners, overrides).map_err(Failure::usage)
+    };
+    let outcome = match cli.command {
+        Command::Proxy { listeners, options } => configure(Mode::Proxy, options, Some(listeners))
+            .and_then(|config| host(&config, async |log| serve::serve(&config, log).await)),
+        Command::Watch(options) => configure(Mode::Watch, options, None)
+            .and_then(|config| host(&config, async |log| serve::serve(&config, log).await)),
+        Command::Run { command, listeners, options } => {
+            configure(Mode::Run, options, Some(listeners)).and_then(|config| {
+                host(&config, async |log| run::run(&config, &command, log).await)
+            })
+        }
+        Command::Status(options) => status::show(&options).map(|()| 0),
+        Command::Intercept(action) => intercept::apply(action).map(|()| 0),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lagtap", &mut script);
+            print(&script).map(|_| 0)
+        }
+    };
+    ExitCode::from(outcome.unwrap_or_else(|failure| {
+        let _ = write_patiently(
+            io::stderr(),
+            format!("error: {}\n", inert(&failure.message)).as_bytes(),
+        );
+        failure.status
+    }))
+}
+
+/// Gives `work` a log and a runtime. It gives the exit status.
+fn host(
+    config: &Config,
+    work: impl AsyncFnOnce(Spool) -> Result<u8, Failure>,
+) -> Result<u8, Failure> {
+    let log = log::start(config.log_format)?;
+    let runtime = app::runtime(config.threads)?;
+    let outcome = runtime.block_on(async {
+        // A log that reaches the limit on file size must fail like a full disk, not end the process.
+        let too_large = tokio::signal::unix::SignalKind::from_raw(signal_hook::consts::SIGXFSZ);
+        let _caught = tokio::signal::unix::signal(too_large)?;
+        work(log.clone()).await
+    });
+    // A name lookup can't be interrupted, and isn't worth waiting for.
+    runtime.shutdown_background();
+    log.flush(FLUSH_PATIENCE);
+    outcome
+}
+
+/// Writes to standard output. False if its reader has gone, as `head` does.
+fn print(bytes: &[u8]) -> Result<bool, Failure> {
+    match write_patiently(io::stdout(), bytes) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Failure::new(format!("can't write to standard output: {error}"))),
+    }
+}

@@ -1,0 +1,228 @@
+//! The report at the end of `lagtap run`, and its verdict.
+
+mod junit;
+mod plain;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use serde::Serialize;
+
+use crate::{
+    config::values::FailOn,
+    failure::{FAILED, FINDINGS, Failure},
+    finding::{Finding, Kind, SCHEMA, Severity},
+    observation::Name,
+    output::write_json,
+    snapshot::{PartitionRow, Snapshot},
+};
+
+/// Far above any test. Past it, a finding counts only if the last snapshot still has it.
+const MOST_NOTED: usize = 10_000;
+
+/// The first finding of each sort. A snapshot keeps only the latest findings, and one that a flood
+/// has pushed out must still fail the run.
+#[derive(Clone, Default)]
+pub struct Ledger(Arc<Mutex<BTreeMap<Sort, Finding>>>);
+
+type Sort = (Name, Name, Name, Kind, Severity);
+
+fn sort(finding: &Finding) -> Sort {
+    let Finding { kafka_cluster, group, topic, kind, severity, .. } = finding;
+    (kafka_cluster.clone(), group.clone(), topic.clone(), *kind, *severity)
+}
+
+impl Ledger {
+    pub fn note(&self, finding: &Finding) {
+        let mut noted = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if noted.len() < MOST_NOTED {
+            noted.entry(sort(finding)).or_insert_with(|| finding.clone());
+        }
+    }
+
+    pub fn take(&self) -> Vec<Finding> {
+        let mut noted = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        std::mem::take(&mut *noted).into_values().collect()
+    }
+}
+
+/// What happened around the consumers.
+#[derive(Serialize)]
+pub struct Trial {
+    pub command_status: u8,
+    pub seconds: f64,
+    pub bootstrap: Option<String>,
+    pub requests: u64,
+    /// A broker's bytes reached a client.
+    #[serde(skip)]
+    pub answered: bool,
+    pub connection_errors: u64,
+    pub observation_errors: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Passed,
+    Findings,
+    NoTraffic,
+    CommandFailed,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    schema: u32,
+    verdict: Verdict,
+    pub exit_status: u8,
+    #[serde(flatten)]
+    trial: Trial,
+    fail_on: Vec<&'static str>,
+    unattributed_partitions: u64,
+    groups: Vec<Group>,
+    /// The gravest first.
+    findings: Vec<Judged>,
+}
+
+#[derive(Default, Serialize)]
+struct Group {
+    kafka_cluster: Name,
+    group: Name,
+    delivered_records: u64,
+    refetched_offsets: u64,
+    commits: BTreeMap<Name, u64>,
+    partitions: Vec<PartitionRow>,
+}
+
+#[derive(Serialize)]
+struct Judged {
+    #[serde(flatten)]
+    finding: Arc<Finding>,
+    /// `--fail-on` covers it.
+    fails: bool,
+}
+
+impl Report {
+    pub fn new(trial: Trial, snapshot: Snapshot, noted: Vec<Finding>, fail_on: &[FailOn]) -> Self {
+        let kept: BTreeSet<_> = snapshot.findings.iter().map(|finding| sort(finding)).collect();
+        let pushed_out = noted.into_iter().filter(|finding| !kept.contains(&sort(finding)));
+        let judge = |finding: Arc<Finding>| Judged {
+            fails: fail_on.iter().any(|rule| rule.covers(finding.kind, finding.severity)),
+            finding,
+        };
+        let all = pushed_out.map(Arc::new).chain(snapshot.findings.iter().cloned());
+        let mut findings: Vec<_> = all.map(judge).collect();
+        findings.sort_by_cached_key(|Judged { finding, fails }| {
+            (
+                !fails,
+                std::cmp::Reverse(finding.severity),
+                finding.kind,
+                sort(finding),
+                finding.partition,
+            )
+        });
+
+        let (verdict, exit_status) = match trial.command_status {
+            0 if findings.iter().any(|judged| judged.fails) => (Verdict::Findings, FINDINGS),
+            0 if trial.is_blind() => (Verdict::NoTraffic, FAILED),
+            0 => (Verdict::Passed, 0),
+            status => (Verdict::CommandFailed, status),
+        };
+        Self {
+            schema: SCHEMA,
+            verdict,
+            exit_status,
+            trial,
+            fail_on: fail_on.iter().map(|rule| rule.name()).collect(),
+            unattributed_partitions: snapshot.unattributed_partitions,
+            groups: groups(snapshot, &findings),
+            findings,
+        }
+    }
+
+    fn findings_of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Judged> {
+        self.findings.iter().filter(|Judged { finding, .. }| {
+            finding.group == group.group && finding.kafka_cluster == group.kafka_cluster
+        })
+    }
+}
+
+impl Trial {
+    fn is_blind(&self) -> bool {
+        self.requests == 0 || !self.answered
+    }
+}
+
+/// Every group that has counters, a partition or a finding.
+fn groups(snapshot: Snapshot, findings: &[Judged]) -> Vec<Group> {
+    type Groups = BTreeMap<(Name, Name), Group>;
+    fn entry<'a>(groups: &'a mut Groups, cluster: &Name, group: &Name) -> &'a mut Group {
+        groups.entry((cluster.clone(), group.clone())).or_insert_with(|| Group {
+            kafka_cluster: cluster.clone(),
+            group: group.clone(),
+            ..Group::default()
+        })
+    }
+    let mut groups = Groups::new();
+    for row in snapshot.groups {
+        let group = entry(&mut groups, &row.kafka_cluster, &row.group);
+        group.commits.extend(row.commits);
+        for (_, counters) in row.topics {
+            group.delivered_records += counters.delivered_records;
+            group.refetched_offsets += counters.refetched_offsets;
+        }
+    }
+    for row in snapshot.partitions {
+        entry(&mut groups, &row.kafka_cluster, &row.group).partitions.push(row);
+    }
+    for Judged { finding, .. } in findings {
+        entry(&mut groups, &finding.kafka_cluster, &finding.group);
+    }
+    groups.into_values().collect()
+}
+
+pub struct ReportFile {
+    path: PathBuf,
+    file: File,
+}
+
+impl ReportFile {
+    /// Empties an earlier run's report, so that it can't be taken for this one's.
+    pub fn create(path: &Path) -> Result<Self, Failure> {
+        match create_with_parents(path) {
+            Ok(file) => Ok(Self { path: path.into(), file }),
+            Err(error) => Err(Failure::usage(format!(
+                "can't create --report {}: {error}; name a file that lagtap may write",
+                path.display()
+            ))),
+        }
+    }
+
+    pub fn write(self, report: &Report) -> Result<(), Failure> {
+        let is_xml = self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xml"));
+        // A build tool's `clean` step deletes the directory that reports go to.
+        let file = if self.path.exists() { Ok(self.file) } else { create_with_parents(&self.path) };
+        let written = file.map(BufWriter::new).and_then(|mut out| {
+            if is_xml {
+                out.write_all(report.junit().as_bytes())?;
+            } else {
+                write_json(&mut out, report)?;
+            }
+            out.flush()
+        });
+        written.map_err(|error| {
+            Failure::new(format!("can't write --report {}: {error}", self.path.display()))
+        })
+    }
+}
+
+fn create_with_parents(path: &Path) -> io::Result<File> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    File::create(path)
+}

@@ -1,0 +1,170 @@
+//! The report for a person.
+
+use super::{Group, Judged, Report, Verdict};
+use crate::{
+    cli::text::{self, count, number, paragraph},
+    finding::{Finding, Kind, State},
+    output::inert,
+};
+
+/// Of a group's partitions, and of its findings of one kind. The report file has them all.
+const MOST_SHOWN: usize = 20;
+
+impl Report {
+    pub fn text(&self) -> String {
+        let mut lines = vec![String::new(), "lagtap report".into(), "=============".into()];
+        for group in &self.groups {
+            lines.push(String::new());
+            lines.extend(group.lines());
+            let findings: Vec<_> = self.findings_of(group).collect();
+            for alike in findings.chunk_by(|a, b| a.is_like(b)) {
+                lines.push(String::new());
+                lines.extend(explain(alike));
+            }
+        }
+        for caution in self.cautions() {
+            lines.push(String::new());
+            lines.extend(paragraph(0, &caution));
+        }
+        lines.push(String::new());
+        lines.extend(paragraph(0, &self.conclusion()));
+        lines.join("\n") + "\n"
+    }
+
+    /// Why a pass may mean less than it seems to.
+    pub(super) fn cautions(&self) -> Vec<String> {
+        let mut cautions = Vec::new();
+        if self.trial.is_blind() {
+            cautions.push(self.blindness());
+        } else if self.groups.is_empty() {
+            cautions.push(
+                "Kafka traffic passed through lagtap, but no consumer's, so no commit was checked. \
+                 If the test has a consumer, it has other bootstrap servers, or --groups or \
+                 --topics leaves it out."
+                    .into(),
+            );
+        }
+        if self.unattributed_partitions > 0 {
+            cautions.push(format!(
+                "For {} lagtap couldn't tell which group was fetching, so it checked less there. \
+                 Give each consumer a distinct client.id.",
+                count(self.unattributed_partitions, "partition")
+            ));
+        }
+        if self.trial.observation_errors > 0 {
+            cautions.push(format!(
+                "lagtap couldn't follow the traffic {}, and may have missed findings. Its log has \
+                 the cause.",
+                count(self.trial.observation_errors, "time")
+            ));
+        }
+        cautions
+    }
+
+    pub(super) fn blindness(&self) -> String {
+        let fix = match &self.trial.bootstrap {
+            _ if self.trial.connection_errors > 0 || self.trial.requests > 0 => {
+                "Clients connected, but no broker answered them: lagtap's log has the cause. Check \
+                 --upstream."
+            }
+            Some(_) => {
+                "The command must take its bootstrap servers from $LAGTAP_BOOTSTRAP, or from an \
+                 argument that says {bootstrap}."
+            }
+            None => "Check that the rules of `lagtap intercept install` cover the brokers' ports.",
+        };
+        format!("No Kafka traffic passed through lagtap, so nothing was checked. {fix}")
+    }
+
+    fn conclusion(&self) -> String {
+        let failing = count(self.findings.iter().filter(|j| j.fails).count() as u64, "finding");
+        let rule = if self.fail_on.is_empty() { "none".into() } else { self.fail_on.join(",") };
+        let status = self.exit_status;
+        match self.verdict {
+            Verdict::Passed if self.findings.is_empty() => "PASSED: no findings.".into(),
+            Verdict::Passed => format!("PASSED: no finding that --fail-on {rule} covers."),
+            Verdict::Findings => {
+                format!("FAILED: {failing} that --fail-on {rule} covers. Exit status {status}.")
+            }
+            Verdict::NoTraffic => format!("FAILED: no Kafka traffic. Exit status {status}."),
+            Verdict::CommandFailed => {
+                format!("FAILED: the command ended with status {status}, which lagtap passes on.")
+            }
+        }
+    }
+}
+
+impl Group {
+    pub(super) fn name(&self) -> String {
+        text::group_name(&self.group, None)
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        let mut facts = vec![format!("{} delivered", count(self.delivered_records, "record"))];
+        if self.refetched_offsets > 0 {
+            facts.push(format!("{} read again", count(self.refetched_offsets, "offset")));
+        }
+        let accepted = self.commits.get("ok").copied().unwrap_or(0);
+        facts.push(format!("{} accepted", count(accepted, "commit")));
+        let refused = self.commits.iter().filter(|&(result, &n)| &**result != "ok" && n > 0);
+        facts.extend(refused.map(|(error, times)| format!("{times} refused with {error}")));
+        let mut lines = vec![inert(&format!("Group {}: {}", self.name(), facts.join(", "))).into()];
+        if self.partitions.is_empty() {
+            return lines;
+        }
+
+        let mut rows: Vec<_> = self.partitions.iter().collect();
+        rows.sort_by_key(|row| row.uncommitted_offsets.unwrap_or(0) == 0);
+        let cells = rows.iter().take(MOST_SHOWN).map(|row| {
+            let offsets = [row.position_offset, row.committed_offset, row.log.log_end_offset];
+            let figures = offsets.map(|offset| offset.map(|offset| offset.0));
+            let figures = figures.into_iter().chain([row.uncommitted_offsets]).map(number);
+            [row.topic.to_string(), row.partition.0.to_string()]
+                .into_iter()
+                .chain(figures)
+                .collect()
+        });
+        let headings = ["TOPIC", ">PARTITION", ">READ TO", ">COMMITTED", ">END", ">UNCOMMITTED"];
+        lines.extend(text::table(&headings, cells).into_iter().map(|line| format!("  {line}")));
+        lines.extend(more(rows.len()));
+        lines
+    }
+}
+
+impl Judged {
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let sort = |Self { finding, .. }: &Self| (finding.kind, finding.severity, finding.advice);
+        sort(self) == sort(other)
+    }
+}
+
+/// Findings that are alike: what each saw, then the advice that they share.
+pub(super) fn explain(alike: &[&Judged]) -> Vec<String> {
+    let Judged { finding: first, fails } = alike[0];
+    let effect = if *fails { ", fails the run" } else { "" };
+    let mut lines = vec![format!("  {} ({}{effect})", first.kind, first.severity.name())];
+    for Judged { finding, .. } in alike.iter().take(MOST_SHOWN) {
+        lines.extend(paragraph(4, &format!("{}: {}", place(finding), finding.summary)));
+    }
+    lines.extend(more(alike.len()).map(|line| format!("  {line}")));
+    lines.extend(paragraph(4, &format!("Cause and fix: {}", first.advice)));
+    if *fails {
+        let when = match first.kind {
+            Kind::UncommittedAtExit => "If the test stops before draining its topic on purpose",
+            _ => "If it is intended",
+        };
+        lines.push(format!("    {when}, add --ignore {}", first.kind));
+    }
+    lines
+}
+
+fn place(finding: &Finding) -> String {
+    let range = finding.from_offset.zip(finding.to_offset);
+    let range = range.map(|(from, to)| format!(", offsets {from}..{to}")).unwrap_or_default();
+    let state = if finding.state == State::Resolved { ", since resolved" } else { "" };
+    format!("{}/{}{range}{state}", finding.topic, finding.partition.0)
+}
+
+fn more(all: usize) -> Option<String> {
+    (all > MOST_SHOWN).then(|| format!("  and {} more; --report FILE has all", all - MOST_SHOWN))
+}

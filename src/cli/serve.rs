@@ -1,0 +1,45 @@
+//! `lagtap proxy` and `lagtap watch`: serve until told to stop.
+
+use std::{io, sync::atomic::Ordering::Relaxed};
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::{app::App, config::Config, failure::Failure, output::Spool};
+
+pub async fn serve(config: &Config, log: Spool) -> Result<u8, Failure> {
+    // Before anything is bound, so that whoever sees lagtap ready can also stop it cleanly.
+    let mut stop = Stop::listen()?;
+    let app = App::start(config, log, |_| {})?;
+    stop.wait().await;
+    match app.counters.connections.load(Relaxed) {
+        0 => tracing::info!("stopping"),
+        open => tracing::info!(
+            "stopping once {open} client connections have closed, or in {:?}; a second signal \
+             stops at once",
+            config.drain
+        ),
+    }
+    app.stop(config.drain, stop.wait()).await;
+    Ok(0)
+}
+
+struct Stop {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Stop {
+    fn listen() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn wait(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

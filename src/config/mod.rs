@@ -1,0 +1,14 @@
+//! Options. Each is defined once, in `options`, and is then a flag, an environment variable and a
+//! key of the config file.
+
+mod file;
+mod layers;
+mod options;
+mod resolve;
+pub mod values;
+
+pub use self::{
+    layers::{Parsed, parse},
+    options::{Compat, Listeners, LogFormat, Options, Probe, Source},
+    resolve::{ADMIN_PORT, Config},
+};

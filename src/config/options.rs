@@ -1,0 +1,222 @@
+//! The definition of every option. The doc comments are the text of `--help`.
+
+use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum};
+
+use super::values::{self, Bind, FailOn, List, Server};
+use crate::{finding::Kind, lag::Scope};
+
+/// The options of `proxy`, `run` and `watch`.
+#[derive(Args, Clone, Debug)]
+pub struct Options {
+    #[command(flatten)]
+    pub cluster: Cluster,
+    #[command(flatten)]
+    pub tracking: Tracking,
+    #[command(flatten)]
+    pub outputs: Outputs,
+    #[command(flatten)]
+    pub limits: Limits,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Cluster")]
+pub struct Cluster {
+    /// The cluster's bootstrap servers
+    #[arg(long, value_name = "HOST:PORT,…", value_parser = values::servers)]
+    pub upstream: Vec<List<Server>>,
+    /// Use TLS to the brokers, verified against each broker's real name
+    #[arg(long)]
+    pub upstream_tls: bool,
+    /// Trust these PEM certificates, not the system's. Implies --upstream-tls
+    #[arg(long, value_name = "FILE")]
+    pub upstream_ca: Option<PathBuf>,
+    /// The PEM certificate to show to the brokers. Implies --upstream-tls
+    #[arg(long, value_name = "FILE")]
+    pub upstream_cert: Option<PathBuf>,
+    /// The PEM key of --upstream-cert
+    #[arg(long, value_name = "FILE")]
+    pub upstream_key: Option<PathBuf>,
+    /// For lagtap's own connections: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512
+    #[arg(long, value_name = "NAME")]
+    pub sasl_mechanism: Option<crate::probe::Mechanism>,
+    /// The user name for --sasl-mechanism
+    #[arg(long, value_name = "NAME")]
+    pub sasl_username: Option<String>,
+    /// The file that holds that user's password
+    #[arg(long, value_name = "FILE")]
+    pub sasl_password_file: Option<PathBuf>,
+    /// How lagtap may ask brokers what the traffic doesn't show
+    #[arg(long, value_name = "HOW", default_value = "auto", ignore_case = true)]
+    pub probe: Probe,
+    /// At most one round of probes in this time; 0 is off
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::duration)]
+    pub probe_interval: Duration,
+    /// The value of the kafka_cluster label [default: the cluster id]
+    #[arg(long, value_name = "NAME")]
+    pub cluster_name: Option<String>,
+}
+
+/// The options that `watch` lacks.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Listeners")]
+pub struct Listeners {
+    /// Where clients bootstrap [default: 127.0.0.1:19092; for run, a free port]
+    #[arg(long, value_name = "ADDR", value_parser = values::bind)]
+    pub listen: Option<Bind>,
+    /// One local port for each broker [default: the 100 after --listen]
+    #[arg(long, value_name = "FROM-TO", value_parser = values::port_range)]
+    pub broker_ports: Option<RangeInclusive<u16>>,
+    /// The name that clients are given [default: the host of --listen]
+    #[arg(long, value_name = "HOST", value_parser = values::host)]
+    pub advertise_host: Option<String>,
+    /// Accept redirected connections here, and relay each to its original destination
+    #[arg(long, value_name = "ADDR", value_parser = values::bind)]
+    pub intercept_listen: Option<Bind>,
+    /// Serve TLS to clients with this PEM certificate
+    #[arg(long, value_name = "FILE")]
+    pub listen_cert: Option<PathBuf>,
+    /// The PEM key of --listen-cert
+    #[arg(long, value_name = "FILE")]
+    pub listen_key: Option<PathBuf>,
+    /// Admit only clients with a certificate that these PEM certificates signed
+    #[arg(long, value_name = "FILE")]
+    pub listen_client_ca: Option<PathBuf>,
+    /// Accept that clients on other hosts act as the principal of --upstream-cert
+    #[arg(long)]
+    pub share_identity: bool,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Tracking and findings")]
+pub struct Tracking {
+    /// How long without progress before a finding [default: 5m; for run, 10s]
+    #[arg(long, value_name = "DURATION", value_parser = values::positive_duration)]
+    pub stall_after: Option<Duration>,
+    /// A partition unfetched for this long counts as paused, and is probed
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::duration)]
+    pub pause_age: Duration,
+    /// How long a departed consumer's partitions are still reported
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = values::duration)]
+    pub forget_after: Duration,
+    /// Track only groups that match. A match may be anywhere in the name: anchor with ^ and $
+    #[arg(long, value_name = "REGEX,…", value_parser = values::patterns)]
+    pub groups: Vec<List<String>>,
+    /// Don't track groups that match
+    #[arg(long, value_name = "REGEX,…", value_parser = values::patterns)]
+    pub exclude_groups: Vec<List<String>>,
+    /// Track only topics that match
+    #[arg(long, value_name = "REGEX,…", value_parser = values::patterns)]
+    pub topics: Vec<List<String>>,
+    /// Don't track topics that match
+    #[arg(long, value_name = "REGEX,…", value_parser = values::patterns)]
+    pub exclude_topics: Vec<List<String>>,
+    /// Silence a finding that is intended
+    #[arg(long, value_name = "KIND[:GROUP-REGEX[:TOPIC-REGEX]]", value_parser = values::ignores)]
+    pub ignore: Vec<List<(Kind, Scope)>>,
+    /// For run: the kinds and severities that make it exit 3. A severity includes those above it
+    #[arg(long, value_name = "KIND|SEVERITY,…", default_value = "warning")]
+    #[arg(value_parser = values::fail_on)]
+    pub fail_on: Vec<List<FailOn>>,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Outputs")]
+pub struct Outputs {
+    /// The address of the metrics, API and status page [default: 127.0.0.1:9718; for run, a free
+    /// port]
+    #[arg(long, value_name = "ADDR", value_parser = values::bind)]
+    pub admin: Option<Bind>,
+    /// A second listener with only /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDR", value_parser = values::bind)]
+    pub metrics_listen: Option<Bind>,
+    /// Also export the lag metrics of kafka-exporter, kafka-lag-exporter or klag-exporter
+    #[arg(long, value_name = "TOOL,…", value_parser = values::compat)]
+    pub compat: Vec<List<Compat>>,
+    /// Write findings and assignments here as JSON Lines; - is standard output
+    #[arg(long, value_name = "FILE|-")]
+    pub audit_log: Option<PathBuf>,
+    /// Write every commit to the audit log too
+    #[arg(long)]
+    pub audit_commits: bool,
+    /// Rotate the audit log at this size
+    #[arg(long, value_name = "SIZE", default_value = "100MiB", value_parser = values::size)]
+    pub audit_max_size: usize,
+    /// How many rotated audit logs to keep
+    #[arg(long, value_name = "COUNT", default_value = "5")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub audit_max_files: u16,
+    /// For run: write the report here too, as JSON, or as JUnit XML if FILE ends in .xml
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// The form of the log on standard error. Its level comes from RUST_LOG
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Process and limits")]
+pub struct Limits {
+    /// Keeps the broker-to-port map across restarts
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// After SIGTERM, go on relaying until no client is left, or for this long [default: 20s;
+    /// for run, 2s after the command has ended]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    pub drain: Option<Duration>,
+    /// Threads that relay traffic
+    #[arg(long, value_name = "COUNT", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: u16,
+    /// The largest control frame that is held for decoding. Records stream, at any size
+    #[arg(long, value_name = "SIZE", default_value = "32MiB", value_parser = values::size)]
+    pub max_frame: usize,
+    /// Refuse client connections past this many
+    #[arg(long, value_name = "COUNT", default_value = "10000", value_parser = values::count)]
+    pub max_connections: usize,
+    /// Relay, but don't track, group-partitions past this many
+    #[arg(long, value_name = "COUNT", default_value = "100000", value_parser = values::count)]
+    pub max_partitions: usize,
+    /// Memory for the timestamp index of all partitions together
+    #[arg(long, value_name = "SIZE", default_value = "32MiB", value_parser = values::size)]
+    pub max_index_size: usize,
+}
+
+/// Where the other options come from. These two are not keys of the file.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Config file")]
+pub struct Source {
+    /// A TOML file with options as keys, such as stall-after = "5m"
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Refuse a config file larger than this
+    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = values::size)]
+    pub max_config_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Probe {
+    Auto,
+    Own,
+    Borrow,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Compat {
+    #[value(name = "kafka-exporter")]
+    Kafka,
+    #[value(name = "kafka-lag-exporter")]
+    KafkaLag,
+    #[value(name = "klag-exporter")]
+    Klag,
+}

@@ -1,0 +1,289 @@
+//! Checks options against each other, and turns them into each part's settings.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use super::{
+    Compat, Listeners, LogFormat, Options, Probe,
+    file::read_text,
+    options::{Cluster, Tracking},
+    values::{self, Bind, FailOn, List},
+};
+use crate::{
+    audit,
+    lag::{self, Filter, Mode, Scope},
+    probe, relay,
+};
+
+const LISTEN_PORT: u16 = 19092;
+pub const ADMIN_PORT: u16 = 9718;
+
+/// A test is short, so under `run` a stall must show within one.
+const RUN_STALL_AFTER: Duration = Duration::from_secs(10);
+
+/// Within the 30 s that Kubernetes gives a pod to stop.
+const DRAIN: Duration = Duration::from_secs(20);
+
+/// The command has ended, so only a process that it left behind can still be connected.
+const RUN_DRAIN: Duration = Duration::from_secs(2);
+
+/// Far above any password. A larger file is the wrong file.
+const MOST_PASSWORD_BYTES: usize = 64 << 10;
+
+pub struct Config {
+    pub lag: lag::Settings,
+    pub relay: relay::Settings,
+    pub probe: probe::Settings,
+    pub audit: Option<audit::Settings>,
+    pub admin: SocketAddr,
+    pub metrics_listen: Option<SocketAddr>,
+    pub compat: Vec<Compat>,
+    pub log_format: LogFormat,
+    pub threads: usize,
+    pub drain: Duration,
+    pub fail_on: Vec<FailOn>,
+    pub report: Option<PathBuf>,
+}
+
+type Result<T> = std::result::Result<T, String>;
+
+impl Config {
+    /// The error is one message that names the cause and the fix.
+    pub fn new(
+        mode: Mode,
+        options: Options,
+        listeners: Option<Listeners>,
+        overrides: Vec<(Scope, Duration)>,
+    ) -> Result<Self> {
+        let Options { cluster, tracking, outputs, limits, .. } = options;
+        let mut relay = relay::Settings {
+            state_dir: limits.state_dir.filter(|_| mode != Mode::Watch),
+            max_connections: limits.max_connections,
+            max_frame: limits.max_frame,
+            ..upstream(&cluster)?
+        };
+        if let Some(listeners) = listeners {
+            listen(&mut relay, listeners, mode)?;
+        }
+        if relay.upstream.is_empty() && (relay.intercept_listen.is_none() || relay.listen.is_some())
+        {
+            return Err("no cluster is named; give its bootstrap servers, as in --upstream \
+                        kafka:9092 (or LAGTAP_UPSTREAM, or upstream in the --config file)"
+                .into());
+        }
+        if outputs.audit_commits && outputs.audit_log.is_none() {
+            return Err("--audit-commits has nowhere to write; add --audit-log FILE, or \
+                        --audit-log - for standard output"
+                .into());
+        }
+
+        let usual_admin = Bind::loopback(if mode == Mode::Run { 0 } else { ADMIN_PORT });
+        let admin = outputs.admin.unwrap_or(usual_admin).address;
+        let metrics_listen = outputs.metrics_listen.map(|bind| bind.address);
+        check_ports(&relay, admin, metrics_listen)?;
+
+        let mut lag = tracked(mode, &tracking)?;
+        let probe = probes(mode, &cluster, lag.groups.clone())?;
+        lag.cluster_name = cluster.cluster_name.filter(|name| !name.is_empty()).map(Into::into);
+        lag.overrides = overrides;
+        lag.probe_interval = Some(probe.interval).filter(|interval| !interval.is_zero());
+        lag.max_partitions = limits.max_partitions;
+        lag.max_index_bytes = limits.max_index_size;
+        lag.tell_commits = outputs.audit_commits;
+
+        Ok(Self {
+            lag,
+            relay,
+            probe,
+            audit: outputs.audit_log.map(|path| audit::Settings {
+                path,
+                max_size: outputs.audit_max_size as u64,
+                max_files: outputs.audit_max_files,
+            }),
+            admin,
+            metrics_listen,
+            compat: outputs.compat.concat(),
+            log_format: outputs.log_format,
+            threads: limits.threads.into(),
+            drain: limits.drain.unwrap_or(if mode == Mode::Run { RUN_DRAIN } else { DRAIN }),
+            fail_on: tracking.fail_on.concat(),
+            report: outputs.report,
+        })
+    }
+}
+
+fn upstream(cluster: &Cluster) -> Result<relay::Settings> {
+    let servers = cluster.upstream.concat();
+    let identity = identity("upstream", &cluster.upstream_cert, &cluster.upstream_key)?;
+    let ca = cluster.upstream_ca.clone();
+    let tls = cluster.upstream_tls
+        || ca.is_some()
+        || identity.is_some()
+        || servers.iter().any(|server| server.tls);
+    Ok(relay::Settings {
+        upstream: servers.into_iter().map(|server| server.address).collect(),
+        upstream_tls: tls.then_some(relay::UpstreamTls { ca, identity }),
+        ..relay::Settings::default()
+    })
+}
+
+fn identity(
+    side: &str,
+    cert: &Option<PathBuf>,
+    key: &Option<PathBuf>,
+) -> Result<Option<relay::Identity>> {
+    let (given, missing) = match (cert.clone(), key.clone()) {
+        (Some(cert), Some(key)) => return Ok(Some(relay::Identity { cert, key })),
+        (None, None) => return Ok(None),
+        (Some(_), None) => ("cert", "key"),
+        (None, Some(_)) => ("key", "cert"),
+    };
+    Err(format!("--{side}-{given} needs --{side}-{missing}; one PEM file may serve as both"))
+}
+
+fn listen(relay: &mut relay::Settings, given: Listeners, mode: Mode) -> Result<()> {
+    relay.intercept_listen = given.intercept_listen.map(|bind| bind.address);
+    let intercepts_only = relay.intercept_listen.is_some() && relay.upstream.is_empty();
+    let usual = Bind::loopback(if mode == Mode::Run { 0 } else { LISTEN_PORT });
+    if let Some(Bind { address, name }) = given.listen.or((!intercepts_only).then_some(usual)) {
+        if address.ip().is_unspecified() && given.advertise_host.is_none() {
+            return Err(format!(
+                "--listen {address} is a wildcard, which clients can't dial; add --advertise-host \
+                 with the name or address by which they reach lagtap"
+            ));
+        }
+        relay.listen = Some(address);
+        relay.advertise_host = given.advertise_host.or(name);
+    }
+    relay.broker_ports = match given.broker_ports {
+        Some(range) => relay::BrokerPorts::Range(range),
+        None if mode == Mode::Run => relay::BrokerPorts::Free,
+        None => relay::BrokerPorts::AfterListen,
+    };
+
+    let checks_clients = given.listen_client_ca.is_some();
+    relay.listen_tls = match identity("listen", &given.listen_cert, &given.listen_key)? {
+        Some(identity) => Some(relay::ListenTls { identity, client_ca: given.listen_client_ca }),
+        None if checks_clients => {
+            return Err("--listen-client-ca needs TLS; add --listen-cert and --listen-key".into());
+        }
+        None => None,
+    };
+
+    let has_identity = relay.upstream_tls.as_ref().is_some_and(|tls| tls.identity.is_some());
+    let exposed = relay.listen.filter(|address| !address.ip().to_canonical().is_loopback());
+    match exposed {
+        Some(address) if has_identity && !(given.share_identity && checks_clients) => Err(format!(
+            "with --upstream-cert, whoever reaches {address} acts as lagtap's principal; listen on \
+             loopback, or give both --share-identity and --listen-client-ca"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The system would report these as a port in use, and send the user looking for another process.
+fn check_ports(
+    relay: &relay::Settings,
+    admin: SocketAddr,
+    metrics: Option<SocketAddr>,
+) -> Result<()> {
+    let all = [
+        ("--listen", relay.listen),
+        ("--intercept-listen", relay.intercept_listen),
+        ("--admin", Some(admin)),
+        ("--metrics-listen", metrics),
+    ];
+    let fixed = all.into_iter().filter_map(|(name, address)| Some((name, address?)));
+    let fixed: Vec<_> = fixed.filter(|(_, address)| address.port() != 0).collect();
+    for (index, (first, a)) in fixed.iter().enumerate() {
+        for (second, b) in &fixed[index + 1..] {
+            let same_host = a.ip() == b.ip() || a.ip().is_unspecified() || b.ip().is_unspecified();
+            if same_host && a.port() == b.port() {
+                let port = a.port();
+                return Err(format!("{first} and {second} both use port {port}; change one"));
+            }
+        }
+    }
+    let Some(listen) = relay.listen else { return Ok(()) };
+    let dials_itself = relay.upstream.iter().any(|server| {
+        let is_local = server.host == "localhost" || server.host == "127.0.0.1";
+        let hears_local =
+            listen.ip().is_unspecified() || listen.ip() == Bind::loopback(0).address.ip();
+        server.port == listen.port()
+            && (server.host.parse() == Ok(listen.ip()) || is_local && hears_local)
+    });
+    if dials_itself {
+        return Err(format!(
+            "--upstream names lagtap's own --listen address, {listen}; give the real brokers, or \
+             listen on another port"
+        ));
+    }
+    Ok(())
+}
+
+fn tracked(mode: Mode, tracking: &Tracking) -> Result<lag::Settings> {
+    let filter = |include: &[List<String>], exclude: &[List<String>]| -> Result<Filter> {
+        Ok(Filter {
+            include: values::any_of(&include.concat())?,
+            exclude: values::any_of(&exclude.concat())?,
+        })
+    };
+    let usual = lag::Settings::default();
+    let usual_stall = if mode == Mode::Run { RUN_STALL_AFTER } else { usual.stall_after };
+    Ok(lag::Settings {
+        mode,
+        stall_after: tracking.stall_after.unwrap_or(usual_stall),
+        ignore: tracking.ignore.concat(),
+        pause_age: tracking.pause_age,
+        forget_after: tracking.forget_after,
+        groups: filter(&tracking.groups, &tracking.exclude_groups)?,
+        topics: filter(&tracking.topics, &tracking.exclude_topics)?,
+        ..usual
+    })
+}
+
+fn probes(mode: Mode, cluster: &Cluster, groups: Filter) -> Result<probe::Settings> {
+    let how = match cluster.probe {
+        _ if cluster.probe_interval.is_zero() => probe::How::Off,
+        Probe::Auto => probe::How::Auto,
+        Probe::Own => probe::How::Own,
+        Probe::Borrow => probe::How::Borrow,
+        Probe::Off => probe::How::Off,
+    };
+    let watch = mode == Mode::Watch;
+    if watch && matches!(how, probe::How::Off | probe::How::Borrow) {
+        return Err("watch sees nothing but its own probes; use --probe auto or own, and a \
+                    --probe-interval above 0"
+            .into());
+    }
+    let off = matches!(how, probe::How::Off);
+    let interval = if off { Duration::ZERO } else { cluster.probe_interval };
+    Ok(probe::Settings { how, interval, watch, groups, sasl: sasl(cluster)? })
+}
+
+fn sasl(cluster: &Cluster) -> Result<Option<probe::Sasl>> {
+    let given = (cluster.sasl_mechanism, &cluster.sasl_username, &cluster.sasl_password_file);
+    let missing = match given {
+        (None, None, None) => return Ok(None),
+        (Some(mechanism), Some(username), Some(path)) => {
+            let name = path.display();
+            let text = read_text(path, MOST_PASSWORD_BYTES)
+                .map_err(|error| format!("can't read --sasl-password-file {name}: {error}"))?
+                .unwrap_or_default();
+            let password = text.trim_end_matches('\n');
+            if password.is_empty() || password.contains(['\n', '\u{fffd}']) {
+                return Err(format!(
+                    "--sasl-password-file {name} must hold the password alone, as one line of UTF-8"
+                ));
+            }
+            let (username, password) = (username.clone(), password.to_owned());
+            return Ok(Some(probe::Sasl { mechanism, username, password }));
+        }
+        (None, ..) => "--sasl-mechanism",
+        (_, None, _) => "--sasl-username",
+        (.., None) => "--sasl-password-file",
+    };
+    Err(format!(
+        "{missing} is missing; lagtap's own SASL login needs --sasl-mechanism, --sasl-username and \
+         --sasl-password-file. The clients' SASL passes through without any of them"
+    ))
+}

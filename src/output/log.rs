@@ -1,0 +1,98 @@
+//! The log on standard error: one inert line for each event, and no waiting for its reader.
+
+use std::io;
+
+use tracing::Level;
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use super::{Sink, Spool, inert, write_patiently};
+use crate::{
+    config::LogFormat,
+    finding::{Finding, Severity, State},
+};
+
+/// Flush the spool before exit.
+pub fn start(format: LogFormat) -> io::Result<Spool> {
+    let spool = Spool::start("log", Stderr(format))?;
+    let writer = spool.clone();
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+    let subscriber = tracing_subscriber::fmt()
+        .with_env_filter(filter.from_env_lossy())
+        .with_ansi(false)
+        .with_target(false)
+        .with_writer(move || Lines(writer.clone()));
+    match format {
+        LogFormat::Text => subscriber.init(),
+        LogFormat::Json => subscriber.json().flatten_event(true).init(),
+    }
+    // The default hook writes to standard error itself, and would block the thread that panicked.
+    std::panic::set_hook(Box::new(|panic| tracing::error!("a bug in lagtap: {panic}")));
+    Ok(spool)
+}
+
+/// Logs the finding's summary after `prefix`, at the level of its severity.
+pub fn finding(prefix: &str, finding: &Finding) {
+    let state = match finding.state {
+        State::Open => "open",
+        State::Resolved => "resolved",
+        State::Event => "event",
+    };
+    macro_rules! log_at {
+        ($level:expr) => {
+            tracing::event!(
+                $level,
+                kind = finding.kind.name(),
+                severity = finding.severity.name(),
+                state,
+                group = &*finding.group,
+                topic = &*finding.topic,
+                partition = finding.partition.0,
+                from_offset = finding.from_offset.map(|offset| offset.0),
+                to_offset = finding.to_offset.map(|offset| offset.0),
+                "{prefix}: {}",
+                finding.summary
+            )
+        };
+    }
+    match (finding.state, finding.severity) {
+        (State::Resolved, _) | (_, Severity::Info) => log_at!(Level::INFO),
+        (_, Severity::Warning) => log_at!(Level::WARN),
+        (_, Severity::Critical) => log_at!(Level::ERROR),
+    }
+}
+
+/// The subscriber formats an event whole, and writes it with one call.
+struct Lines(Spool);
+
+impl io::Write for Lines {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(event.strip_suffix(b"\n").unwrap_or(event));
+        self.0.push(format!("{}\n", inert(&text)).into());
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Stderr(LogFormat);
+
+impl Sink for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<()> {
+        write_patiently(io::stderr(), line)
+    }
+
+    fn hole(&self, dropped: u64) -> Vec<u8> {
+        let time = format!("{:.6}", jiff::Timestamp::now());
+        let message = format!("{dropped} lines are missing here: standard error took no more");
+        let line = match self.0 {
+            LogFormat::Text => format!("{time}  WARN {message}"),
+            LogFormat::Json => {
+                serde_json::json!({"timestamp": time, "level": "WARN", "message": message})
+                    .to_string()
+            }
+        };
+        (line + "\n").into()
+    }
+}
