@@ -27,7 +27,7 @@
               <outputDirectory>${jars}/common</outputDirectory>
               <artifactItems>
                 <artifactItem><groupId>org.scala-lang</groupId><artifactId>scala-library</artifactId><version>2.10.7</version></artifactItem>
-                <artifactItem><groupId>org.apache.zookeeper</groupId><artifactId>zookeeper</artifactId><version>3.4.14</version></artifactItem>
+                <artifactItem><groupId>org.apache.zookeeper</groupId><artifactId>zookeeper</artifactId><version>3.4.6</version></artifactItem>
                 <artifactItem><groupId>com.101tec</groupId><artifactId>zkclient</artifactId><version>0.10</version></artifactItem>
                 <artifactItem><groupId>com.yammer.metrics</groupId><artifactId>metrics-core</artifactId><version>2.2.0</version></artifactItem>
                 <artifactItem><groupId>net.sf.jopt-simple</groupId><artifactId>jopt-simple</artifactId><version>5.0.3</version></artifactItem>
