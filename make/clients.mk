@@ -8,7 +8,7 @@ CLIENT_CFLAGS := -std=c17 -Wall -Wextra -Wpedantic -Werror -isystem $(OLD_LIBRDK
 NODE_TOOLS := $(CLIENTS)/node/node_modules/.bin
 PYTHON_TOOLS := $(CLIENTS)/python/bin
 
-.PHONY: test-clients clients-table client-programs lint-python lint-go lint-node lint-c
+.PHONY: test-clients clients-table client-programs lint-python lint-go lint-node lint-c lint-javaclients
 
 test-clients: need-java e2e-binary client-programs ## Run every client, old and new, through lagtap
 	$(E2E) --test clients -- --test-threads $(CLIENT_THREADS) $(ONLY)
@@ -24,6 +24,7 @@ $(CLIENTS)/python/.done: tests/clients/python/requirements.txt
 	touch $@
 
 $(CLIENTS)/node/.done: tests/clients/node/package.json tests/clients/node/package-lock.json
+	$(call need,command -v npm,Node.js and npm are missing. Install them with `apt install npm` or `brew install node`)
 	mkdir -p $(@D) && cp $^ $(@D)
 	cd $(@D) && npm ci --silent --ignore-scripts --no-audit --no-fund
 	touch $@
@@ -33,6 +34,7 @@ $(CLIENTS)/node/%: tests/clients/node/%
 	mkdir -p $(@D) && cp $< $@
 
 $(CLIENTS)/go/.done: $(wildcard tests/clients/go/go.* tests/clients/go/*/*.go)
+	$(call need,command -v go,Go is missing. Install it from https://go.dev/dl)
 	go -C tests/clients/go build -buildvcs=false -o $(@D)/ ./...
 	touch $@
 
@@ -65,3 +67,6 @@ lint-node: $(addprefix $(CLIENTS)/node/,.done consume.js tsconfig.json)
 
 lint-c: $(OLD_LIBRDKAFKA)/.done
 	gcc $(CLIENT_CFLAGS) -fanalyzer -c tests/clients/c/consume.c -o $(CLIENTS)/analyzed.o
+
+lint-javaclients: need-java
+	mvn -B -q -f tests/clients/old-kafka/pom.xml checkstyle:check

@@ -5,20 +5,22 @@ import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.common.Metric;
 import org.apache.kafka.common.TopicPartition;
 
 /** A consumer that compiles against any Java client from 0.9 on. */
 public final class Consume {
-    private static final int TRIGGER = 19;
-
     public static void main(String[] args) throws ReflectiveOperationException {
         var job = Contract.begin(args, "commit-last", "stop-committing", "commit-ahead");
         var settings = job.consumerSettings();
         settings.put("auto.offset.reset", "earliest");
-        settings.put("enable.auto.commit", String.valueOf(job.behaviour().equals("healthy")));
+        settings.put("enable.auto.commit", String.valueOf(job.healthy()));
         try (var consumer = new KafkaConsumer<String, String>(settings)) {
             consumer.subscribe(List.of(job.topic()));
             while (!job.stop().isDone()) {
+                if (settings.containsKey("client.rack")) {
+                    sayReplicas(consumer);
+                }
                 for (var polled : poll(consumer)) {
                     var record = (ConsumerRecord<?, ?>) polled;
                     Contract.say("record", record.partition(), record.offset(), record.value());
@@ -33,12 +35,22 @@ public final class Consume {
         }
     }
 
+    // Before 1.0 a metric has no metricValue(), and no follower to name either.
+    private static void sayReplicas(KafkaConsumer<?, ?> consumer) throws ReflectiveOperationException {
+        for (var metric : List.copyOf(consumer.metrics().values())) {
+            if (metric.metricName().name().equals("preferred-read-replica")) {
+                var broker = Metric.class.getMethod("metricValue").invoke(metric);
+                Contract.say("replica", metric.metricName().tags().get("partition"), broker);
+            }
+        }
+    }
+
     private static Long ownCommit(String behaviour, ConsumerRecord<?, ?> record) {
         int value = Integer.parseInt((String) record.value());
         return switch (behaviour) {
             case "commit-last" -> record.offset();
-            case "stop-committing" -> value <= TRIGGER ? record.offset() + 1 : null;
-            case "commit-ahead" -> value == TRIGGER ? record.offset() + 1001 : null;
+            case "stop-committing" -> value <= Contract.TRIGGER ? record.offset() + 1 : null;
+            case "commit-ahead" -> value == Contract.TRIGGER ? record.offset() + 1001 : null;
             default -> null;
         };
     }

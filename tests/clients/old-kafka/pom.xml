@@ -33,6 +33,7 @@
                 <artifactItem><groupId>net.sf.jopt-simple</groupId><artifactId>jopt-simple</artifactId><version>5.0.3</version></artifactItem>
                 <artifactItem><groupId>org.xerial.snappy</groupId><artifactId>snappy-java</artifactId><version>1.1.2.6</version></artifactItem>
                 <artifactItem><groupId>net.jpountz.lz4</groupId><artifactId>lz4</artifactId><version>1.3.0</version></artifactItem>
+                <artifactItem><groupId>javax.xml.bind</groupId><artifactId>jaxb-api</artifactId><version>2.3.1</version></artifactItem>
                 <artifactItem><groupId>org.slf4j</groupId><artifactId>slf4j-api</artifactId><version>1.7.36</version></artifactItem>
                 <artifactItem><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></artifactItem>
                 <artifactItem><groupId>org.slf4j</groupId><artifactId>log4j-over-slf4j</artifactId><version>1.7.36</version></artifactItem>
@@ -78,6 +79,16 @@
             </configuration>
           </execution>
         </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-checkstyle-plugin</artifactId>
+        <version>3.6.0</version>
+        <configuration>
+          <configLocation>${project.basedir}/../../java/checkstyle.xml</configLocation>
+          <sourceDirectories><directory>${project.basedir}/../java</directory></sourceDirectories>
+          <consoleOutput>true</consoleOutput>
+          <includeResources>false</includeResources>
+        </configuration>
       </plugin>
     </plugins>
   </build>

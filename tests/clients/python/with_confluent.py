@@ -1,5 +1,7 @@
 """A consumer on the newest librdkafka, through its makers' Python binding."""
 
+import json
+
 from confluent_kafka import Consumer, TopicPartition, libversion
 
 from contract import (
@@ -15,6 +17,13 @@ from contract import (
     stopping,
 )
 
+
+def say_replicas(statistics: str) -> None:
+    for topic in json.loads(statistics)["topics"].values():
+        for number, partition in topic["partitions"].items():
+            say("replica", number, partition["broker"])
+
+
 begin(libversion()[0], "skip", "commit-last")
 consumer = Consumer(
     {
@@ -22,6 +31,7 @@ consumer = Consumer(
         "group.id": GROUP,
         "auto.offset.reset": "earliest",
         "enable.auto.commit": HEALTHY,
+        "stats_cb": say_replicas,
         **SETTINGS,
     }
 )

@@ -23,7 +23,7 @@ consumer = KafkaConsumer(
     bootstrap_servers=BOOTSTRAP,
     group_id=GROUP or None,
     auto_offset_reset="earliest",
-    enable_auto_commit=HEALTHY,
+    enable_auto_commit=HEALTHY and bool(GROUP),
     **settings,
 )
 if GROUP and consumer.config["api_version"] >= (0, 9):

@@ -17,12 +17,13 @@ const Trigger = 19
 type Job struct {
 	Bootstrap, Topic, Group string
 	Healthy                 bool
+	Settings                []string
 }
 
 // Begin prints the version of the client's module, and returns a context that ends with standard input.
 func Begin(module, bug string) (context.Context, Job) {
-	if len(os.Args) != 5 || (os.Args[4] != "healthy" && os.Args[4] != bug) {
-		log.Fatalf("usage: %s BOOTSTRAP TOPIC GROUP healthy|%s", os.Args[0], bug)
+	if len(os.Args) < 5 || (os.Args[4] != "healthy" && os.Args[4] != bug) {
+		log.Fatalf("usage: %s BOOTSTRAP TOPIC GROUP healthy|%s [KEY=VALUE...]", os.Args[0], bug)
 	}
 	build, _ := debug.ReadBuildInfo()
 	for _, dependency := range build.Deps {
@@ -35,7 +36,7 @@ func Begin(module, bug string) (context.Context, Job) {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		stop()
 	}()
-	return ctx, Job{os.Args[1], os.Args[2], os.Args[3], os.Args[4] == "healthy"}
+	return ctx, Job{os.Args[1], os.Args[2], os.Args[3], os.Args[4] == "healthy", os.Args[5:]}
 }
 
 // Check ends the program on an error.

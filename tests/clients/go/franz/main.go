@@ -3,6 +3,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"clients/contract"
@@ -15,6 +16,9 @@ func main() {
 	options := []kgo.Opt{kgo.SeedBrokers(job.Bootstrap), kgo.ConsumerGroup(job.Group), kgo.ConsumeTopics(job.Topic)}
 	if !job.Healthy {
 		options = append(options, kgo.DisableAutoCommit())
+	}
+	if slices.Contains(job.Settings, "group.protocol=consumer") {
+		options = append(options, kgo.ServerSideBalancer())
 	}
 	client, err := kgo.NewClient(options...)
 	contract.Check(err)

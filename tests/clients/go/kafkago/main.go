@@ -19,8 +19,13 @@ func main() {
 			break
 		}
 		contract.Check(err)
-		fmt.Println("record", record.Partition, record.Offset, string(record.Value))
-		if value, _ := strconv.Atoi(string(record.Value)); job.Healthy || value <= contract.Trigger {
+		value, err := strconv.Atoi(string(record.Value))
+		if err != nil {
+			// kafka-go hands a transaction marker to the application as if it were a record.
+			continue
+		}
+		fmt.Println("record", record.Partition, record.Offset, value)
+		if job.Healthy || value <= contract.Trigger {
 			contract.Check(reader.CommitMessages(ctx, record))
 			fmt.Println("commit", record.Partition, record.Offset+1)
 		}

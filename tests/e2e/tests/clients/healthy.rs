@@ -1,0 +1,95 @@
+//! A consumer with its client's default commits is never at fault.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use lagtap_e2e::{eventually, eventually_eq};
+
+use crate::Client;
+use crate::log::{Broker, Log, PARTITIONS};
+use crate::old_kafka::Release;
+use crate::program::Running;
+use crate::stage::{GRACE, STALL_AFTER, Stage};
+
+/// The pace of a live topic.
+const BETWEEN_RECORDS: Duration = Duration::from_millis(700);
+
+/// Gives the version of the client.
+pub fn has_the_right_lag_and_no_finding(stage: &Stage, client: &Client) -> String {
+    let mut log = Log::new(client.broker, "healthy");
+    log.write(0, 20);
+    log.write_in_transaction(1, 20);
+    let mut consumer = stage.start(client, &log, "healthy");
+    stage.await_caught_up(&mut log);
+
+    // For longer than lagtap's patience, one partition is busy and the other rests on its marker.
+    let start = Instant::now();
+    while start.elapsed() < STALL_AFTER + GRACE {
+        log.write(0, 1);
+        sleep(BETWEEN_RECORDS);
+    }
+    stage.await_caught_up(&mut log);
+    consumer.close();
+    for partition in PARTITIONS {
+        assert_eq!(consumer.received(partition), Vec::from_iter(0..log.written(partition)));
+    }
+    stage.assert_no_finding(&log);
+
+    // Nobody fetches these, so only a probe can tell.
+    let committed = log.written(0);
+    log.write(0, 7);
+    let figures = [("committed_offset", committed), ("lag_offsets", 7), ("lag_records", 7)];
+    stage.await_figures(&log, 0, &figures);
+    for finding in stage.findings(&log) {
+        // On a slow machine the group has been gone for long enough by now.
+        assert_eq!((&*finding.kind, finding.range()), ("consumer_stall", committed..committed + 7));
+    }
+    consumer.version()
+}
+
+/// A second member joins, lagtap is killed and restarted, and the members leave in turn.
+pub fn goes_through_rebalances_and_a_restart(client: &Client) {
+    // A client that loses its connection may rejoin as a stranger, and the group then stands still
+    // until the old member's session has run out.
+    let mut stage = Stage::new(client.broker, Duration::from_secs(75));
+    let mut log = Log::new(client.broker, "upheaval");
+    log.write_to_each(10);
+    let mut members = vec![stage.start(client, &log, "healthy")];
+    stage.await_caught_up(&mut log);
+
+    if !matches!(client.broker, Broker::Old(Release::V0_8_2, _)) {
+        members.push(stage.start(client, &log, "healthy"));
+        write_until_read_by(&members[1], &mut log);
+        stage.await_caught_up(&mut log);
+    }
+    stage.assert_no_finding(&log);
+    stage.assert_all_was_read();
+
+    stage.lagtap.restart();
+    log.write_to_each(10);
+    stage.await_caught_up(&mut log);
+
+    members[0].close();
+    if let Some(second) = members.get_mut(1) {
+        log.write_to_each(10);
+        stage.await_caught_up(&mut log);
+        let unattributed = || stage.lagtap.metrics().value("lagtap_unattributed_partitions", &[]);
+        eventually_eq("unattributed partitions", Some(0.0), unattributed);
+        second.close();
+    }
+    for partition in PARTITIONS {
+        let all = members.iter().flat_map(|member| member.received(partition));
+        assert_eq!(BTreeSet::from_iter(all), BTreeSet::from_iter(0..log.written(partition)));
+    }
+    lagtap_e2e::holds_for(GRACE, "no finding", || stage.findings(&log).is_empty());
+    stage.assert_all_was_read();
+}
+
+fn write_until_read_by(member: &Running, log: &mut Log) {
+    eventually("the new member to get a record", || {
+        log.write_to_each(1);
+        sleep(BETWEEN_RECORDS);
+        !member.said("record ").is_empty()
+    });
+}
