@@ -1,0 +1,11 @@
+#!/bin/sh
+# Installs what the intercept tests need, on Debian, as root.
+set -eu
+
+for tool in ip nft iptables ip6tables unshare which; do
+    if ! command -v "$tool" >/dev/null; then
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends iproute2 nftables iptables util-linux debianutils
+        break
+    fi
+done

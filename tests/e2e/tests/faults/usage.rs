@@ -1,0 +1,28 @@
+//! What a process holds, by `/proc`.
+
+use std::fs;
+
+use lagtap_e2e::Lagtap;
+
+fn proc_path(lagtap: &Lagtap, name: &str) -> String {
+    format!("/proc/{}/{name}", lagtap.process().pid())
+}
+
+/// A line of its status, such as `VmRSS`, in KiB.
+pub fn memory(lagtap: &Lagtap, name: &str) -> u64 {
+    let status = fs::read_to_string(proc_path(lagtap, "status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(name)).expect(name);
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
+pub fn descriptors(lagtap: &Lagtap) -> u64 {
+    fs::read_dir(proc_path(lagtap, "fd")).unwrap().count() as u64
+}
+
+/// The bytes that the socket from port `from` to port `to` has been given and can't get rid of.
+pub fn unsent_bytes(from: u16, to: u16) -> u64 {
+    let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
+    let ends = format!(":{from:04X} 0100007F:{to:04X} ");
+    let queues = sockets.lines().find_map(|line| line.split_once(&ends)?.1.split(' ').nth(1));
+    queues.map_or(0, |queues| u64::from_str_radix(&queues[..8], 16).unwrap())
+}
