@@ -21,7 +21,7 @@ use super::{
     Dialled, Shared, Stream,
     accept::Route,
     dial::{tls_error, tls_fix},
-    flow::{Flow, poll_read, with_buffer},
+    flow::{Chunk, Flow, with_buffer},
     reporter::Reporter,
     trouble::{BROKER_SPEAKS_TLS, Trouble},
 };
@@ -127,24 +127,35 @@ impl Connection {
     }
 
     fn read_requests(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<()>> {
-        let read = ready!(poll_read(&mut self.client, cx, buffer));
-        let Ok(count @ 1..) = read else {
-            if read.is_err() {
-                self.responses.abandon();
+        let (ends, unread) = ((&mut self.client, &self.broker.stream), self.tap.unread_requests());
+        let chunk = match ready!(self.requests.poll_take(ends, unread, buffer, cx)) {
+            Ok(chunk) if chunk.len() > 0 => chunk,
+            ended => {
+                self.client_ended(ended.is_err());
+                return Poll::Ready(Ok(()));
             }
-            self.ended_by.get_or_insert(Side::Client);
-            self.tap.client_closed();
-            self.reporter.lender.lend_until(None);
-            self.requests.end();
-            return Poll::Ready(Ok(()));
         };
-        let (chunk, shared) = (&buffer[..count], &self.reporter.shared);
-        shared.counters.bytes_to_broker.fetch_add(count as u64, Relaxed);
-        if let Err(fault) = self.tap.requests(chunk, shared.engine.now(), &mut self.reporter) {
-            self.fail(fault);
-            return Poll::Ready(Ok(()));
+        let shared = &self.reporter.shared;
+        shared.counters.bytes_to_broker.fetch_add(chunk.len() as u64, Relaxed);
+        let now = shared.engine.now();
+        match chunk {
+            Chunk::Spliced(count) => self.tap.skip_requests(count, now),
+            Chunk::Read(bytes) => match self.tap.requests(bytes, now, &mut self.reporter) {
+                Ok(()) => self.requests.send(&mut self.broker.stream, cx, Cow::Borrowed(bytes))?,
+                Err(fault) => self.fail(fault),
+            },
         }
-        Poll::Ready(self.requests.send(&mut self.broker.stream, cx, Cow::Borrowed(chunk)))
+        Poll::Ready(Ok(()))
+    }
+
+    fn client_ended(&mut self, was_reset: bool) {
+        if was_reset {
+            self.responses.abandon();
+        }
+        self.ended_by.get_or_insert(Side::Client);
+        self.tap.client_closed();
+        self.reporter.lender.lend_until(None);
+        self.requests.end();
     }
 
     fn take_lent_request(&mut self) -> Option<Vec<u8>> {
@@ -179,8 +190,9 @@ impl Connection {
     }
 
     fn read_responses(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<()>> {
-        let count = match ready!(poll_read(&mut self.broker.stream, cx, buffer)) {
-            Ok(count @ 1..) => count,
+        let (ends, unread) = ((&mut self.broker.stream, &self.client), self.tap.unread_responses());
+        let chunk = match ready!(self.responses.poll_take(ends, unread, buffer, cx)) {
+            Ok(chunk) if chunk.len() > 0 => chunk,
             ended => {
                 self.broker_ended(ended.err());
                 return Poll::Ready(Ok(()));
@@ -190,10 +202,18 @@ impl Connection {
         let now = self.reporter.shared.engine.now();
         // The engine hears of a response here, before its last byte is written. Otherwise a quick
         // commit on another connection could overtake it, and look like a skip.
-        let (bytes, result) = self.tap.responses(&mut buffer[..count], now, &mut self.reporter);
+        let (count, sent, result) = match chunk {
+            Chunk::Spliced(count) => {
+                self.tap.skip_responses(count, now, &mut self.reporter);
+                (count, Ok(()), Ok(()))
+            }
+            Chunk::Read(bytes) => {
+                let (bytes, result) = self.tap.responses(bytes, now, &mut self.reporter);
+                (bytes.len(), self.responses.send(&mut self.client, cx, bytes), result)
+            }
+        };
         let shared = &self.reporter.shared;
-        shared.counters.bytes_to_client.fetch_add(bytes.len() as u64, Relaxed);
-        let sent = self.responses.send(&mut self.client, cx, bytes);
+        shared.counters.bytes_to_client.fetch_add(count as u64, Relaxed);
         self.reporter.lender.lend_until(self.tap.lendable_until());
         if !had_answered && self.tap.has_answered() {
             shared.dialler.answered(&self.broker.address);

@@ -1,5 +1,6 @@
 //! One direction of a connection. Bytes pass through the thread's buffer, and only what the
-//! receiver refuses is copied aside; until that is gone, the sender isn't read.
+//! receiver refuses is copied aside; until that is gone, the sender isn't read. Long stretches that
+//! needn't be looked at pass through a pipe instead.
 
 use std::{
     borrow::Cow,
@@ -12,7 +13,7 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::Stream;
+use super::{Stream, pipe};
 
 /// Large enough that system calls cost little beside the copying, and still within the L2 cache.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -21,6 +22,12 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// bounds what each further one can hold.
 const ASIDE_BUDGET: usize = 2 << 20;
 const THRIFTY_READ: usize = 64 << 10;
+
+/// A splice and the short read after it cost about as much as copying this many bytes.
+const LEAST_SPLICE: usize = 128 << 10;
+
+/// One long stretch is most often followed by another, so only this much is read to find out.
+const SHORT_READ: usize = 4 << 10;
 
 static ASIDE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
@@ -35,20 +42,28 @@ pub fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
     BUFFER.with_borrow_mut(|buffer| work(&mut buffer[..size]))
 }
 
-/// Returns 0 at the end of the stream.
-pub fn poll_read(
-    from: &mut Stream,
-    cx: &mut Context<'_>,
-    buffer: &mut [u8],
-) -> Poll<io::Result<usize>> {
-    let mut buffer = ReadBuf::new(buffer);
-    ready!(Pin::new(from).poll_read(cx, &mut buffer))?;
-    Poll::Ready(Ok(buffer.filled().len()))
+/// What was taken from the sender. It is empty at the end of the stream.
+pub enum Chunk<'a> {
+    Read(&'a mut [u8]),
+    /// This many bytes are on their way unread. [`Flow::poll_clear`] sends them.
+    Spliced(usize),
+}
+
+impl Chunk<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Read(bytes) => bytes.len(),
+            Self::Spliced(count) => *count,
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Flow {
     aside: Aside,
+    piped: Option<pipe::Filled>,
+    /// Bytes were spliced, and no read has been filled since.
+    splicing: bool,
     /// TLS has taken bytes that its socket hasn't yet.
     unflushed: bool,
     stage: Stage,
@@ -73,7 +88,7 @@ impl Flow {
     }
 
     pub fn is_backed_up(&self) -> bool {
-        self.unflushed || !self.aside.bytes.is_empty()
+        self.unflushed || !self.aside.bytes.is_empty() || self.piped.is_some()
     }
 
     pub fn end(&mut self) {
@@ -87,7 +102,32 @@ impl Flow {
         *self = Self { stage: Stage::Ended, ..Self::default() };
     }
 
-    /// Only when [`poll_clear`](Self::poll_clear) is ready, and to be followed by it.
+    /// Only when [`poll_clear`](Self::poll_clear) is ready. `unread` of the next bytes may pass
+    /// without being looked at.
+    pub fn poll_take<'a>(
+        &mut self,
+        (from, to): (&mut Stream, &Stream),
+        unread: usize,
+        buffer: &'a mut [u8],
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<Chunk<'a>>> {
+        let least = if self.splicing { SHORT_READ } else { LEAST_SPLICE };
+        if let (Stream::Plain(from), Stream::Plain(_), true) = (&*from, to, unread >= least) {
+            self.piped = ready!(pipe::poll_fill(from, unread, cx))?;
+            self.splicing = self.piped.is_some();
+            if let Some(piped) = &self.piped {
+                return Poll::Ready(Ok(Chunk::Spliced(piped.left())));
+            }
+        }
+        let most = if self.splicing { SHORT_READ } else { buffer.len() };
+        let mut read = ReadBuf::new(&mut buffer[..most]);
+        ready!(Pin::new(from).poll_read(cx, &mut read))?;
+        let count = read.filled().len();
+        self.splicing &= count < most;
+        Poll::Ready(Ok(Chunk::Read(&mut buffer[..count])))
+    }
+
+    /// To be followed by [`poll_clear`](Self::poll_clear).
     pub fn send(
         &mut self,
         to: &mut Stream,
@@ -113,6 +153,10 @@ impl Flow {
                 return Poll::Pending;
             }
             self.aside = Aside::default();
+        }
+        if let (Some(piped), Stream::Plain(to)) = (&mut self.piped, &*to) {
+            ready!(piped.poll_empty(to, cx))?;
+            self.piped = None;
         }
         if self.unflushed {
             ready!(Pin::new(&mut *to).poll_flush(cx))?;

@@ -10,6 +10,7 @@ mod flow;
 mod intercept;
 mod lend;
 mod network;
+mod pipe;
 mod ports;
 mod reporter;
 pub mod rules;

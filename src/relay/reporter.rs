@@ -112,23 +112,19 @@ impl Reporter {
         if self.held.is_empty() && !self.uses_sasl {
             tokio::spawn(discover::place(self.shared.clone(), self.broker));
         }
-        if matches!(what, Observation::Fetch(..) | Observation::Commit(_) | Observation::Hole) {
+        use Observation::{Commit, Fetch, FetchUnderway, Hole};
+        if matches!(what, Fetch(..) | FetchUnderway | Commit(_) | Hole) {
             // Whichever cluster this is, its other connections may overtake what is held here.
             let clusters = lock(&self.shared.clusters).all().len();
             for cluster in (0..clusters as u32).map(ClusterKey) {
                 let source = self.new_source(Place { cluster, node: None }, client_id);
-                self.shared.engine.observe(Observed {
-                    source,
-                    asked,
-                    answered,
-                    what: Observation::Hole,
-                });
+                self.shared.engine.observe(Observed { source, asked, answered, what: Hole });
             }
         }
         let mut what = what;
         if self.held.len() >= MOST_HELD {
             self.held.clear();
-            what = Observation::Hole;
+            what = Hole;
             if self.shared.counters.observation_errors.count(["cluster_unknown"]) {
                 tracing::warn!(
                     "can't tell which cluster {} belongs to, so traffic to it is unobserved until \

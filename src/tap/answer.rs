@@ -2,7 +2,7 @@
 
 use super::{Fault, Host, Miss, Tap, edit::Edit, guarded, opening::LENGTH, pending::Pending};
 use crate::{
-    observation::Moment,
+    observation::{Moment, Observation},
     wire::{self, Addresses, Api, OnResponse, SaslReply, Scanner, key},
 };
 
@@ -24,6 +24,16 @@ enum Handling {
         held: Vec<u8>,
         withheld: bool,
     },
+}
+
+impl Answer {
+    pub fn unread(&self) -> usize {
+        match &self.handling {
+            Handling::Pass => self.left,
+            Handling::Scan(scanner) => scanner.skippable().min(self.left),
+            Handling::Drop | Handling::Gather { .. } => 0,
+        }
+    }
 }
 
 impl Tap {
@@ -121,8 +131,27 @@ impl Tap {
         }
         if answer.left == 0 {
             self.close_answer(answer, now, host);
+        } else if passed == 0 && answer.pending.api.key == key::FETCH {
+            let Pending { client_id, sent, .. } = &answer.pending;
+            host.observe(client_id, *sent, now, Observation::FetchUnderway);
         }
         Ok(end)
+    }
+
+    pub(super) fn skip_answer(
+        &self,
+        answer: &mut Answer,
+        count: usize,
+        now: Moment,
+        host: &mut impl Host,
+    ) {
+        answer.left = answer.left.saturating_sub(count);
+        if let Handling::Scan(scanner) = &mut answer.handling {
+            scanner.skip(count);
+        }
+        if answer.left == 0 {
+            self.close_answer(answer, now, host);
+        }
     }
 
     fn close_answer(&self, answer: &mut Answer, now: Moment, host: &mut impl Host) {

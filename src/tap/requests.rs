@@ -79,6 +79,26 @@ impl Tap {
         Ok(())
     }
 
+    /// How many of the client's next bytes needn't be looked at.
+    pub fn unread_requests(&self) -> usize {
+        match self.requests.request.as_deref() {
+            _ if self.requests.blind => usize::MAX,
+            Some(Request { left, reading: Reading::Nothing | Reading::Unacknowledged, .. }) => {
+                *left
+            }
+            _ => 0,
+        }
+    }
+
+    /// Stands in for feeding `count` bytes, at most those that are [unread](Self::unread_requests).
+    pub fn skip_requests(&mut self, count: usize, now: Moment) {
+        if let Some(mut request) = self.requests.request.take() {
+            request.left = request.left.saturating_sub(count);
+            self.close_if_whole(&mut request, now);
+            self.requests.request = (request.left > 0).then_some(request);
+        }
+    }
+
     fn open_request(
         &mut self,
         chunk: &[u8],
@@ -89,11 +109,14 @@ impl Tap {
         let start = &chunk[LENGTH..chunk.len().min(LENGTH + length.unwrap_or(0))];
         let header = RequestHeader::peek(start);
         let plausible = header.is_some_and(|header| is_plausible(header.api));
-        if !std::mem::replace(&mut self.requests.any, true) && !plausible {
+        let is_first = !std::mem::replace(&mut self.requests.any, true);
+        // Whatever the header: OpenSSL's padded ClientHello reads as a Fetch v1 of 369 MB.
+        if is_first && opening::is_tls(chunk) {
+            return Err(Fault::ClientSpeaksTls);
+        }
+        if is_first && !plausible {
             let fits = header.is_some() && length.is_some_and(|n| n <= LONGEST_FIRST_REQUEST);
-            if opening::is_tls(chunk) {
-                return Err(Fault::ClientSpeaksTls);
-            } else if fits && start.first() == Some(&GSSAPI_TOKEN) {
+            if fits && start.first() == Some(&GSSAPI_TOKEN) {
                 self.expect_bare_tokens();
                 host.authenticating();
             } else if !fits || !self.rewriting {
@@ -164,13 +187,17 @@ impl Tap {
                 }
             }
         }
+        self.close_if_whole(request, now);
+        rest
+    }
+
+    fn close_if_whole(&mut self, request: &mut Request, now: Moment) {
         if let Some(pending) = request.pending.take_if(|_| request.left == 0) {
             match request.reading {
                 Reading::Unacknowledged => self.responses.unacknowledged(&pending),
                 _ => self.pending.push(Pending { sent: now, ..pending }),
             }
         }
-        rest
     }
 
     fn decode(&mut self, frame: &[u8], pending: &mut Pending, host: &mut impl Host) {

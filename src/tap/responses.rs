@@ -62,6 +62,23 @@ impl Tap {
         (edit.apply(chunk), Ok(()))
     }
 
+    /// How many of the broker's next bytes needn't be looked at.
+    pub fn unread_responses(&self) -> usize {
+        match &self.responses.answer {
+            _ if self.responses.blind => usize::MAX,
+            Some(answer) => answer.unread(),
+            None => 0,
+        }
+    }
+
+    /// Stands in for feeding `count` bytes, at most those that are [unread](Self::unread_responses).
+    pub fn skip_responses(&mut self, count: usize, now: Moment, host: &mut impl Host) {
+        if let Some(mut answer) = self.responses.answer.take() {
+            self.skip_answer(&mut answer, count, now, host);
+            self.responses.answer = (answer.left > 0).then_some(answer);
+        }
+    }
+
     /// Reads on from `at`, to the end of one frame at most, and returns where it stopped.
     fn read_response(
         &mut self,
