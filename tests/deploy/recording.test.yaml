@@ -1,0 +1,80 @@
+rule_files: [../../helm/lagtap/rules/recording.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a hand-over neither doubles the lag nor keeps the stale pod's
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="old",group="g",topic="t",partition="0"}', values: 10x3}
+      - {series: 'lagtap_lag_records{pod="old",group="g",topic="t",partition="0"}', values: 900x3}
+      - {series: 'lagtap_log_end_offset{pod="old",topic="t",partition="0"}', values: 1000x3}
+      - {series: 'lagtap_finding_active{pod="old",group="g",topic="t",partition="0",kind="commit_gap"}', values: 1x3}
+      # The new pod has the partition a minute before it knows the lag, and ends after another.
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="new",group="g",topic="t",partition="0"}', values: _ 50 50 stale}
+      - {series: 'lagtap_lag_records{pod="new",group="g",topic="t",partition="0"}', values: _ _ 7 stale}
+      - {series: 'lagtap_log_end_offset{pod="new",topic="t",partition="0"}', values: _ _ 990 stale}
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="old",group="g",topic="t",partition="1"}', values: 10x3}
+      - {series: 'lagtap_lag_records{pod="old",group="g",topic="t",partition="1"}', values: 20x3}
+    promql_expr_test:
+      - expr: sum(group:lagtap_lag_records:sum)
+        eval_time: 1m
+        exp_samples: [{value: 920}]
+      - expr: sum(group_topic:lagtap_finding_active:sum)
+        eval_time: 1m
+        exp_samples: [{value: 1}]
+      - expr: group:lagtap_lag_records:sum
+        eval_time: 2m
+        exp_samples: [{labels: 'group:lagtap_lag_records:sum{group="g"}', value: 27}]
+      - expr: partition:lagtap_log_end_offset:merged
+        eval_time: 2m
+        exp_samples: [{labels: 'partition:lagtap_log_end_offset:merged{group="g",topic="t",partition="0"}', value: 990}]
+      - expr: group_topic:lagtap_finding_active:sum
+        eval_time: 2m
+        exp_samples: []
+      - expr: sum(group:lagtap_lag_records:sum)
+        eval_time: 3m
+        exp_samples: [{value: 920}]
+
+  - name: watch yields to a sidecar, and two of them count once
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="watch-1",group="g",topic="t",partition="0"}', values: 0x1}
+      - {series: 'lagtap_lag_offsets{pod="watch-1",group="g",topic="t",partition="0"}', values: 40x1}
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="watch-2",group="g",topic="t",partition="0"}', values: 0x1}
+      - {series: 'lagtap_lag_offsets{pod="watch-2",group="g",topic="t",partition="0"}', values: 40x1}
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="sidecar",group="g",topic="t",partition="0"}', values: 5 stale}
+      - {series: 'lagtap_lag_offsets{pod="sidecar",group="g",topic="t",partition="0"}', values: 33 stale}
+      - {series: 'lagtap_topic_partitions{pod="watch-1",topic="t"}', values: 4x1}
+      - {series: 'lagtap_topic_partitions{pod="watch-2",topic="t"}', values: 4x1}
+    promql_expr_test:
+      - expr: sum(group:lagtap_lag_offsets:sum)
+        eval_time: 0m
+        exp_samples: [{value: 33}]
+      - expr: sum(group_topic:lagtap_coverage:ratio)
+        eval_time: 0m
+        exp_samples: [{value: 0.25}]
+      - expr: sum(group:lagtap_lag_offsets:sum)
+        eval_time: 1m
+        exp_samples: [{value: 40}]
+      - expr: sum(group_topic:lagtap_coverage:ratio)
+        eval_time: 1m
+        exp_samples: [{value: 0}]
+
+  - name: clusters stay apart, unknown stays absent, and a lower bound stays marked
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_assigned_timestamp_seconds{kafka_cluster="a",group="g",topic="t",partition="0"}', values: 1}
+      - {series: 'lagtap_lag_seconds{kafka_cluster="a",group="g",topic="t",partition="0"}', values: 60}
+      - {series: 'lagtap_lag_seconds_is_lower_bound{kafka_cluster="a",group="g",topic="t",partition="0"}', values: 0}
+      - {series: 'lagtap_assigned_timestamp_seconds{kafka_cluster="a",group="g",topic="t",partition="1"}', values: 1}
+      - {series: 'lagtap_lag_seconds{kafka_cluster="a",group="g",topic="t",partition="1"}', values: 5}
+      - {series: 'lagtap_lag_seconds_is_lower_bound{kafka_cluster="a",group="g",topic="t",partition="1"}', values: 1}
+      - {series: 'lagtap_assigned_timestamp_seconds{kafka_cluster="b",group="g",topic="t",partition="0"}', values: 2}
+      - {series: 'lagtap_assigned_timestamp_seconds{kafka_cluster="b",client_id="c",topic="t",partition="0"}', values: 2}
+    promql_expr_test:
+      - expr: '{__name__=~"group:.*"}'
+        eval_time: 0m
+        exp_samples:
+          - {labels: 'group:lagtap_lag_seconds:max{kafka_cluster="a",group="g"}', value: 60}
+          - {labels: 'group:lagtap_lag_seconds_is_lower_bound:max{kafka_cluster="a",group="g"}', value: 1}
+          - {labels: 'group:lagtap_partitions:count{kafka_cluster="a",group="g"}', value: 2}
+          - {labels: 'group:lagtap_partitions:count{kafka_cluster="b",group="g"}', value: 1}
