@@ -1,0 +1,23 @@
+#   docker build -t lagtap:0.1.0 .
+#   docker build -t lagtap:0.1.0-intercept --target intercept .
+
+FROM docker.io/library/rust:1.95-slim-bookworm AS build
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates nftables
+WORKDIR /src
+COPY . .
+RUN make/image-root.sh /
+
+# With nft, for the init container that sets intercept mode's rules.
+FROM scratch AS intercept
+COPY --from=build /image-lagtap/ /
+COPY --from=build /image-firewall/ /
+ENV PATH=/usr/local/bin:/usr/sbin
+ENTRYPOINT ["lagtap"]
+CMD ["intercept", "--help"]
+
+FROM scratch
+COPY --from=build /image-lagtap/ /
+ENV PATH=/usr/local/bin
+USER 19718:19718
+ENTRYPOINT ["lagtap"]
+CMD ["--help"]

@@ -1,0 +1,6 @@
+image: billing
+
+lagtap:
+  image:
+    repository: lagtap
+  upstream: kafka:9092

@@ -1,0 +1,7 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: sidecar.yaml
+    target:
+      kind: Deployment|StatefulSet|DaemonSet|Job
+      labelSelector: lagtap/sidecar=true

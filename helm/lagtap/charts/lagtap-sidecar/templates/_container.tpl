@@ -1,0 +1,127 @@
+{{/*
+What the sidecar, the gateway and watch have in common. Each template takes this chart's values.
+*/}}
+
+{{- define "lagtap.repository" -}}
+{{ required "lagtap.image.repository is required: build the Dockerfile, push the image and name it here" .image.repository }}
+{{- end }}
+
+{{/* A container's fields, but for its environment and probes. Takes `command` and `values`. */}}
+{{- define "lagtap.container" -}}
+{{- $command := .command }}
+{{- with .values -}}
+name: lagtap
+image: {{ printf "%s:%s" (include "lagtap.repository" .) .image.tag | quote }}
+imagePullPolicy: {{ .image.pullPolicy }}
+args:
+  - {{ $command }}
+  {{- range $name, $value := .options }}
+  {{- range ternary $value (list $value) (kindIs "slice" $value) }}
+  {{- /* Without toJson, Helm would print 1000000 as 1e+06. */}}
+  - {{ printf "--%s=%s" $name (ternary . (toJson .) (kindIs "string" .)) | quote }}
+  {{- end }}
+  {{- end }}
+ports:
+  - name: lagtap-metrics
+    containerPort: {{ .metricsPort }}
+startupProbe:
+  httpGet:
+    path: /readyz
+    port: {{ .metricsPort }}
+  periodSeconds: 1
+  failureThreshold: 60
+terminationMessagePolicy: FallbackToLogsOnError
+resources: {{- toYaml .resources | nindent 2 }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: {{ int .uid }}
+  runAsGroup: {{ int .uid }}
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities:
+    drop: [ALL]
+  seccompProfile:
+    type: RuntimeDefault
+{{- end }}
+{{- end }}
+
+{{- define "lagtap.env" -}}
+- name: LAGTAP_METRICS_LISTEN
+  value: "{{ .bindHost }}:{{ .metricsPort }}"
+- name: LAGTAP_STATE_DIR
+  value: /var/lib/lagtap
+{{- if or .upstream (not .intercept.enabled) }}
+- name: LAGTAP_UPSTREAM
+  value: {{ required "lagtap.upstream is required: the Kafka cluster's bootstrap servers, as HOST:PORT,..." .upstream | quote }}
+{{- end }}
+{{- if .configMap }}
+- name: LAGTAP_CONFIG
+  value: /etc/lagtap/config/lagtap.toml
+{{- end }}
+{{- if or .tls.enabled .tls.caSecret .tls.clientSecret }}
+- name: LAGTAP_UPSTREAM_TLS
+  value: "true"
+{{- end }}
+{{- if .tls.caSecret }}
+- name: LAGTAP_UPSTREAM_CA
+  value: /etc/lagtap/ca/ca.crt
+{{- end }}
+{{- if .tls.clientSecret }}
+- name: LAGTAP_UPSTREAM_CERT
+  value: /etc/lagtap/client/tls.crt
+- name: LAGTAP_UPSTREAM_KEY
+  value: /etc/lagtap/client/tls.key
+{{- end }}
+{{- if .sasl.secret }}
+- name: LAGTAP_SASL_MECHANISM
+  value: {{ .sasl.mechanism }}
+- name: LAGTAP_SASL_USERNAME
+  valueFrom:
+    secretKeyRef:
+      name: {{ .sasl.secret | quote }}
+      key: username
+- name: LAGTAP_SASL_PASSWORD_FILE
+  value: /etc/lagtap/sasl/password
+{{- end }}
+{{- end }}
+
+{{/* The Secrets in use, by their directory under /etc/lagtap. */}}
+{{- define "lagtap.secrets" -}}
+{{- range $directory, $secret := dict "ca" .tls.caSecret "client" .tls.clientSecret "sasl" .sasl.secret | merge (deepCopy (.extraSecrets | default dict)) }}
+{{- if $secret }}
+{{ $directory }}: {{ $secret | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Whole directories, never a subPath: only then does a renewed certificate reach the container. */}}
+{{- define "lagtap.volumeMounts" -}}
+- name: lagtap-state
+  mountPath: /var/lib/lagtap
+{{- if .configMap }}
+- name: lagtap-config
+  mountPath: /etc/lagtap/config
+  readOnly: true
+{{- end }}
+{{- range $directory, $_ := include "lagtap.secrets" . | fromYaml }}
+- name: lagtap-{{ $directory }}
+  mountPath: /etc/lagtap/{{ $directory }}
+  readOnly: true
+{{- end }}
+{{- end }}
+
+{{/* Entries for the pod's `volumes`. An emptyDir outlives a container's restart, as the port map must. */}}
+{{- define "lagtap.volumes" -}}
+- name: lagtap-state
+  emptyDir: {}
+{{- with .configMap }}
+- name: lagtap-config
+  configMap:
+    name: {{ quote . }}
+{{- end }}
+{{- range $directory, $secret := include "lagtap.secrets" . | fromYaml }}
+- name: lagtap-{{ $directory }}
+  secret:
+    secretName: {{ quote $secret }}
+{{- end }}
+{{- end }}

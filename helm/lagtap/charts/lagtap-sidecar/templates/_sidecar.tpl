@@ -1,0 +1,52 @@
+{{/* The address to give the application as its bootstrap server. */}}
+{{- define "lagtap.bootstrap" -}}
+{{ ternary .upstream (printf "127.0.0.1:%d" (int .port)) .intercept.enabled }}
+{{- end }}
+
+{{/*
+Entries for the pod's `initContainers`.
+
+As a native sidecar, lagtap starts before the application and stops after it. It has no readiness
+probe, which could take the application out of service, and no liveness probe, which could cut
+the application's connections over a slow HTTP answer.
+*/}}
+{{- define "lagtap.initContainers" -}}
+{{- $intercept := printf "127.0.0.1:%d" (int .intercept.port) -}}
+- {{ include "lagtap.container" (dict "command" "proxy" "values" .) | indent 2 | trim }}
+  restartPolicy: Always
+  env:
+    {{- include "lagtap.env" . | nindent 4 }}
+    {{- if .upstream }}
+    - name: LAGTAP_LISTEN
+      value: 127.0.0.1:{{ int .port }}
+    {{- end }}
+    {{- if .intercept.enabled }}
+    - name: LAGTAP_INTERCEPT_LISTEN
+      value: {{ $intercept }}
+    {{- end }}
+  volumeMounts: {{- include "lagtap.volumeMounts" . | nindent 4 }}
+{{- if .intercept.enabled }}
+{{- /* After the sidecar's startup probe has passed, so that the rules never lead to a closed port. */}}
+- name: lagtap-intercept
+  image: {{ printf "%s:%s" (include "lagtap.repository" .) (.intercept.tag | default (printf "%s-intercept" .image.tag)) | quote }}
+  imagePullPolicy: {{ .image.pullPolicy }}
+  args:
+    - intercept
+    - install
+    - --intercept-listen={{ $intercept }}
+    - --ports={{ join "," .intercept.brokerPorts }}
+    - --uid={{ int .uid }}
+  terminationMessagePolicy: FallbackToLogsOnError
+  resources: {{- toYaml .resources | nindent 4 }}
+  securityContext:
+    runAsNonRoot: false
+    runAsUser: 0
+    readOnlyRootFilesystem: true
+    allowPrivilegeEscalation: false
+    capabilities:
+      drop: [ALL]
+      add: [NET_ADMIN]
+    seccompProfile:
+      type: RuntimeDefault
+{{- end }}
+{{- end }}

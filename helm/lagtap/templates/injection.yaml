@@ -1,0 +1,70 @@
+{{- if .Values.injection.enabled }}
+{{- $api := "" }}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
+{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}
+{{- $api = . }}
+{{- end }}
+{{- end }}
+{{- $_ := required "injection needs MutatingAdmissionPolicy: Kubernetes 1.36, or 1.34 with that feature gate and admissionregistration.k8s.io/v1beta1 turned on. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" $api }}
+{{- $name := printf "%s-%s" .Release.Namespace (include "lagtap.fullname" .) }}
+{{- $values := include "lagtap.valuesFor" (list . .Values.injection) | fromYaml }}
+{{- $_ := set $values.intercept "enabled" true }}
+{{- /* A pod that names a Secret or ConfigMap that its namespace lacks never starts. */}}
+{{- $_ := mergeOverwrite $values (dict "upstream" "" "configMap" "" "tls" (dict "enabled" false "caSecret" "" "clientSecret" "") "sasl" (dict "secret" "")) }}
+{{- $ownOptions := list (dict "configMapRef" (dict "name" "lagtap" "optional" true)) }}
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "lagtap.labels" . | nindent 4 }}
+spec:
+  # A pod without lagtap is better than no pod.
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {{- .Values.injection.namespaceSelector.matchLabels | default dict | toYaml | nindent 8 }}
+      matchExpressions:
+        # These levels forbid NET_ADMIN, so the pod would be refused.
+        - key: pod-security.kubernetes.io/enforce
+          operator: NotIn
+          values: [baseline, restricted]
+        {{- with .Values.injection.namespaceSelector.matchExpressions }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    objectSelector:
+      matchLabels:
+        lagtap/inject: "true"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  matchConditions:
+    # There the redirect rules would be the node's, and would outlive the pod.
+    - name: not-on-the-host-network
+      expression: "!object.spec.?hostNetwork.orValue(false)"
+    - name: has-no-lagtap-yet
+      expression: >-
+        !object.spec.containers.exists(c, c.name == "lagtap") &&
+        !object.spec.?initContainers.orValue([]).exists(c, c.name == "lagtap")
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          {{- range $field := list "initContainers" "volumes" }}
+          (has(object.spec.{{ $field }}) ? [] : [JSONPatch{op: "add", path: "/spec/{{ $field }}", value: []}]) +
+          {{- range $index, $entry := include (printf "lagtap.%s" $field) $values | fromYamlArray }}
+          [JSONPatch{op: "add", path: "/spec/{{ $field }}/{{ $index }}", value: {{ include "lagtap.cel" $entry }}}] +
+          {{- end }}
+          {{- end }}
+          [JSONPatch{op: "add", path: "/spec/initContainers/0/envFrom", value: {{ include "lagtap.cel" $ownOptions }}}]
+---
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "lagtap.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+{{- end }}

@@ -1,0 +1,34 @@
+#!/bin/sh
+# Builds a static lagtap, and lays out the files of the Dockerfile's two images in DIR/image-*.
+# Runs on Debian, from the root of the repository.
+set -eu
+lagtap=${1:?usage: image-root.sh DIR}/image-lagtap
+firewall=$1/image-firewall
+
+# Names a Debian package in an image, for its licence and for vulnerability scanners.
+credit() {
+    package=${2%%:*}
+    install -D -m 644 "/usr/share/doc/$package/copyright" "$1/usr/share/doc/$package/copyright"
+    mkdir -p "$1/var/lib/dpkg/status.d"
+    dpkg-query --status "$2" >"$1/var/lib/dpkg/status.d/$package"
+}
+
+# Without --target the flag would reach the procedural macros too, which can't be static.
+target=$(rustc --print host-tuple)
+RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target "$target"
+
+umask 022
+rm -rf "$lagtap" "$firewall"
+install -D "${CARGO_TARGET_DIR:-target}/$target/release/lagtap" "$lagtap/usr/local/bin/lagtap"
+install -D -m 644 LICENSE "$lagtap/usr/share/doc/lagtap/copyright"
+install -D -m 644 -t "$lagtap/etc/ssl/certs" /etc/ssl/certs/ca-certificates.crt
+credit "$lagtap" ca-certificates
+credit "$lagtap" "libc6:$(dpkg --print-architecture)"
+# These two sources are built into a static glibc. Any other would need a shared library.
+echo 'hosts: files dns' >"$lagtap/etc/nsswitch.conf"
+
+nft=/usr/sbin/nft
+for file in $nft $(ldd $nft | grep -o '/[^ ]*'); do
+    install -D "$file" "$firewall$file"
+    credit "$firewall" "$(dpkg-query --search "*${file#/usr}" | sed -n '/^diversion/!s/: .*//p' | head -n 1)"
+done
