@@ -1,0 +1,218 @@
+//! The charts and the kustomize patch: installed, admitted, and then run as they were rendered.
+
+use std::fs;
+use std::process::Command;
+
+use lagtap_e2e::java::Consumer;
+use lagtap_e2e::{Cluster, Listener, Ports, Properties, Topic, eventually_eq, sasl};
+use lagtap_e2e::{checkout, scratch_dir, unique};
+use serde_json::{Value, json};
+
+use crate::kubelet::{Container, Running, list};
+use crate::kubernetes::Namespace;
+use crate::tools::{file, run};
+
+const CHART: &str = "helm/lagtap";
+const LISTEN: u16 = 2;
+
+/// The `lagtap` values for a pod that shares this machine's loopback.
+fn on_loopback(upstream: Listener) -> (Value, Ports) {
+    let ports = Ports::reserve(LISTEN + 11);
+    let values = json!({
+        "image": {"repository": "lagtap"},
+        "upstream": Cluster::shared().bootstrap_on(upstream),
+        "bindHost": "127.0.0.1",
+        "metricsPort": ports.port(0),
+        "port": ports.port(LISTEN),
+        "options": {"admin": ports.address(1), "probe-interval": "500ms", "pause-age": "1s"},
+    });
+    (values, ports)
+}
+
+fn broker_ports(ports: &Ports) -> String {
+    format!("{}-{}", ports.port(LISTEN + 1), ports.port(LISTEN + 10))
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap()
+}
+
+/// Installs the example of a consumer's chart, from a copy, since Helm writes into it.
+fn install_consumer(namespace: &Namespace, lagtap: Value) -> Value {
+    let copy = scratch_dir();
+    run(Command::new("cp").args(["-r", "helm"]).arg(&copy));
+    let chart = format!("{}/helm/examples/consumer-chart", copy.display());
+    run(namespace.tool("helm").args(["dependency", "update", &chart]));
+    namespace.install("billing", &chart, &json!({"lagtap": lagtap}));
+    namespace.pod_of("deployment/billing")
+}
+
+/// A new group reads 100 records and commits 40.
+pub fn fall_behind(topic: &Topic, bootstrap: &str, properties: Properties) -> (String, Consumer) {
+    topic.produce(0, 100);
+    let group = unique("billing");
+    let consumer = Consumer::subscribed(bootstrap, &group, topic, properties);
+    consumer.consume(100);
+    consumer.commit_at(topic, 0, 40);
+    (group, consumer)
+}
+
+#[track_caller]
+pub fn await_lag(lagtap: &Running, group: &str, lag: f64) {
+    eventually_eq("the lag", Some(lag), || lagtap.figure("lagtap_lag_offsets", group));
+}
+
+#[test]
+fn another_chart_gets_a_sidecar_with_its_secrets_and_config() {
+    let (kafka, namespace) = (Cluster::shared(), Namespace::new("baseline"));
+    namespace.store("Secret", "ca", json!({"ca.crt": read(&kafka.certs().ca)}));
+    namespace.store("Secret", "user", json!({"username": sasl::USER, "password": sasl::PASSWORD}));
+    namespace.store("ConfigMap", "toml", json!({"lagtap.toml": "cluster-name = 'from-the-file'"}));
+    let (mut values, ports) = on_loopback(Listener::SaslTls);
+    values["tls"] = json!({"caSecret": "ca"});
+    values["sasl"] = json!({"secret": "user"});
+    values["configMap"] = "toml".into();
+    values["options"]["broker-ports"] = broker_ports(&ports).into();
+    values["options"]["probe"] = "own".into();
+    values["options"]["max-partitions"] = 1_000_000.into();
+    values["options"]["audit-commits"] = false.into();
+    values["options"]["ignore"] = json!(["commit_gap:a: b", "ghost_lag"]);
+    let pod = install_consumer(&namespace, values);
+
+    let sidecar = Container::of(&namespace, &pod, "lagtap");
+    assert_eq!(pod["spec"]["initContainers"][0]["restartPolicy"], "Always");
+    assert_eq!(sidecar.spec.get("readinessProbe"), None);
+    let lagtap = sidecar.start();
+    let bootstrap = &Container::of(&namespace, &pod, "consumer").env["KAFKA_BOOTSTRAP_SERVERS"];
+    let topic = kafka.topic("orders", 1);
+    let (group, consumer) = fall_behind(&topic, bootstrap, sasl::JAVA_PLAIN);
+    await_lag(&lagtap, &group, 60.0);
+    assert_eq!(
+        lagtap.metrics().sum("lagtap_lag_offsets", &[("kafka_cluster", "from-the-file")]),
+        60.0
+    );
+
+    // Only lagtap's own login can see these.
+    drop(consumer);
+    topic.produce(0, 5);
+    await_lag(&lagtap, &group, 65.0);
+}
+
+#[test]
+fn the_gateway_relays_between_two_kinds_of_mutual_tls() {
+    let (kafka, namespace) = (Cluster::shared(), Namespace::new("restricted"));
+    let certs = kafka.certs();
+    let pair = |cert, key| json!({"tls.crt": read(cert), "tls.key": read(key)});
+    namespace.store("Secret", "ca", json!({"ca.crt": read(&certs.ca)}));
+    namespace.store("Secret", "client", pair(&certs.client_cert, &certs.client_key));
+    namespace.store("Secret", "server", pair(&certs.server_cert, &certs.server_key));
+    let (mut values, ports) = on_loopback(Listener::MutualTls);
+    values["tls"] = json!({"caSecret": "ca", "clientSecret": "client"});
+    let gateway = json!({
+        "enabled": true,
+        "tls": {"secret": "server", "clientCaSecret": "ca"},
+        // No DNS serves the pod's name here, and a flag outranks the variable.
+        "options": {"advertise-host": "127.0.0.1", "broker-ports": broker_ports(&ports), "share-identity": true},
+    });
+    let notes = namespace.install("lagtap", CHART, &json!({"lagtap": values, "gateway": gateway}));
+    assert!(notes.contains(&format!("lagtap-gateway.{}.svc:9092", namespace.name)), "{notes}");
+
+    let pod = namespace.pod_of("statefulset/lagtap-gateway");
+    let container = Container::of(&namespace, &pod, "lagtap");
+    let own_name = format!("lagtap-gateway-0.lagtap-gateway-pods.{}.svc", namespace.name);
+    assert_eq!(container.env["LAGTAP_ADVERTISE_HOST"], own_name);
+    let [service, headless] = ["service/lagtap-gateway", "service/lagtap-gateway-pods"]
+        .map(|name| namespace.get(name)["spec"].take());
+    assert_eq!(headless["clusterIP"], "None");
+    for (label, value) in
+        [&service, &headless].iter().flat_map(|s| s["selector"].as_object().unwrap())
+    {
+        assert_eq!(pod["metadata"]["labels"][label], *value);
+    }
+
+    let lagtap = container.start();
+    let bootstrap = format!("127.0.0.1:{}", service["ports"][0]["targetPort"]);
+    let topic = kafka.topic("orders", 1);
+    let (group, _consumer) = fall_behind(&topic, &bootstrap, &certs.java_mutual_tls());
+    await_lag(&lagtap, &group, 60.0);
+}
+
+#[test]
+fn watch_reports_a_group_that_has_no_sidecar() {
+    let (kafka, namespace) = (Cluster::shared(), Namespace::new("restricted"));
+    let (values, _ports) = on_loopback(Listener::Plaintext);
+    namespace.install("ops", CHART, &json!({"lagtap": values, "watch": {"enabled": true}}));
+    let pod = namespace.pod_of("deployment/ops-lagtap-watch");
+    let lagtap = Container::of(&namespace, &pod, "lagtap").start();
+    let topic = kafka.topic("orders", 1);
+    let (group, _) = fall_behind(&topic, &kafka.bootstrap(), &[]);
+    await_lag(&lagtap, &group, 60.0);
+}
+
+#[test]
+fn the_chart_carries_the_rules_with_their_changes_and_the_dashboard() {
+    let namespace = Namespace::new("restricted");
+    let alerts = json!({
+        "LagtapUnused": {"enabled": false},
+        "LagtapDown": {"for": "1m", "labels": {"team": "platform"}},
+    });
+    let rules = json!({"manualUrl": "https://manual.example/lagtap/", "alerts": alerts});
+    namespace.install("lagtap", CHART, &json!({"rules": rules}));
+
+    let spec = namespace.get("prometheusrule/lagtap")["spec"].take();
+    run(Command::new("promtool").args(["check", "rules", "--lint-fatal", &file(&spec)]));
+    let rules: Vec<_> =
+        list(&spec["groups"]).iter().flat_map(|group| list(&group["rules"])).collect();
+    let alert = |name: &str| rules.iter().find(|rule| rule["alert"] == name);
+    assert_eq!(rules.len(), crate::rules::values_of(&["alert", "record"]).len() - 1);
+    assert_eq!(alert("LagtapUnused"), None);
+    let down = alert("LagtapDown").unwrap();
+    assert_eq!(down["for"], "1m");
+    assert_eq!(down["labels"], json!({"severity": "warning", "team": "platform"}));
+    assert_eq!(
+        down["annotations"]["runbook_url"],
+        "https://manual.example/lagtap/fleet.md#lagtapdown"
+    );
+
+    let endpoint = &namespace.get("podmonitor/lagtap")["spec"]["podMetricsEndpoints"][0];
+    assert_eq!(endpoint["port"], "lagtap-metrics");
+    let dashboard = namespace.get("configmap/lagtap-dashboard");
+    assert_eq!(dashboard["metadata"]["labels"]["grafana_dashboard"], "1");
+    let source = fs::read_to_string(checkout().join(CHART).join("dashboard.json")).unwrap();
+    assert_eq!(dashboard["data"]["lagtap.json"], source);
+}
+
+#[test]
+fn wrong_values_are_refused_by_name() {
+    let namespace = Namespace::new("restricted");
+    let (image, on) = (json!({"repository": "lagtap"}), json!({"enabled": true}));
+    for (values, cause) in [
+        (json!({"gatway": on}), "gatway"),
+        (json!({"lagtap": {"upstraem": "kafka:9092"}}), "upstraem"),
+        (json!({"lagtap": {"options": {"--stall-after": "1m"}}}), "--stall-after"),
+        (json!({"lagtap": {"image": image}, "watch": on}), "lagtap.upstream is required"),
+        (json!({"injection": on}), "lagtap.image.repository is required"),
+        (json!({"rules": {"alerts": {"LagtapDwon": on}}}), "no alert of this chart: LagtapDwon"),
+    ] {
+        let said = namespace.try_install("lagtap", CHART, &values).expect_err(cause);
+        assert!(said.contains(cause), "{values} gave: {said}");
+    }
+}
+
+#[test]
+fn the_kustomize_patch_gives_the_same_sidecar_as_the_template() {
+    let (patched, charted) = (Namespace::new("baseline"), Namespace::new("baseline"));
+    run(patched.tool("kubectl").args(["apply", "--kustomize=helm/examples/kustomize"]));
+    let [patched, charted] = [
+        (&patched, patched.pod_of("deployment/billing")),
+        (&charted, install_consumer(&charted, json!({}))),
+    ]
+    .map(|(namespace, mut pod)| {
+        let Container { mut spec, mut env, .. } = Container::of(namespace, &pod, "lagtap");
+        (spec["env"], spec["envFrom"]) = (Value::Null, Value::Null);
+        env.entry("LAGTAP_LISTEN".into()).or_insert("127.0.0.1:19092".into());
+        assert!(fs::exists(env.remove("LAGTAP_STATE_DIR").unwrap()).unwrap());
+        (spec, env, pod["spec"]["containers"].take(), pod["spec"]["volumes"].take())
+    });
+    assert_eq!(patched, charted);
+}
