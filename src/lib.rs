@@ -10,7 +10,7 @@ mod counters;
 mod engine;
 mod failure;
 mod finding;
-#[cfg(feature = "internals")]
+#[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub mod internals;
 mod lag;

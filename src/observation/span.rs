@@ -107,7 +107,13 @@ impl Span {
             true => times,
             false => Times { first: times.latest, first_is_exact: false, ..times },
         });
-        (start < end).then(|| Self { start, end, records: self.records_within(from, to), times, ..*self })
+        (start < end).then(|| Self {
+            start,
+            end,
+            records: self.records_within(from, to),
+            times,
+            ..*self
+        })
     }
 
     /// The time that this span and `next` cover together, in milliseconds.

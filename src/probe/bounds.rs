@@ -140,6 +140,6 @@ async fn read_some(
         stamp = Some(answered.together_with(stamp));
     }
     if let Some(stamp) = stamp.filter(|_| !readings.is_empty()) {
-        stamp.tell(&context.engine, Observation::Bounds(readings));
+        stamp.tell(&*context.engine, Observation::Bounds(readings));
     }
 }

@@ -206,7 +206,7 @@ impl Prober {
                 };
             }
         }
-        stamp.tell(&context.engine, Observation::Metadata(answer.metadata));
+        stamp.tell(&*context.engine, Observation::Metadata(answer.metadata));
         true
     }
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use foldhash::HashSet;
+use futures_util::future::BoxFuture;
 
 use super::Settings;
 use crate::{
@@ -18,9 +19,30 @@ use crate::{
     wire::api_name,
 };
 
+/// What the prober needs of the engine. Its tests put a script in the engine's place.
+pub trait Core: Send + Sync {
+    fn now(&self) -> Moment;
+    fn wants(&self) -> BoxFuture<'_, Vec<Wants>>;
+    fn observe(&self, observed: Observed);
+}
+
+impl Core for Engine {
+    fn now(&self) -> Moment {
+        self.now()
+    }
+
+    fn wants(&self) -> BoxFuture<'_, Vec<Wants>> {
+        Box::pin(self.wants())
+    }
+
+    fn observe(&self, observed: Observed) {
+        self.observe(observed);
+    }
+}
+
 pub struct Context {
     pub settings: Settings,
-    pub engine: Engine,
+    pub engine: Box<dyn Core>,
     pub network: Network,
     counters: Arc<Counters>,
     /// The kinds of trouble that have been logged.
@@ -36,11 +58,11 @@ pub enum Via {
 impl Context {
     pub fn new(
         settings: Settings,
-        engine: Engine,
+        engine: impl Core + 'static,
         network: Network,
         counters: Arc<Counters>,
     ) -> Self {
-        Self { settings, engine, network, counters, warned: Mutex::default() }
+        Self { settings, engine: Box::new(engine), network, counters, warned: Mutex::default() }
     }
 
     pub async fn wants(&self, cluster: ClusterKey) -> Option<Wants> {
@@ -82,7 +104,7 @@ pub struct Stamp {
 impl Stamp {
     /// For an answer that has just become whole.
     pub fn new(
-        engine: &Engine,
+        engine: &dyn Core,
         cluster: ClusterKey,
         broker: SocketAddr,
         node: Option<NodeId>,
@@ -99,7 +121,7 @@ impl Stamp {
         Self { asked, answered, ..self }
     }
 
-    pub fn tell(&self, engine: &Engine, what: Observation) {
+    pub fn tell(&self, engine: &dyn Core, what: Observation) {
         let Self { source, asked, answered } = self.clone();
         engine.observe(Observed { source, asked, answered, what });
     }

@@ -120,7 +120,7 @@ async fn read(context: &Context, mut line: Line<'_>, wanted: Vec<&WantedGroup>) 
             let error = group.error.or(group.partition_error.filter(|&error| is_refusal(error)));
             errors.extend(error.map(|error| (group.offsets.group.clone(), error)));
             if let Some(stored) = group.into_observation() {
-                stamp.tell(&context.engine, stored);
+                stamp.tell(&*context.engine, stored);
             }
         }
     }
@@ -135,7 +135,7 @@ async fn describe(context: &Context, line: &mut Line<'_>, groups: &[Name], error
     let left = search.ask(&left, &DescribeStreams(&left)).await;
     if let Some(stamp) = search.stamp {
         for group in left {
-            stamp.tell(&context.engine, Observation::Described(Described::dead(group)));
+            stamp.tell(&*context.engine, Observation::Described(Described::dead(group)));
         }
     }
 }
@@ -168,7 +168,7 @@ impl Search<'_, '_> {
         for answer in answers {
             match answer {
                 Described::Found(group) => {
-                    stamp.tell(&context.engine, Observation::Described(group))
+                    stamp.tell(&*context.engine, Observation::Described(group))
                 }
                 Described::NotFound(group) => missing.push(group),
                 Described::Refused(group, error) => self.errors.push((group, error)),

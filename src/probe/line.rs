@@ -69,7 +69,7 @@ async fn borrow<Q: Question>(
             return None;
         }
     };
-    let stamp = Stamp::new(&context.engine, cluster, loan.broker(), loan.node(), asked);
+    let stamp = Stamp::new(&*context.engine, cluster, loan.broker(), loan.node(), asked);
     let throttled = wire::throttled(request.api, &frame);
     let answer = question.decode(&request, &frame).inspect_err(|why| {
         context.warn_once("malformed", format_args!("can't read a probe's answer: {why}"));

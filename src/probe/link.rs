@@ -145,7 +145,7 @@ impl Link {
 
     pub fn answered(&mut self, context: &Context, peer: SocketAddr, asked: Moment) -> Stamp {
         self.failures = 0;
-        Stamp::new(&context.engine, self.cluster, peer, self.node, asked)
+        Stamp::new(&*context.engine, self.cluster, peer, self.node, asked)
     }
 
     pub fn failed(&mut self, context: &Context, api_key: i16, error: Error) {

@@ -14,6 +14,8 @@ mod link;
 mod round;
 mod samples;
 mod sasl;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};

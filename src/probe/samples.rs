@@ -184,7 +184,7 @@ async fn read(
         let mut answers = Vec::new();
         let outcome = pass.read_window(context, connection, window, &mut answers).await;
         for answer in answers {
-            link.answered(context, peer, asked).tell(&context.engine, answer);
+            link.answered(context, peer, asked).tell(&*context.engine, answer);
         }
         if let Err(cause) = outcome {
             link.failed(context, key::FETCH, cause.at(peer));

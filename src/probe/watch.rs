@@ -66,7 +66,7 @@ impl Prober {
         listed.extend(missing);
         self.listed = listed.into_iter().collect();
         if let Some(stamp) = stamp.filter(|_| whole) {
-            stamp.tell(&context.engine, Observation::Groups(self.listed.clone()));
+            stamp.tell(&*context.engine, Observation::Groups(self.listed.clone()));
         }
     }
 }

@@ -14,6 +14,8 @@ mod observe;
 mod reader;
 mod sasl;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod versions;
 
 pub use addresses::{Addresses, Broker};

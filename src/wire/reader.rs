@@ -15,6 +15,9 @@ const LONGEST_STRING: usize = i16::MAX as usize;
 /// topics with one-letter names and one partition) need about ten. Past it the frame is malformed.
 const MEMORY_PER_BYTE: usize = 16;
 
+/// And this much more, since in a short frame a few short names outweigh all else.
+const MEMORY_PER_FRAME: usize = 4 << 10;
+
 /// The most that one frame may decode into: about two million partitions.
 const MOST_MEMORY: usize = 64 << 20;
 
@@ -34,7 +37,13 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8], version: i16, flexible: bool) -> Self {
         let allowance = bytes.len().saturating_mul(MEMORY_PER_BYTE).min(MOST_MEMORY);
+        let allowance = allowance + MEMORY_PER_FRAME;
         Self { rest: bytes, length: bytes.len(), version, flexible, allowance }
+    }
+
+    /// For a frame that honestly decodes into far more than its size.
+    pub fn with_most_memory(self) -> Self {
+        Self { allowance: MOST_MEMORY, ..self }
     }
 
     /// Starts at the body of a request.

@@ -141,7 +141,8 @@ impl Question for DescribeStreams<'_> {
     }
 
     fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
-        new_groups(request.response(response)?, |group| {
+        // Each member's tasks are multiplied by the topics that they read.
+        new_groups(request.response(response)?.with_most_memory(), |group| {
             let topology = if group.is_present()? { streams_topology(group)? } else { None };
             group.list(|member| streams_member(member, topology.as_ref()))
         })

@@ -1,0 +1,93 @@
+//! Getting in on lagtap's own connections, and what is said when it can't.
+
+use kafka_protocol::messages::ApiKey;
+
+use super::stage::{Stage, credentials, settings};
+use crate::{
+    observation::ClusterKey,
+    probe::{Error, How, Mechanism, Sasl, Settings, discover},
+    wire::key,
+};
+
+impl Stage {
+    async fn discover(&self, sasl: Option<Sasl>) -> Result<(), Error> {
+        discover(&self.relay.network(), &self.core.engine, sasl.as_ref()).await
+    }
+
+    async fn fails_for_good(&self, sasl: Option<Sasl>, advice: &str) {
+        let error = self.discover(sasl).await.unwrap_err();
+        assert!(error.is_permanent() && error.to_string().contains(advice), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn discovery_goes_on_to_the_next_server_and_tells_the_relay() {
+    let stage = Stage::new(settings(How::Auto)).await;
+    stage.script().failing.extend([1, 2]);
+    stage.discover(None).await.unwrap();
+    assert_eq!(stage.relay.network().cluster(ClusterKey::UPSTREAM).unwrap().brokers.len(), 3);
+
+    stage.script().failing.insert(3);
+    let error = stage.discover(None).await.unwrap_err();
+    assert!(!error.is_permanent() && error.to_string().contains("without an answer"), "{error}");
+}
+
+#[tokio::test]
+async fn each_mistake_about_sasl_is_named() {
+    let stage = Stage::new(settings(How::Auto)).await;
+    stage.fails_for_good(Some(credentials()), "doesn't use SASL").await;
+
+    stage.script().sasl = true;
+    stage.fails_for_good(None, "requires SASL (PLAIN)").await;
+    assert!(stage.discover(None).await.unwrap_err().needs_sasl());
+    let scram = Sasl { mechanism: Mechanism::ScramSha512, ..credentials() };
+    stage.fails_for_good(Some(scram), "only PLAIN").await;
+    let wrong = Sasl { password: "hunter2".into(), ..credentials() };
+    assert!(!format!("{wrong:?}").contains("hunter2"));
+    stage.fails_for_good(Some(wrong), "wrong password. Check --sasl-username").await;
+}
+
+#[tokio::test]
+async fn a_server_that_is_not_plaintext_kafka_is_named() {
+    let stage = Stage::new(settings(How::Auto)).await;
+    stage.script().gibberish = Some(&[0x15, 3, 3, 0, 2, 2, 80]);
+    stage.fails_for_good(None, "Add --upstream-tls").await;
+    stage.script().gibberish = Some(b"HTTP/1.1 400 Bad Request\r\n\r\n");
+    stage.fails_for_good(None, "not as Kafka does").await;
+}
+
+#[tokio::test]
+async fn probes_authenticate_after_either_version_of_the_handshake() {
+    for handshake in [0, 1] {
+        let mut stage =
+            Stage::new(Settings { sasl: Some(credentials()), ..settings(How::Own) }).await;
+        stage.script().sasl = true;
+        stage.script().newest.insert(key::SASL_HANDSHAKE, Some(handshake));
+        stage.want_bounds("orders", 0..3);
+        let round = stage.round().await;
+        assert_eq!(round.ends(), [0, 1, 2]);
+        assert_eq!(round.calls.last().unwrap().user.as_deref(), Some("monitor"));
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_password_is_tried_once_and_not_on_every_broker_in_every_round() {
+    let wrong = Sasl { password: "hunter2".into(), ..credentials() };
+    let mut stage = Stage::new(Settings { sasl: Some(wrong), ..settings(How::Own) }).await;
+    stage.script().sasl = true;
+    stage.want_bounds("orders", 0..3);
+    assert_eq!(stage.round().await.asked(ApiKey::SaslAuthenticate).len(), 1);
+    assert!(stage.round().await.calls.is_empty());
+}
+
+#[tokio::test]
+async fn an_answer_to_another_request_is_not_believed() {
+    let mut stage = Stage::new(settings(How::Own)).await;
+    stage.want_bounds("orders", 0..3);
+    stage.round().await;
+    stage.script().gibberish = Some(&[0, 0, 0, 4, 9, 9, 9, 9]);
+    assert!(stage.round().await.told.is_empty());
+
+    stage.script().gibberish = None;
+    stage.round_where(|round| round.ends() == [0, 1, 2]).await;
+}

@@ -1,0 +1,201 @@
+//! A prober, with what it is asked and what it says and tells.
+
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use kafka_protocol::messages::ApiKey;
+use tokio::time::{Instant, sleep};
+
+use super::brokers::{Brokers, Call, Group, PASSWORD, Script};
+use crate::{
+    counters::Counters,
+    engine::Engine,
+    lag::{self, WantedBounds, WantedGroup, Wants},
+    observation::{Bound, Client, ClusterKey, Moment, Observation, Observed, Partition},
+    probe::{
+        Clusters, How, Mechanism, Sasl, Settings,
+        context::{Context, Core},
+    },
+    relay::{self, Relay},
+};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Stage {
+    pub brokers: Brokers,
+    pub relay: Relay,
+    pub core: ScriptedCore,
+    pub counters: Arc<Counters>,
+    clusters: Clusters,
+}
+
+#[derive(Clone)]
+pub struct ScriptedCore {
+    pub engine: Engine,
+    wants: Arc<Mutex<Wants>>,
+    told: Arc<Mutex<Vec<Observed>>>,
+    /// How each observation changes what is wanted.
+    pub learn: Arc<Mutex<Learn>>,
+}
+
+type Learn = fn(&mut Wants, &Observation);
+
+impl Core for ScriptedCore {
+    fn now(&self) -> Moment {
+        self.engine.now()
+    }
+
+    fn wants(&self) -> BoxFuture<'_, Vec<Wants>> {
+        Box::pin(std::future::ready(vec![self.wants.lock().unwrap().clone()]))
+    }
+
+    fn observe(&self, observed: Observed) {
+        assert!(observed.source.client.is_none() && observed.asked <= observed.answered);
+        self.learn.lock().unwrap()(&mut self.wants.lock().unwrap(), &observed.what);
+        self.told.lock().unwrap().push(observed);
+    }
+}
+
+pub fn settings(how: How) -> Settings {
+    let interval = Duration::from_secs(10);
+    Settings { how, interval, watch: false, groups: <_>::default(), sasl: None }
+}
+
+pub fn credentials() -> Sasl {
+    Sasl { mechanism: Mechanism::Plain, username: "monitor".into(), password: PASSWORD.into() }
+}
+
+pub fn lender() -> Client {
+    Client { peer: Ipv4Addr::LOCALHOST.into(), id: "billing-1".into() }
+}
+
+impl Stage {
+    /// Brokers 1, 2 and 3 each lead a partition of `orders`, and 2 coordinates `billing`.
+    pub async fn new(settings: Settings) -> Self {
+        Self::with_relay(settings, relay::Settings::default()).await
+    }
+
+    pub async fn with_relay(settings: Settings, relay: relay::Settings) -> Self {
+        let brokers = Brokers::start().await;
+        brokers.script().topics.insert("orders".into(), vec![1, 2, 3]);
+        brokers.script().groups.insert("billing".into(), Group { coordinator: 2, modern: false });
+        let upstream = brokers.script().addresses.values().map(|&it| it.into()).collect();
+
+        let counters = Arc::<Counters>::default();
+        let engine = Engine::start(lag::Settings::default(), counters.clone(), drop).unwrap();
+        let relay = relay::Settings { upstream, ..relay };
+        let relay = Relay::start(relay, engine.clone(), counters.clone()).unwrap();
+        let wants = Wants {
+            cluster: ClusterKey::UPSTREAM,
+            unnamed: Vec::new(),
+            bounds: Vec::new(),
+            groups: Vec::new(),
+            samples: Vec::new(),
+        };
+        let (wants, learn) = (Arc::new(wants.into()), Arc::new(Mutex::<Learn>::new(|_, _| {})));
+        let core = ScriptedCore { engine, wants, told: Arc::default(), learn };
+        let context = Context::new(settings, core.clone(), relay.network(), counters.clone());
+        Self { brokers, relay, core, counters, clusters: Clusters::new(context) }
+    }
+
+    pub fn script(&self) -> MutexGuard<'_, Script> {
+        self.brokers.script()
+    }
+
+    pub fn wants(&self) -> MutexGuard<'_, Wants> {
+        self.core.wants.lock().unwrap()
+    }
+
+    pub fn want_bounds(&self, topic: &str, partitions: impl IntoIterator<Item = i32>) {
+        self.wants().bounds.extend(partitions.into_iter().map(|partition| WantedBounds {
+            topic: topic.into(),
+            partition: Partition(partition),
+            stable: false,
+            lender: Some(lender()),
+        }));
+    }
+
+    pub fn want_group(&self, group: &str) {
+        let (group, offsets) = (group.into(), vec![("orders".into(), Partition(0))]);
+        let wanted = WantedGroup { group, offsets, describe: true, lender: Some(lender()) };
+        self.wants().groups.push(wanted);
+    }
+
+    pub async fn round(&mut self) -> Round {
+        self.script().calls.clear();
+        self.clusters.round().await;
+        let told = std::mem::take(&mut *self.core.told.lock().unwrap());
+        Round { told, calls: std::mem::take(&mut self.script().calls) }
+    }
+
+    /// For what has to wait out a backoff.
+    pub async fn round_where(&mut self, condition: impl Fn(&Round) -> bool) -> Round {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let round = self.round().await;
+            if condition(&round) {
+                return round;
+            }
+            assert!(Instant::now() < deadline, "{round:#?}");
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    pub fn probes(&self, labels: [&'static str; 3]) -> u64 {
+        self.counters.probes.read().get(&labels).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Debug)]
+pub struct Round {
+    pub told: Vec<Observed>,
+    pub calls: Vec<Call>,
+}
+
+impl Round {
+    /// The node of each such request, sorted.
+    pub fn asked(&self, api: ApiKey) -> Vec<i32> {
+        sorted(self.calls.iter().filter(|call| call.api == api).map(|call| call.node))
+    }
+
+    /// Each partition whose `bound` was told, with the node that said so and the offset.
+    pub fn bounds(&self, bound: Bound) -> Vec<(i32, i32, u64)> {
+        sorted(self.told.iter().flat_map(|observed| {
+            let readings = if let Observation::Bounds(it) = &observed.what { &it[..] } else { &[] };
+            let readings = readings.iter().filter(move |reading| reading.bound == bound);
+            readings.map(|it| (it.partition.0, observed.source.node.unwrap().0, it.offset.0))
+        }))
+    }
+
+    /// The partitions whose high watermark was told.
+    pub fn ends(&self) -> Vec<i32> {
+        self.bounds(Bound::End).into_iter().map(|(partition, ..)| partition).collect()
+    }
+
+    pub fn pick<'a, T: Ord>(&'a self, pick: impl Fn(&'a Observation) -> Option<T>) -> Vec<T> {
+        sorted(self.told.iter().filter_map(|observed| pick(&observed.what)))
+    }
+
+    /// The groups whose offsets were told.
+    pub fn stored(&self) -> Vec<&str> {
+        self.pick(|what| if let Observation::Stored(it) = what { Some(&*it.group) } else { None })
+    }
+
+    pub fn states(&self) -> Vec<(&str, &str)> {
+        self.pick(|what| match what {
+            Observation::Described(it) => Some((&*it.group, &*it.state)),
+            _ => None,
+        })
+    }
+}
+
+fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<_> = items.collect();
+    items.sort();
+    items
+}
