@@ -17,6 +17,7 @@ use crate::{
     finding::Event,
     lag::{Lag, Settings, Wants},
     observation::{Moment, Observed, Timestamp},
+    sabotage,
     snapshot::Snapshot,
 };
 
@@ -103,10 +104,12 @@ impl Engine {
         let mut batch = Vec::new();
         while Arc::strong_count(&self.0) > 1 {
             let patience = (core.ticked + TICK).since(self.now());
+            sabotage::stall_engine();
             self.0.queue.drain(&mut batch, patience);
             let now = self.now();
             let wall = wall_clock();
             let work = AssertUnwindSafe(|| {
+                sabotage::panic_on("engine-panic");
                 for message in batch.drain(..) {
                     core.handle(message, now, wall);
                 }
@@ -134,7 +137,10 @@ impl Core {
     fn handle(&mut self, message: Message<Request>, now: Moment, wall: Timestamp) {
         // An asker that has gone away needs no answer.
         match message {
-            Message::Observed(observed) => self.lag.observe(observed),
+            Message::Observed(observed) => {
+                tracing::trace!(?observed);
+                self.lag.observe(observed);
+            }
             Message::Hole => self.lag.hole(),
             Message::Request(Request::Snapshot(reply)) => {
                 self.tick_if_older(LEAST_TICK, now, wall);

@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use crate::observation::{Observation, Observed, Span};
+use crate::{
+    observation::{Observation, Observed, Span},
+    sabotage,
+};
 
 /// A guess: seconds of a busy client's traffic, where the engine drains it every [`BATCH_WAIT`].
 /// Past it observations are dropped, since waiting would delay Kafka traffic.
@@ -51,7 +54,7 @@ impl<Request> Queue<Request> {
         // There is one close for each connection, and state would leak without it.
         let must_arrive = matches!(observed.what, Observation::Closed { .. });
         let mut state = self.lock();
-        if state.bytes >= MOST_BYTES && !must_arrive {
+        if state.bytes >= sabotage::queue_bytes(MOST_BYTES) && !must_arrive {
             if !matches!(state.messages.last(), Some(Message::Hole)) {
                 state.messages.push(Message::Hole);
             }

@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-pub use span::{Batch, BatchKind, Cleaning, Records, Span, Times, thin, thin_to};
+pub use span::{Batch, BatchKind, Cleaning, Records, Span, thin, thin_to};
 pub use units::{
     ClusterKey, ConnectionId, ErrorCode, Isolation, Moment, Name, NodeId, Offset, Partition,
     Timestamp, Topic, TopicId,

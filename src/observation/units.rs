@@ -65,9 +65,11 @@ impl ErrorCode {
     pub const OFFSET_OUT_OF_RANGE: Self = Self(1);
     pub const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub const REQUEST_TIMED_OUT: Self = Self(7);
+    pub const ILLEGAL_GENERATION: Self = Self(22);
     pub const UNKNOWN_MEMBER_ID: Self = Self(25);
     pub const REBALANCE_IN_PROGRESS: Self = Self(27);
     pub const UNKNOWN_TOPIC_ID: Self = Self(100);
+    pub const FENCED_MEMBER_EPOCH: Self = Self(110);
     pub const STALE_MEMBER_EPOCH: Self = Self(113);
 
     pub fn from_wire(raw: i16) -> Option<Self> {

@@ -1,5 +1,7 @@
 //! What the lag core would like to know. The prober decides how to ask.
 
+mod gather;
+
 use crate::observation::{Client, ClusterKey, Isolation, Name, Offset, Partition, TopicId};
 
 /// Read the bounds before the groups: a finding about a consumer that has left needs its commit

@@ -1,0 +1,113 @@
+//! The findings that are open or recent, with floods folded into counts.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use crate::{
+    finding::{Event, Finding, Kind, State},
+    observation::{Moment, Name, Timestamp},
+};
+
+pub const MOST_RECENT: usize = 1000;
+
+const FLOOD_WINDOW: Duration = Duration::from_secs(60);
+
+/// Within a window, for one group, topic and kind: enough for one on each partition of a usual
+/// topic. The rest are told as one, with their count, when the window ends.
+const MOST_ALIKE: u64 = 64;
+
+/// Within a window, of all that have been told before in it.
+const MOST_IN_ALL: u64 = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FindingId(u64);
+
+#[derive(Debug, Default)]
+pub struct Book {
+    open: BTreeMap<FindingId, Arc<Finding>>,
+    recent: VecDeque<Arc<Finding>>,
+    next_id: u64,
+    window_began: Moment,
+    told_in_window: u64,
+    floods: BTreeMap<(Name, Name, Kind), Flood>,
+    pub events: Vec<Event>,
+}
+
+#[derive(Debug, Default)]
+struct Flood {
+    told: u64,
+    folded: u64,
+    latest: Option<Finding>,
+}
+
+impl Book {
+    pub fn raise(&mut self, finding: Finding) {
+        let flood = self
+            .floods
+            .entry((finding.group.clone(), finding.topic.clone(), finding.kind))
+            .or_default();
+        if flood.told >= MOST_ALIKE || (flood.told > 0 && self.told_in_window >= MOST_IN_ALL) {
+            flood.folded += 1;
+            flood.latest = Some(finding);
+            return;
+        }
+        flood.told += 1;
+        self.told_in_window += 1;
+        self.file(finding);
+    }
+
+    fn file(&mut self, finding: Finding) {
+        self.events.push(Event::Finding(finding.clone()));
+        if self.recent.len() == MOST_RECENT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(Arc::new(finding));
+    }
+
+    pub fn open(&mut self, finding: Finding) -> FindingId {
+        let id = FindingId(self.next_id);
+        self.next_id += 1;
+        self.events.push(Event::Finding(finding.clone()));
+        self.open.insert(id, Arc::new(finding));
+        id
+    }
+
+    pub fn update(&mut self, id: FindingId, finding: Finding) {
+        if let Some(entry) = self.open.get_mut(&id) {
+            *entry = Arc::new(Finding { time: entry.time, ..finding });
+        }
+    }
+
+    pub fn resolve(&mut self, id: FindingId, time: Timestamp) {
+        if let Some(entry) = self.open.remove(&id) {
+            let mut finding = Arc::unwrap_or_clone(entry);
+            let lasted = time.millis_since(finding.time) as f64 / 1000.0;
+            finding.evidence.insert("open_seconds", lasted.max(0.0).into());
+            self.file(Finding { state: State::Resolved, time, ..finding });
+        }
+    }
+
+    pub fn tick(&mut self, now: Moment) {
+        if now.since(self.window_began) >= FLOOD_WINDOW {
+            self.end_window(now);
+        }
+    }
+
+    pub fn end_window(&mut self, now: Moment) {
+        self.window_began = now;
+        self.told_in_window = 0;
+        for flood in std::mem::take(&mut self.floods).into_values() {
+            if let Some(mut finding) = flood.latest {
+                finding.evidence.insert("folded", flood.folded.into());
+                self.file(finding);
+            }
+        }
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = &Arc<Finding>> {
+        self.open.values().chain(&self.recent)
+    }
+}

@@ -1,0 +1,35 @@
+//! A consumer's commit is lower than the one before.
+
+use super::{Draft, draft::count};
+use crate::{
+    finding::Kind,
+    lag::{
+        commits::{Standing, Write},
+        scene::Scene,
+    },
+    observation::Offset,
+};
+
+const ADVICE: &str = "Usually parallel workers commit in the order that they finish, an old \
+    asynchronous commit is retried, or the application seeks back. After a restart the records in \
+    the range are delivered again, and the higher commit may have covered some that weren't done. \
+    Commit only the lowest offset that is still outstanding.";
+
+pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
+    let commit = scene.place.commit;
+    let Some(old) = scene.place.committed().filter(|&old| offset < old) else { return };
+    // A probe that ran beside several commits may have read a later one than this.
+    let before = commit.by_holder || commit.since <= write.taken.asked;
+    // Coming back from beyond the log's end is a repair, or the topic was created again.
+    let repair = commit.reset_asked || scene.log.end().is_some_and(|end| end < old);
+    if write.standing == Standing::Owner && before && !repair {
+        let summary = format!(
+            "The commit went back by {}, from {old} to {offset}.",
+            count(offset.until(old), "offset")
+        );
+        scene.raise(
+            Draft::new(Kind::CommitRewind, offset..old, summary, ADVICE)
+                .with("member", &write.member),
+        );
+    }
+}

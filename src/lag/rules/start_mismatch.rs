@@ -1,0 +1,35 @@
+//! An assignment's first fetch isn't at the commit.
+
+use super::{Draft, draft::offsets};
+use crate::{finding::Kind, lag::scene::Scene};
+
+const ADVICE: &str = "The application seeks when it is given a partition, often to an offset that it \
+    remembers from an earlier assignment. Frameworks that store their own offsets do this on \
+    purpose. Otherwise, forget a partition's position when it is revoked.";
+
+pub fn check(scene: &mut Scene<'_>) {
+    let place = &mut *scene.place;
+    let known = place.commit.trusted;
+    let Some(first) = place.suspicions.first_fetch.take_if(|_| known) else { return };
+    let Some(commit) =
+        place.committed().filter(|&commit| commit != first && !place.commit.reset_asked)
+    else {
+        return;
+    };
+    // A client that checks the bounds for itself never asks for a commit that is out of range.
+    if Some(commit) < scene.log.start() || scene.log.never_reached(commit) {
+        return;
+    }
+    let range = first.min(commit)..first.max(commit);
+    let (verb, cause) =
+        if first < commit { ("reads again", "replay") } else { ("jumps over", "jump") };
+    let summary = format!(
+        "The consumer started at {first} while the commit is {commit}, so it {verb} {}.",
+        offsets(&range)
+    );
+    scene.raise(
+        Draft::new(Kind::StartMismatch, range, summary, ADVICE)
+            .with("first_fetch", first)
+            .with("cause", cause),
+    );
+}
