@@ -210,7 +210,7 @@ fn partitions_past_the_limit_are_relayed_and_counted() {
     });
     assert_eq!(scene.kafka.admin().group_offsets(&scene.group).len(), 5);
     assert!(
-        scene.lagtap.metrics().sum("lagtap_limits_passed_total", &[("limit", "max-partitions")])
+        scene.lagtap.metrics().sum("lagtap_limits_passed_total", &[("option", "max-partitions")])
             >= 1.0
     );
     let mentions = || {
