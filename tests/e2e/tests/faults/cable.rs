@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, sleep};
 use std::time::Duration;
@@ -44,7 +44,6 @@ pub struct Cable {
 struct State {
     to_cut: Mutex<Option<Frame>>,
     is_black_hole: AtomicBool,
-    accepted: AtomicUsize,
 }
 
 impl Cable {
@@ -55,7 +54,6 @@ impl Cable {
         let state = Arc::clone(&self.state);
         thread::spawn(move || {
             while let Ok((client, _)) = listener.accept() {
-                state.accepted.fetch_add(1, Relaxed);
                 let (state, to) = (Arc::clone(&state), to.clone());
                 thread::spawn(move || {
                     Ok::<_, io::Error>(join(&client, &TcpStream::connect(to)?, &state))
@@ -71,14 +69,11 @@ impl Cable {
         eventually(&format!("a {frame:?} to cut"), || self.state.to_cut.lock().unwrap().is_none());
     }
 
-    /// Nothing gets through, not even a close, during `meanwhile` and until someone has given up
-    /// and dialled again. Then what was held arrives late, as TCP would deliver it.
-    #[track_caller]
+    /// Nothing gets through, not even a close, during `meanwhile`. Then what was held arrives late,
+    /// as TCP would deliver it.
     pub fn black_hole(&self, meanwhile: impl FnOnce()) {
         self.state.is_black_hole.store(true, Relaxed);
         meanwhile();
-        let accepted = self.state.accepted.load(Relaxed);
-        eventually("a request to time out", || self.state.accepted.load(Relaxed) > accepted);
         self.state.is_black_hole.store(false, Relaxed);
     }
 }

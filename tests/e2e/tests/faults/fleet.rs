@@ -1,6 +1,8 @@
 //! A cluster of the test's own, and what can befall its brokers.
 
-use lagtap_e2e::{Cluster, Ports, eventually};
+use std::time::Duration;
+
+use lagtap_e2e::{Cluster, Ports, eventually, holds_for};
 
 use crate::cable::{Cable, Frame};
 use crate::load::{Clients, NEVER_BOOTSTRAP_AGAIN, PARTITIONS};
@@ -21,6 +23,8 @@ pub const IMPATIENT: Clients = Clients {
     java: &[NEVER_BOOTSTRAP_AGAIN, ("request.timeout.ms", "6000")],
     librdkafka: Some(&[NEVER_BOOTSTRAP_AGAIN, ("socket.timeout.ms", "6000")]),
 };
+
+const PAST_IMPATIENCE: Duration = Duration::from_secs(8);
 
 pub struct Fleet {
     pub kafka: Cluster,
@@ -128,8 +132,10 @@ impl Fleet {
         self.move_coordinators(BROKERS[1]);
         stage.load.await_flow();
         self.cable.black_hole(|| {
-            stage.load.await_flow_on(&[1, 2]);
-            stage.lagtap.get("/readyz");
+            holds_for(PAST_IMPATIENCE, "lagtap is ready", || {
+                stage.load.await_flow_on(&[1, 2]);
+                stage.lagtap.try_get("/readyz").is_ok()
+            });
         });
     }
 

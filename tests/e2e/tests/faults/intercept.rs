@@ -1,8 +1,9 @@
 //! Intercept mode: the clients' configuration names the real brokers, and redirect rules do the rest.
 
+use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::process::Output;
 use std::thread;
@@ -20,13 +21,15 @@ const LAGTAP_UID: u32 = 1337;
 const INTERCEPT: &str = "127.0.0.1:19091";
 
 /// Those of the brokers below, and one for a server that isn't Kafka.
-const PORTS: &str = "9092,9093,9094,9095,9096";
+const PORTS: &str = "9092-9096,9101,9102";
 
 /// Broker N is at 192.0.2.N and 2001:db8::N, in the ranges that are kept for examples.
 const IPV4: &str = "192.0.2.1:9092";
 const IPV4_TLS: &str = "192.0.2.1:9093";
 const IPV4_SASL: &str = "192.0.2.1:9094";
 const IPV6: &str = "[2001:db8::1]:9095";
+/// On loopback, which is what the brokers' certificate names.
+const SASL_TLS: &str = "127.0.0.1:9101";
 const NOT_KAFKA: &str = "192.0.2.1:9096";
 
 #[derive(Clone, Copy)]
@@ -80,9 +83,18 @@ fn add_addresses() {
 
 /// It is told nothing of any cluster.
 fn start_lagtap(uid: u32) -> Lagtap {
+    start_lagtap_with(uid, &[])
+}
+
+fn start_lagtap_with(uid: u32, options: &[&str]) -> Lagtap {
     let mut command = Lagtap::command();
     command.uid(uid).gid(uid).current_dir("/");
-    Lagtap::start(command, "proxy", "", &[OPTIONS, &["--intercept-listen", INTERCEPT]].concat())
+    Lagtap::start(
+        command,
+        "proxy",
+        "",
+        &[OPTIONS, &["--intercept-listen", INTERCEPT], options].concat(),
+    )
 }
 
 /// The admin client keeps to the usual plaintext listener, whose ports aren't redirected.
@@ -91,11 +103,12 @@ fn start_brokers() -> Cluster {
     let first = kafka.address(1, Listener::Plaintext);
     kafka.stop_broker(1);
     let protocols = "CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT,plaintext:PLAINTEXT,four:PLAINTEXT,\
-                     six:PLAINTEXT,tls:SSL,sasl:SASL_PLAINTEXT";
+                     six:PLAINTEXT,tls:SSL,sasl:SASL_PLAINTEXT,sasltls:SASL_SSL";
     for (id, direct) in [(1, &*first), (2, "127.0.0.1:9002")] {
         let listeners = format!(
             "plaintext://{direct},INTERNAL://127.0.0.1:901{id},four://192.0.2.{id}:9092,\
-             tls://192.0.2.{id}:9093,sasl://192.0.2.{id}:9094,six://[2001:db8::{id}]:9095"
+             tls://192.0.2.{id}:9093,sasl://192.0.2.{id}:9094,six://[2001:db8::{id}]:9095,\
+             sasltls://127.0.0.1:910{id}"
         );
         let properties =
             [("listeners", &*listeners), ("listener.security.protocol.map", protocols)];
@@ -115,8 +128,12 @@ fn consumers_that_name_the_real_brokers_are_observed() {
             stage
         };
 
+        // The way in. Nothing here tracked connections yet, so the rules reset those that are open.
+        let mut over_ipv4 = Stage::unsettled(&kafka, start_lagtap(LAGTAP_UID), IPV4, Clients::OLD);
+        over_ipv4.load.await_flow();
+        assert_eq!(over_ipv4.metric("lagtap_connections", &[]), 0.0);
         Tool::Nftables.install();
-        let mut over_ipv4 = stage(IPV4, Clients::OLD);
+        over_ipv4.settle("installing the rules under running clients");
         over_ipv4.lagtap.restart();
         over_ipv4.settle("kill -9");
         over_ipv4.finish();
@@ -139,6 +156,12 @@ fn consumers_that_name_the_real_brokers_are_observed() {
 
         Tool::Nftables.install();
         assert_tls_passes_unobserved(&kafka);
+
+        let ca = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&ca, fs::read(&kafka.certs().ca).unwrap()).unwrap();
+        fs::set_permissions(&ca, Permissions::from_mode(0o644)).unwrap();
+        let lagtap = start_lagtap_with(LAGTAP_UID, &["--upstream-ca", ca.path().to_str().unwrap()]);
+        Stage::unsettled(&kafka, lagtap, SASL_TLS, clients).settle("adding TLS for the clients");
     });
 }
 
@@ -149,7 +172,8 @@ fn assert_tls_passes_unobserved(kafka: &Cluster) {
     stage.load.await_flow();
     await_log(&stage.lagtap, "passes through unobserved: it is TLS");
     assert!(stage.metric("lagtap_unobserved_connections", &[]) > 0.0);
-    assert!(stage.lagtap.status(&[]).contains("unobserved"), "{}", stage.lagtap.status(&[]));
+    let status = stage.lagtap.status(&[]);
+    assert!(status.contains("Unobserved: "), "{status}");
     assert!(stage.lagtap.partitions().is_empty() && stage.lagtap.findings().is_empty());
 }
 
@@ -241,6 +265,18 @@ fn installing_and_removing_can_be_repeated_and_leave_other_rules_alone() {
             assert_eq!(rules(), before);
             assert_echoes(&mut connect(NOT_KAFKA));
         }
+
+        // The other rules have the kernel track connections, so each keeps the way that it took.
+        let lagtap = start_lagtap(LAGTAP_UID);
+        let mut direct = connect(NOT_KAFKA);
+        Tool::Nftables.install();
+        assert_echoes(&mut direct);
+        assert_eq!(lagtap.metrics().sum("lagtap_connections", &[]), 0.0);
+        drop(direct);
+        let mut redirected = connect(NOT_KAFKA);
+        Tool::Nftables.remove();
+        assert_echoes(&mut redirected);
+        assert_eq!(lagtap.metrics().sum("lagtap_connections", &[]), 1.0);
 
         let mut unprivileged = Lagtap::command();
         unprivileged.uid(LAGTAP_UID).current_dir("/");

@@ -51,16 +51,16 @@ impl Victim {
 
     /// `part` is `tap` or `engine`.
     pub fn panic_in(&self, part: &str) {
-        let reason = format!("{part}_panic");
-        let (cue, before) = (self.cues.join(format!("{part}-panic")), self.errors(&reason));
-        fs::write(&cue, "").unwrap();
-        eventually("the panic, which only a debug build can be asked for", || !cue.exists());
         // A panic where an address may need rewriting closes that connection instead.
         let closed = [("reason", "rewrite_failed")];
-        eventually("the panic to be counted", || {
-            self.errors(&reason) > before
-                || self.stage.metric("lagtap_connection_errors_total", &closed) > 0.0
-        });
+        let counted = || {
+            self.errors(&format!("{part}_panic"))
+                + self.stage.metric("lagtap_connection_errors_total", &closed)
+        };
+        let (cue, before) = (self.cues.join(format!("{part}-panic")), counted());
+        fs::write(&cue, "").unwrap();
+        eventually("the panic, which only a debug build can be asked for", || !cue.exists());
+        eventually("the panic to be counted", || counted() > before);
     }
 
     /// Keeps the engine from hearing of any commit for longer than `--stall-after`.
