@@ -7,6 +7,7 @@ mod bounds;
 mod cluster;
 mod connection;
 mod context;
+mod discover;
 mod error;
 mod groups;
 mod line;
@@ -20,21 +21,17 @@ mod watch;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::time::{Instant, sleep_until};
 
-use self::{cluster::Prober, connection::Dialler, context::Context};
+use self::{cluster::Prober, context::Context};
 pub use self::{
+    discover::discover,
     error::Error,
     sasl::{Mechanism, Sasl},
 };
 use crate::{
-    counters::Counters,
-    engine::Engine,
-    lag::Filter,
-    observation::{ClusterKey, Observation},
-    relay::Network,
-    wire::ask::Topics,
+    counters::Counters, engine::Engine, lag::Filter, observation::ClusterKey, relay::Network,
 };
 
 /// How often the lag core is asked while it wants nothing, so that the first round after a quiet
@@ -69,8 +66,18 @@ impl Settings {
     }
 }
 
-/// Probes for ever. Returns at once if probes are off.
+/// Probes for ever. If probes are off, it only finds the brokers where that takes credentials.
 pub async fn run(settings: Settings, engine: Engine, network: Network, counters: Arc<Counters>) {
+    let sasl = settings.sasl.clone().filter(|_| !settings.watch);
+    let finding = async {
+        if let Some(sasl) = &sasl {
+            discover::until_found(&network, &engine, sasl).await;
+        }
+    };
+    join(finding, rounds(settings, engine.clone(), network.clone(), counters)).await;
+}
+
+async fn rounds(settings: Settings, engine: Engine, network: Network, counters: Arc<Counters>) {
     if settings.is_off() {
         return;
     }
@@ -100,32 +107,6 @@ pub async fn last_round(
     }
     let context = Context::new(settings.clone(), engine.clone(), network.clone(), counters.clone());
     Clusters::new(context).round().await;
-}
-
-/// Asks the `--upstream` cluster for its id and brokers, and tells the relay and the engine.
-pub async fn discover(
-    network: &Network,
-    engine: &Engine,
-    sasl: Option<&Sasl>,
-) -> Result<(), Error> {
-    let key = ClusterKey::UPSTREAM;
-    let mut addresses = network.cluster(key).map(|cluster| cluster.bootstrap).unwrap_or_default();
-    let dialler = Dialler { network: network.clone(), sasl: sasl.cloned() };
-    let mut tries = addresses.len();
-    let mut connection = loop {
-        match dialler.open(&addresses).await {
-            // One server may accept connections and answer nothing, while the others are well.
-            Err(error) if tries > 1 && error.is_about_one_broker() => addresses.rotate_left(1),
-            opened => break opened?,
-        }
-        tries -= 1;
-    };
-    let asked = engine.now();
-    let (answer, _) = connection.ask(&Topics::Named(&[])).await?;
-    cluster::tell_network(network, key, &answer);
-    let stamp = context::Stamp::new(engine, key, connection.peer, None, asked);
-    stamp.tell(engine, Observation::Metadata(answer.metadata));
-    Ok(())
 }
 
 struct Clusters {

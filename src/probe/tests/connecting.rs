@@ -5,7 +5,7 @@ use kafka_protocol::messages::ApiKey;
 use super::stage::{Stage, credentials, settings};
 use crate::{
     observation::ClusterKey,
-    probe::{Error, How, Mechanism, Sasl, Settings, discover},
+    probe::{Error, How, Mechanism, Sasl, Settings, discover, run},
     wire::key,
 };
 
@@ -30,6 +30,22 @@ async fn discovery_goes_on_to_the_next_server_and_tells_the_relay() {
     stage.script().failing.insert(3);
     let error = stage.discover(None).await.unwrap_err();
     assert!(!error.is_permanent() && error.to_string().contains("without an answer"), "{error}");
+}
+
+#[tokio::test]
+async fn credentials_find_the_brokers_once_they_are_up_even_with_probes_off() {
+    let off = Settings { sasl: Some(credentials()), ..settings(How::Off) };
+    let stage = Stage::new(off.clone()).await;
+    stage.script().sasl = true;
+    stage.script().failing.extend(1..=3);
+    let (engine, counters) = (stage.core.engine.clone(), stage.counters.clone());
+    let running = tokio::spawn(run(off, engine, stage.relay.network(), counters));
+    while stage.script().calls.len() < 3 && !running.is_finished() {
+        tokio::task::yield_now().await;
+    }
+    stage.script().failing.clear();
+    running.await.unwrap();
+    assert_eq!(stage.relay.network().cluster(ClusterKey::UPSTREAM).unwrap().brokers.len(), 3);
 }
 
 #[tokio::test]

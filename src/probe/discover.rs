@@ -1,0 +1,65 @@
+//! Finding the `--upstream` cluster's brokers before any client or round has named them.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::{
+    Error, Sasl,
+    cluster::{REFUSAL_LASTS, tell_network},
+    connection::Dialler,
+    context::Stamp,
+};
+use crate::{
+    engine::Engine,
+    observation::{ClusterKey, Observation},
+    relay::Network,
+    wire::ask::Topics,
+};
+
+/// Between attempts. Clients' own reconnects back off to about a second too.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// After a restart, old clients only retry the broker ports that they know, and under SASL only
+/// lagtap's own credentials can tell which broker each port leads to.
+pub(super) async fn until_found(network: &Network, engine: &Engine, sasl: &Sasl) {
+    if network.cluster(ClusterKey::UPSTREAM).is_none_or(|cluster| cluster.bootstrap.is_empty()) {
+        return;
+    }
+    while let Err(error) = discover(network, engine, Some(sasl)).await {
+        if error.is_about_sasl() {
+            tracing::warn!("{error}");
+            sleep(REFUSAL_LASTS).await;
+        } else {
+            // The relay logs each outage.
+            tracing::debug!("the brokers aren't known yet: {error}");
+            sleep(PAUSE).await;
+        }
+    }
+}
+
+/// Asks the `--upstream` cluster for its id and brokers, and tells the relay and the engine.
+pub async fn discover(
+    network: &Network,
+    engine: &Engine,
+    sasl: Option<&Sasl>,
+) -> Result<(), Error> {
+    let key = ClusterKey::UPSTREAM;
+    let mut addresses = network.cluster(key).map(|cluster| cluster.bootstrap).unwrap_or_default();
+    let dialler = Dialler { network: network.clone(), sasl: sasl.cloned() };
+    let mut tries = addresses.len();
+    let mut connection = loop {
+        match dialler.open(&addresses).await {
+            // One server may accept connections and answer nothing, while the others are well.
+            Err(error) if tries > 1 && error.is_about_one_broker() => addresses.rotate_left(1),
+            opened => break opened?,
+        }
+        tries -= 1;
+    };
+    let asked = engine.now();
+    let (answer, _) = connection.ask(&Topics::Named(&[])).await?;
+    tell_network(network, key, &answer);
+    let stamp = Stamp::new(engine, key, connection.peer, None, asked);
+    stamp.tell(engine, Observation::Metadata(answer.metadata));
+    Ok(())
+}
