@@ -4,10 +4,22 @@
 pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                           connect-src 'self'; base-uri 'none'; form-action 'none'";
 
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
 /// The content type and the text at `path`, which has no final slash.
 pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
     Some(match path {
         "" => ("text/html; charset=utf-8", include_str!("index.html")),
+        "/page/icon.svg" => ("image/svg+xml", include_str!("icon.svg")),
+        "/page/style.css" => ("text/css; charset=utf-8", include_str!("style.css")),
+        "/page/dom.js" => (SCRIPT, include_str!("dom.js")),
+        "/page/findings.js" => (SCRIPT, include_str!("findings.js")),
+        "/page/format.js" => (SCRIPT, include_str!("format.js")),
+        "/page/groups.js" => (SCRIPT, include_str!("groups.js")),
+        "/page/history.js" => (SCRIPT, include_str!("history.js")),
+        "/page/main.js" => (SCRIPT, include_str!("main.js")),
+        "/page/model.js" => (SCRIPT, include_str!("model.js")),
+        "/page/overview.js" => (SCRIPT, include_str!("overview.js")),
         _ => return None,
     })
 }

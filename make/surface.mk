@@ -1,0 +1,19 @@
+# The status page's script. The rest of the command line and HTTP is tested by `cargo test`.
+
+PAGE_TOOLS := $(CURDIR)/tests/page/node_modules/.bin
+
+.PHONY: lint-page test-page
+
+lint-page: tests/page/node_modules/.done
+	cd src/admin/page && $(PAGE_TOOLS)/biome check --error-on-warnings .
+	cd tests/page && $(PAGE_TOOLS)/biome check --error-on-warnings .
+	$(PAGE_TOOLS)/tsc --project tests/page
+
+test-page: ## Test the status page's arithmetic
+	$(call need,command -v node,Node.js is missing. Install it with `apt install nodejs` or `brew install node`)
+	node --test tests/page/model.test.js
+
+tests/page/node_modules/.done: tests/page/package.json tests/page/package-lock.json
+	$(call need,command -v npm,Node.js and npm are missing. Install them with `apt install npm` or `brew install node`)
+	cd tests/page && npm ci --silent --ignore-scripts --no-audit --no-fund
+	touch $@

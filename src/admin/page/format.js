@@ -1,0 +1,92 @@
+// Figures and names as text.
+
+/** @import { Figure } from "./api" */
+
+export const UNKNOWN = "–";
+
+const WHOLE = new Intl.NumberFormat("en");
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+
+/** Controls, and marks that reorder the text around them. */
+const ACTIVE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
+
+/** @param {Figure} value */
+export function number(value) {
+  return value === null ? UNKNOWN : WHOLE.format(value);
+}
+
+/**
+ * Exact while it fits a column.
+ * @param {Figure} value
+ */
+export function short(value) {
+  return value !== null && value >= 1e8 ? COMPACT.format(value) : number(value);
+}
+
+/**
+ * @param {number} amount
+ * @param {string} noun
+ */
+export function count(amount, noun) {
+  return `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+/**
+ * Rounded down, so that a lower bound stays one.
+ * @param {number} seconds
+ */
+export function duration(seconds) {
+  const whole = Math.max(0, Math.floor(seconds));
+  const [minutes, hours] = [Math.floor(whole / 60), Math.floor(whole / 3600)];
+  if (seconds >= 0.1 && seconds < 10) return `${(Math.floor(seconds * 10) / 10).toFixed(1)}s`;
+  if (minutes === 0) return `${whole}s`;
+  if (hours === 0) return `${minutes}m ${whole % 60}s`;
+  if (hours < 24) return `${hours}h ${minutes % 60}m`;
+  return `${Math.floor(hours / 24)}d ${hours % 24}h`;
+}
+
+/**
+ * @param {Figure} seconds
+ * @param {boolean} isLowerBound
+ */
+export function timeLag(seconds, isLowerBound) {
+  return seconds === null ? UNKNOWN : `${isLowerBound ? "≥ " : ""}${duration(seconds)}`;
+}
+
+/** @param {number} amount */
+export function bytes(amount) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, amount)) / 10));
+  return `${(amount / 1024 ** power).toFixed(power === 0 ? 0 : 1)} ${units[power]}`;
+}
+
+/**
+ * Spells out what would be invisible, or would change how its neighbours read.
+ * @param {string} text
+ */
+export function visible(text) {
+  return text.replace(ACTIVE, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+/** @type {Record<string, string>} */
+const TITLES = {
+  commit_gap: "Reading without committing",
+  consumer_stall: "Stalled",
+  ghost_lag: "Lag that no longer exists",
+  retention_loss: "Deleted before it was read",
+  commit_skip: "Skipped records",
+  commit_past_end: "Committed past the log end",
+  commit_rewind: "Commit went backwards",
+  commit_off_by_one: "Commits one offset short",
+  commit_rejected: "Commit refused",
+  commit_not_owner: "Committed another's partition",
+  offset_expired: "Committed offset expired",
+  uncommitted_at_exit: "Left without committing",
+  start_mismatch: "Started away from its commit",
+  external_commit: "Offset moved from outside",
+};
+
+/** @param {string} kind */
+export function title(kind) {
+  return TITLES[kind] ?? kind;
+}
