@@ -18,11 +18,11 @@ use crate::{
     counters::Counters,
     engine::Engine,
     failure::Failure,
-    finding::{Event, Finding},
+    finding::{Event, Finding, State},
     lag::Mode,
     output::{Spool, log},
     probe,
-    relay::{Address, Relay},
+    relay::{Address, Network, Relay},
     snapshot::Snapshot,
 };
 
@@ -41,7 +41,7 @@ pub struct App {
     relay: Relay,
     audit: Option<Audit>,
     probe: probe::Settings,
-    prober: JoinHandle<()>,
+    prober: JoinHandle<Result<(), probe::Error>>,
 }
 
 pub fn runtime(threads: usize) -> io::Result<Runtime> {
@@ -61,6 +61,7 @@ impl App {
         log: Spool,
         mut on_finding: impl FnMut(&Finding) + Send + 'static,
     ) -> Result<Self, Failure> {
+        tracing::debug!("options in effect: {config:?}");
         // First, so that no broker's port can take one of these.
         let listeners = admin::Listeners::bind(config.admin, config.metrics_listen)?;
         let audit = config.audit.clone().map(start_audit).transpose()?;
@@ -78,7 +79,7 @@ impl App {
         })?;
         let relay = Relay::start(config.relay.clone(), engine.clone(), counters.clone())?;
         let probe = config.probe.clone();
-        let probes = probe::run(probe.clone(), engine.clone(), relay.network(), counters.clone());
+        let probes = keep_probing(probe.clone(), engine.clone(), relay.network(), counters.clone());
 
         let (admin, metrics) = listeners.addresses();
         let about = About::new(config, &relay);
@@ -95,6 +96,16 @@ impl App {
         Ok(Self { bootstrap, admin, counters, engine, relay, audit, probe, prober })
     }
 
+    /// Ready only if there is no point in going on.
+    pub async fn hopeless(&mut self) -> Failure {
+        match (&mut self.prober).await {
+            Ok(Err(error)) => Failure::new(error.to_string()),
+            // Its panic is in the log. A proxy goes on without probes, but `watch` has nothing else.
+            Err(_) if self.probe.watch => Failure::new("a bug in lagtap stopped its probes".into()),
+            _ => std::future::pending().await,
+        }
+    }
+
     /// Relays until no client is left, `patience` is over or `hurry` is ready. Then logs the
     /// findings that are still open.
     pub async fn stop(self, patience: Duration, hurry: impl Future<Output = ()>) {
@@ -104,7 +115,7 @@ impl App {
         }
         self.prober.abort();
         for finding in &self.engine.snapshot().await.findings {
-            if finding.state == crate::finding::State::Open {
+            if finding.state == State::Open {
                 log::finding("still open at exit", finding);
             }
         }
@@ -126,6 +137,23 @@ impl App {
         settle(&self.engine, self.audit).await;
         snapshot
     }
+}
+
+/// `watch` waits for a cluster that is down, but not for a wrong password to become right.
+async fn keep_probing(
+    settings: probe::Settings,
+    engine: Engine,
+    network: Network,
+    counters: Arc<Counters>,
+) -> Result<(), probe::Error> {
+    if settings.watch {
+        match probe::discover(&network, &engine, settings.sasl.as_ref()).await {
+            Err(error) if error.is_permanent() => return Err(error),
+            _ => {}
+        }
+    }
+    probe::run(settings, engine, network, counters).await;
+    Ok(())
 }
 
 fn start_audit(settings: crate::audit::Settings) -> Result<Audit, Failure> {

@@ -8,7 +8,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::{About, Sources, now_seconds};
+use super::{
+    About, Sources,
+    guidance::{self, NextStep},
+    now_seconds,
+};
 use crate::{
     finding::{Finding, SCHEMA},
     output::write_json,
@@ -25,20 +29,23 @@ pub fn findings(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
 
 /// Both lists from one moment, and what is needed to explain why they may be empty.
 #[derive(Serialize)]
-struct Status<'a> {
+pub struct Status<'a> {
     schema: u32,
     #[serde(flatten)]
-    about: &'a About,
+    pub about: &'a About,
     time_seconds: f64,
     connections: u64,
-    unobserved_connections: u64,
-    unattributed_partitions: u64,
-    requests: u64,
-    probes_ok: u64,
+    pub unobserved_connections: u64,
+    pub unattributed_partitions: u64,
+    pub requests: u64,
+    pub probes_ok: u64,
     probes_failed: u64,
-    connection_errors: BTreeMap<&'static str, u64>,
+    pub connection_errors: BTreeMap<&'static str, u64>,
     observation_errors: BTreeMap<&'static str, u64>,
-    limits_passed: BTreeMap<&'static str, u64>,
+    pub limits_passed: BTreeMap<&'static str, u64>,
+    cautions: Vec<String>,
+    /// Only while there is no partition.
+    next_step: Option<NextStep>,
     partitions: &'a [PartitionRow],
     findings: &'a [Arc<Finding>],
 }
@@ -47,9 +54,9 @@ pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io
     let counters = &sources.counters;
     let probes = counters.probes.read();
     let probes = |ok: bool| {
-        probes.iter().filter(|([.., result], _)| (*result == "ok") == ok).map(|(_, n)| n).sum()
+        probes.iter().filter(|([.., result], _)| (*result != "failed") == ok).map(|(_, n)| n).sum()
     };
-    let status = Status {
+    let mut status = Status {
         schema: SCHEMA,
         about: &sources.about,
         time_seconds: now_seconds(),
@@ -62,9 +69,13 @@ pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io
         connection_errors: by_label(counters.connection_errors.read()),
         observation_errors: by_label(counters.observation_errors.read()),
         limits_passed: limits_passed(snapshot, sources),
+        cautions: Vec::new(),
+        next_step: None,
         partitions: &snapshot.partitions,
         findings: &snapshot.findings,
     };
+    status.cautions = guidance::cautions(&status);
+    status.next_step = snapshot.partitions.is_empty().then(|| guidance::next_step(&status));
     write_json(out, &status)
 }
 

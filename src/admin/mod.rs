@@ -1,6 +1,7 @@
 //! The read-only HTTP server: metrics, health, the JSON API and the status page.
 
 pub mod api;
+pub mod guidance;
 mod metrics;
 mod negotiate;
 mod page;

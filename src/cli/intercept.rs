@@ -29,7 +29,7 @@ pub enum Action {
         #[command(flatten)]
         source: Source,
     },
-    /// Remove those rules. Connections that are open stay with lagtap until they close
+    /// Remove those rules. Open connections may be reset; clients then reconnect directly
     Remove,
 }
 

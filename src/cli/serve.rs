@@ -9,8 +9,11 @@ use crate::{app::App, config::Config, failure::Failure, output::Spool};
 pub async fn serve(config: &Config, log: Spool) -> Result<u8, Failure> {
     // Before anything is bound, so that whoever sees lagtap ready can also stop it cleanly.
     let mut stop = Stop::listen()?;
-    let app = App::start(config, log, |_| {})?;
-    stop.wait().await;
+    let mut app = App::start(config, log, |_| {})?;
+    tokio::select! {
+        () = stop.wait() => {}
+        failure = app.hopeless() => return Err(failure),
+    }
     match app.counters.connections.load(Relaxed) {
         0 => tracing::info!("stopping"),
         open => tracing::info!(

@@ -14,10 +14,6 @@ pub fn number(value: Option<u64>) -> String {
     value.map_or_else(|| UNKNOWN.into(), |value| value.to_string())
 }
 
-pub fn count(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Rounded down, so that a lower bound stays one.
 pub fn duration(seconds: f64) -> String {
     let whole = seconds as u64;

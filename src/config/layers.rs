@@ -5,7 +5,9 @@
 use std::{collections::BTreeSet, error::Error, ffi::OsString, time::Duration};
 
 use clap::{
-    Arg, ArgAction, ArgMatches, Command, FromArgMatches, error::ErrorKind, parser::ValueSource,
+    Arg, ArgAction, ArgMatches, Command, FromArgMatches,
+    error::{ContextKind, ErrorKind},
+    parser::ValueSource,
 };
 
 use super::{
@@ -32,7 +34,7 @@ pub fn parse(
 ) -> Result<Parsed, clap::Error> {
     let mut root = lenient(root);
     let keys = keys(&root);
-    let given = root.clone().try_get_matches_from(arguments)?;
+    let given = root.clone().try_get_matches_from(arguments).map_err(without_credentials)?;
     let (command, given) = leaf(&mut root, &given);
     let mut unset: Vec<Arg> = options(command).cloned().collect();
     unset.retain(|arg| given.value_source(arg.get_id().as_str()) != Some(ValueSource::CommandLine));
@@ -44,7 +46,10 @@ pub fn parse(
         let value = value.map_err(|_| usage(&format!("{variable} is not valid UTF-8")))?;
         match value.trim() {
             "" => for_file.push(arg),
-            value => set(command, &arg, &[value.to_owned()], &variable)?,
+            value => {
+                check(&arg, &[value.to_owned()], &variable)?;
+                set(command, &arg, vec![value.to_owned()]);
+            }
         }
     }
 
@@ -63,8 +68,10 @@ pub fn parse(
         if !keys.contains(&key) {
             return Err(usage(&format!("{place}: {}", unknown(&key, &keys))));
         }
-        if let Some(arg) = for_file.iter().find(|arg| long(arg) == key && !values.is_empty()) {
-            set(command, arg, &values, &place)?;
+        let Some(arg) = options(command).find(|arg| long(arg) == key).cloned() else { continue };
+        check(&arg, &values, &place)?;
+        if for_file.contains(&arg) && !values.is_empty() {
+            set(command, &arg, values);
         }
     }
     Ok(Parsed { matches: root.try_get_matches_from(arguments)?, overrides })
@@ -111,13 +118,8 @@ fn keys(command: &Command) -> BTreeSet<String> {
     own.chain(command.get_subcommands().flat_map(keys)).collect()
 }
 
-/// Checks the values alone first, so that an error can say where they came from.
-fn set(
-    command: &mut Command,
-    arg: &Arg,
-    values: &[String],
-    place: &str,
-) -> Result<(), clap::Error> {
+/// Checks the values alone, so that an error can say where they came from.
+fn check(arg: &Arg, values: &[String], place: &str) -> Result<(), clap::Error> {
     if values.len() > 1 && !matches!(arg.get_action(), ArgAction::Append) {
         return Err(usage(&format!("{place}: write one value, not a list")));
     }
@@ -131,11 +133,26 @@ fn set(
             None if choices.is_empty() => error.kind().to_string(),
             None => format!("write one of {}", choices.join(", ")),
         };
-        return Err(usage(&format!("{place}: invalid value {:?}: {cause}", values.join(","))));
+        let value = Some(values.join(",")).filter(|value| !value.contains('@'));
+        let value = value.map(|value| format!(" {value:?}")).unwrap_or_default();
+        return Err(usage(&format!("{place}: invalid value{value}: {cause}")));
     }
-    *command =
-        std::mem::take(command).mut_arg(arg.get_id(), |arg| arg.default_values(values.to_vec()));
     Ok(())
+}
+
+fn set(command: &mut Command, arg: &Arg, values: Vec<String>) {
+    *command = std::mem::take(command).mut_arg(arg.get_id(), |arg| arg.default_values(values));
+}
+
+/// clap's message would repeat the value, and a URL may have a password in it.
+fn without_credentials(error: clap::Error) -> clap::Error {
+    let text = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    match error.source() {
+        Some(cause) if text(ContextKind::InvalidValue).contains('@') => {
+            usage(&format!("invalid value for '{}': {cause}", text(ContextKind::InvalidArg)))
+        }
+        _ => error,
+    }
 }
 
 fn unknown(key: &str, keys: &BTreeSet<String>) -> String {

@@ -5,6 +5,8 @@ mod file;
 mod layers;
 mod options;
 mod resolve;
+#[cfg(test)]
+mod tests;
 pub mod values;
 
 pub use self::{

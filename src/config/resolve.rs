@@ -29,6 +29,7 @@ const RUN_DRAIN: Duration = Duration::from_secs(2);
 /// Far above any password. A larger file is the wrong file.
 const MOST_PASSWORD_BYTES: usize = 64 << 10;
 
+#[derive(Debug)]
 pub struct Config {
     pub lag: lag::Settings,
     pub relay: relay::Settings,

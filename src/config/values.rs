@@ -93,6 +93,9 @@ pub struct Server {
 
 /// Bootstrap servers as they stand in a properties file, a YAML list or a broker's listeners.
 pub fn servers(text: &str) -> Result<List<Server>> {
+    if text.contains('@') {
+        return Err("leave out the user and password; see --sasl-username".into());
+    }
     let mut text = text.trim();
     if let Some((key, value)) = text.split_once('=')
         && key.to_ascii_lowercase().contains("bootstrap")
@@ -114,9 +117,6 @@ pub fn servers(text: &str) -> Result<List<Server>> {
 
 fn server(text: &str) -> Result<Server> {
     let (scheme, text) = text.split_once("://").unwrap_or(("", text));
-    if text.contains('@') {
-        return Err("leave out the user and password; see --sasl-username".into());
-    }
     let (name, port) = host_and_port(text.trim_end_matches('/'), 9092)?;
     if name.is_empty() || port == 0 {
         return Err(format!("{text:?} needs a host and a port above 0, such as kafka:9092"));

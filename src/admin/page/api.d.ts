@@ -1,4 +1,4 @@
-/** The answer of `/api/v1/status`. A figure that is unknown is `null`. */
+/** What the page uses of `/api/v1/status`. A figure that is unknown is `null`. */
 export interface Status {
   version: string;
   mode: "proxy" | "run" | "watch";
@@ -7,14 +7,8 @@ export interface Status {
   intercept_listen: string | null;
   time_seconds: number;
   connections: number;
-  unobserved_connections: number;
-  unattributed_partitions: number;
-  requests: number;
-  probes_ok: number;
-  probes_failed: number;
-  connection_errors: Record<string, number>;
-  observation_errors: Record<string, number>;
-  limits_passed: Record<string, number>;
+  cautions: string[];
+  next_step: { heading: string; text: string; code: string | null } | null;
   partitions: Row[];
   findings: Finding[];
 }

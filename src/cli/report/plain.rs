@@ -2,9 +2,10 @@
 
 use super::{Group, Judged, Report, Verdict};
 use crate::{
-    cli::text::{self, count, number, paragraph},
+    admin::guidance,
+    cli::text::{self, number, paragraph},
     finding::{Finding, Kind, State},
-    output::inert,
+    output::{count, inert},
 };
 
 /// Of a group's partitions, and of its findings of one kind. The report file has them all.
@@ -44,13 +45,7 @@ impl Report {
                     .into(),
             );
         }
-        if self.unattributed_partitions > 0 {
-            cautions.push(format!(
-                "For {} lagtap couldn't tell which group was fetching, so it checked less there. \
-                 Give each consumer a distinct client.id.",
-                count(self.unattributed_partitions, "partition")
-            ));
-        }
+        cautions.extend(guidance::unattributed(self.unattributed_partitions));
         if self.trial.observation_errors > 0 {
             cautions.push(format!(
                 "lagtap couldn't follow the traffic {}, and may have missed findings. Its log has \

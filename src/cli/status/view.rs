@@ -1,12 +1,13 @@
 //! `/api/v1/status` as a table, worst first.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use serde::Deserialize;
 
 use crate::{
-    cli::text::{self, count, number, paragraph},
-    output::inert,
+    admin::guidance::NextStep,
+    cli::text::{self, number, paragraph},
+    output::{count, inert},
 };
 
 /// Findings that are over are shown only this far back.
@@ -24,13 +25,8 @@ pub struct Status {
     bootstrap: Option<String>,
     intercept_listen: Option<String>,
     connections: u64,
-    unobserved_connections: u64,
-    unattributed_partitions: u64,
-    requests: u64,
-    probes_ok: u64,
-    probes_failed: u64,
-    connection_errors: BTreeMap<String, u64>,
-    limits_passed: BTreeMap<String, u64>,
+    cautions: Vec<String>,
+    next_step: Option<NextStep>,
     partitions: Vec<Row>,
     findings: Vec<Finding>,
 }
@@ -74,11 +70,12 @@ impl Status {
     /// With a `height`, the table gives way to the findings, and they come without advice.
     pub fn lines(&self, height: Option<usize>) -> Vec<String> {
         let mut lines = vec![inert(&self.heading()).into_owned()];
-        lines.extend(self.cautions().iter().flat_map(|caution| paragraph(0, caution)));
+        lines.extend(self.cautions.iter().flat_map(|caution| paragraph(0, caution)));
         lines.push(String::new());
         let findings = self.findings(height.is_none());
-        if self.partitions.is_empty() {
-            lines.extend(paragraph(0, &self.next_step()));
+        if let Some(NextStep { heading, text, code }) = &self.next_step {
+            lines.extend(paragraph(0, &format!("{heading}. {text}")));
+            lines.extend(code.iter().map(|code| format!("  {}", inert(code))));
         } else {
             // The table's heading and its last line take two rows.
             let room = height.map(|height| {
@@ -104,49 +101,6 @@ impl Status {
         }
         parts.push(count(self.partitions.len() as u64, "partition"));
         parts.join(", ")
-    }
-
-    /// What lagtap can't see.
-    fn cautions(&self) -> Vec<String> {
-        let mut cautions = Vec::new();
-        if self.unobserved_connections > 0 {
-            let unread = count(self.unobserved_connections, "connection");
-            cautions.push(format!("Unobserved: {unread}, with TLS or something that isn't Kafka."));
-        }
-        if self.unattributed_partitions > 0 {
-            cautions.push(format!(
-                "Unattributed: {}, fetched by a group that the traffic doesn't name. A distinct \
-                 client.id for each consumer settles it.",
-                count(self.unattributed_partitions, "partition")
-            ));
-        }
-        for (option, _) in self.limits_passed.iter().filter(|&(_, &times)| times > 0) {
-            let option = option.trim_start_matches('-');
-            cautions.push(format!("The limit --{option} was reached, so figures may be missing."));
-        }
-        cautions
-    }
-
-    fn next_step(&self) -> String {
-        let log = "lagtap's log has the cause.";
-        match &self.bootstrap {
-            _ if self.mode == "watch" && self.probes_ok == 0 && self.probes_failed > 0 => {
-                format!("The cluster hasn't answered. {log}")
-            }
-            _ if self.mode == "watch" => "No group with committed offsets has been found yet. If \
-                                          there are some, check --groups, --topics and the ACLs."
-                .into(),
-            _ if self.requests > 0 => "Clients have connected, but none has consumed yet. If one \
-                                       has, check --groups and --topics."
-                .into(),
-            _ if !self.connection_errors.is_empty() => {
-                format!("Clients have connected, but nothing could be relayed. {log}")
-            }
-            Some(at) => format!("No traffic yet. Start a consumer with bootstrap.servers={at}"),
-            None => {
-                "No traffic yet. Run `lagtap intercept install`, then restart the consumer.".into()
-            }
-        }
     }
 
     fn table(&self, room: usize) -> Vec<String> {
