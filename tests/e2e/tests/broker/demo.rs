@@ -62,6 +62,13 @@ fn without_java_the_demo_says_so_and_plays_on_librdkafkas_cluster() {
     assert!(demo.wait().success());
     assert_tells(
         &demo,
-        &["in-process cluster", "JDK 17", "ghost_lag", "consumer_stall", "retention_loss"],
+        &[
+            "in-process cluster",
+            "JDK 17",
+            "ghost_lag",
+            "consumer_stall",
+            "retention_loss",
+            "BACKLOG",
+        ],
     );
 }

@@ -71,7 +71,10 @@ fn filter(part: &Part) -> Running {
     part.show_finding("commit_gap");
 
     part.say("Retention deletes the old records. A lag in offsets goes on counting them.");
-    stage.expire(topic, || drop(part.await_row(caught_up)));
+    let position = part.await_row(caught_up).int("position_offset").unwrap();
+    stage.expire(topic, |added| {
+        part.await_row(|row| row.int("position_offset") >= Some(position + added));
+    });
     part.show(&["lag_offsets", "lag_records"], |row| row.int("deleted_offsets") >= Some(5000));
     part.show_finding("ghost_lag");
     consumer
@@ -122,7 +125,7 @@ fn retention(part: &Part) -> Running {
     part.produce_old(450, "click");
     part.stage.produce(part.topic, &Message::many(100));
 
-    part.stage.expire(part.topic, || ());
+    part.stage.expire(part.topic, |_| ());
     part.show(&["lag_offsets", "deleted_offsets", "lag_records"], |row| {
         row.int("deleted_offsets") >= Some(450)
     });

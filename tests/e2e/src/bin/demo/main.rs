@@ -13,7 +13,7 @@ use std::thread;
 use lagtap_e2e::{Lagtap, checkout, java};
 
 use incidents::{HEALTHY, SCRIPTS};
-use stage::{Brokers, Stage};
+use stage::{Brokers, STALL_AFTER, Stage};
 
 /// Where `lagtap status` looks unless it is told otherwise.
 const DEFAULT_ADMIN: &str = "127.0.0.1:9718";
@@ -28,13 +28,14 @@ fn main() {
         "lagtap is in front of it. The consumers' only change is bootstrap.servers={}.",
         stage.lagtap.bootstrap()
     );
+    println!("So that you needn't wait, findings come after {STALL_AFTER} here, not minutes.");
 
     let _consumers = part::play_all(&stage, SCRIPTS);
     let mut warnings = stage.lagtap.warnings();
     warnings.retain(|finding| finding.group == HEALTHY);
     assert_eq!(warnings, [], "lagtap warned about a healthy consumer");
 
-    println!("\n$ lagtap status\n{}", stage.lagtap.status(&[]));
+    print_status_table(&stage.lagtap);
     if !has("--once") {
         print_where_to_look(stage.lagtap.admin());
         loop {
@@ -57,12 +58,21 @@ fn start_brokers(wants_mock: bool) -> Brokers {
     }
 }
 
+/// Leaves out the findings that follow the table: they have been told, and would push it off screen.
+fn print_status_table(lagtap: &Lagtap) {
+    println!("\n$ lagtap status");
+    for paragraph in lagtap.status(&[]).split("\n\n").take(2) {
+        println!("{paragraph}\n");
+    }
+    println!("(It goes on to explain each finding, with its usual causes.)");
+}
+
 fn print_where_to_look(admin: &str) {
     let command = Lagtap::command();
     let program = std::path::Path::new(command.get_program());
     let program = program.strip_prefix(checkout()).unwrap_or(program).display();
     let option = if admin == DEFAULT_ADMIN { String::new() } else { format!(" --admin {admin}") };
-    println!("Page      http://{admin}/");
+    println!("\nPage      http://{admin}/");
     println!("Metrics   http://{admin}/metrics");
     println!("Terminal  {program} status --follow{option}");
     println!("\nThe consumers keep running until Ctrl-C.");

@@ -10,10 +10,12 @@ use lagtap_e2e::{Cluster, Lagtap, Message, Properties, Topic};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 
+pub const STALL_AFTER: &str = "5s";
+
 /// lagtap's timers, cut from minutes to what a viewer will sit through.
 const LAGTAP_OPTIONS: &[&str] = &[
     "--stall-after",
-    "5s",
+    STALL_AFTER,
     "--pause-age",
     "2s",
     "--probe-interval",
@@ -103,14 +105,15 @@ impl Stage {
     }
 
     /// Has retention delete the records that are over an hour old, or more. The mock cluster knows
-    /// only a limit of 5 MiB, so it is flooded, with a call of `between` after each wave.
-    pub fn expire(&self, topic: &str, between: impl Fn()) {
+    /// only a limit of 5 MiB, so it is flooded, with a call of `after_wave` that tells how many
+    /// records have been added.
+    pub fn expire(&self, topic: &str, after_wave: impl Fn(i64)) {
         if let Some(topic) = self.topics.get(topic) {
             return topic.configure(&[("retention.ms", "3600000")]);
         }
-        for _ in 0..6 {
+        for wave in 1..=6 {
             self.produce(topic, &vec![Message::new("drop".repeat(2500)); 100]);
-            between();
+            after_wave(wave * 100);
         }
     }
 
