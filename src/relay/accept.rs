@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::SocketAddr,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -10,6 +10,7 @@ use std::{
 use socket2::{Domain, Socket, Type};
 use tokio::{
     net::{TcpListener, TcpStream},
+    sync::Notify,
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
@@ -48,6 +49,8 @@ pub enum Door {
 /// Both sides of a connection, ready to relay.
 pub struct Route {
     pub client: Stream,
+    /// The same for all connections from one network namespace, as far as that can be told.
+    pub host: IpAddr,
     pub broker: Dialled,
     /// `None` in intercept mode, where it is found out later.
     pub place: Option<Place>,
@@ -152,10 +155,16 @@ async fn route(
     } else {
         let (node, address) = lock(shared.ports.as_ref()?).broker_at(local.port())?;
         let dialled = shared.dialler.any([&address].into_iter()).await;
-        (Some(node), dialled.inspect_err(|_| shared.brokers_in_doubt.notify_one()))
+        (
+            Some(node),
+            dialled.inspect_err(|_| shared.brokers_in_doubt.iter().for_each(Notify::notify_one)),
+        )
     };
     let broker = dialled.inspect_err(|_| shared.report(Trouble::Unreachable)).ok()?;
-    Some(Route { client, broker, place: Some(Place { cluster: ClusterKey::UPSTREAM, node }) })
+    // A client that dials `localhost` comes from either family, and is one client.
+    let host =
+        if peer.ip() == Ipv6Addr::LOCALHOST { Ipv4Addr::LOCALHOST.into() } else { peer.ip() };
+    Some(Route { client, host, broker, place: Some(Place { cluster: ClusterKey::UPSTREAM, node }) })
 }
 
 async fn greet(shared: &Shared, socket: TcpStream, peer: SocketAddr) -> Option<Stream> {

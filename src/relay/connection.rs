@@ -67,11 +67,12 @@ enum Turn {
 
 impl Connection {
     pub fn new(shared: &Arc<Shared>, id: ConnectionId, peer: SocketAddr, route: Route) -> Self {
-        let Route { client, broker, place } = route;
+        let reporter = Reporter::new(shared, id, peer, &route);
+        let Route { client, broker, place, .. } = route;
         tracing::debug!("connection {} from {peer} leads to {}", id.0, broker.address);
         Self {
             tap: Tap::new(place.is_some(), shared.max_frame),
-            reporter: Reporter::new(shared, id, peer, broker.peer, place),
+            reporter,
             client,
             broker,
             requests: Flow::default(),

@@ -41,7 +41,7 @@ pub async fn keep_ports_known(shared: Arc<Shared>) {
     let Some(ports) = &shared.ports else { return };
     loop {
         if !lock(ports).is_empty() {
-            shared.brokers_in_doubt.notified().await;
+            shared.brokers_in_doubt[0].notified().await;
             if !uses_sasl(&shared) && matches!(ask_upstream(&shared).await, Err(Failure::Refused)) {
                 return;
             }

@@ -71,7 +71,10 @@ pub async fn route(
         dialled = shared.dialler.secure(plain).await;
     }
     let broker = dialled.inspect_err(|_| shared.report(Trouble::Unreachable)).ok()?;
-    Some(Route { client: Stream::Plain(socket), broker, place: None })
+    // Only this namespace's own traffic is redirected to loopback. The kernel picked its source
+    // address for the route to the broker, so one client may show several.
+    let host = if local.ip().is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer.ip() };
+    Some(Route { client: Stream::Plain(socket), host, broker, place: None })
 }
 
 #[cfg(target_os = "linux")]

@@ -106,8 +106,8 @@ struct Shared {
     intercepts: bool,
     /// Rises whenever more is known of which socket address is which broker.
     places_learnt: AtomicU64,
-    /// A broker wasn't where it was said to be.
-    brokers_in_doubt: Notify,
+    /// A broker wasn't where it was said to be. One is for the relay, and one for the prober.
+    brokers_in_doubt: [Notify; 2],
 }
 
 impl Relay {
@@ -151,7 +151,7 @@ impl Relay {
             lenders: Lenders::default(),
             intercepts: intercepting.is_some(),
             places_learnt: AtomicU64::default(),
-            brokers_in_doubt: Notify::new(),
+            brokers_in_doubt: Default::default(),
         });
 
         let saving = settings.state_dir.zip(shared.ports.as_ref()).map(|(directory, ports)| {

@@ -31,6 +31,11 @@ impl Network {
         self.0.learn(key, cluster_id, brokers);
     }
 
+    /// Waits until a client's broker could not be reached: it may have a new address.
+    pub async fn brokers_in_doubt(&self) {
+        self.0.brokers_in_doubt[1].notified().await;
+    }
+
     /// The brokers to which `client` has a connection that may be borrowed now.
     pub fn lent_nodes(&self, key: ClusterKey, client: &Client) -> Vec<NodeId> {
         self.0.lenders.nodes(key, client, self.0.engine.now())

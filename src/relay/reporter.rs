@@ -1,13 +1,13 @@
 //! A tap's surroundings: takes what it sees to the engine, the counters and the prober.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use tokio::sync::oneshot;
 
-use super::{Shared, clusters::Place, discover, lend::Lender, lock};
+use super::{Shared, accept::Route, clusters::Place, discover, lend::Lender, lock};
 use crate::{
     observation::{
         Client, ClusterKey, ConnectionId, Moment, Name, NodeId, Observation, Observed, Source,
@@ -27,6 +27,7 @@ pub struct Reporter {
     /// Where the answer to a lent request goes.
     pub borrower: Option<oneshot::Sender<Vec<u8>>>,
     id: ConnectionId,
+    host: IpAddr,
     broker: SocketAddr,
     place: Option<Place>,
     /// In intercept mode, the count of places learnt when `place` was last looked up.
@@ -38,22 +39,17 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(
-        shared: &Arc<Shared>,
-        id: ConnectionId,
-        peer: SocketAddr,
-        broker: SocketAddr,
-        place: Option<Place>,
-    ) -> Self {
+    pub fn new(shared: &Arc<Shared>, id: ConnectionId, peer: SocketAddr, route: &Route) -> Self {
         Self {
             shared: shared.clone(),
             lender: shared.lenders.add(id),
             peer,
             borrower: None,
             id,
-            broker,
-            place,
-            looked_up: place.is_none().then_some(u64::MAX),
+            host: route.host,
+            broker: route.broker.peer,
+            place: route.place,
+            looked_up: route.place.is_none().then_some(u64::MAX),
             source: None,
             held: Vec::new(),
             uses_sasl: false,
@@ -99,12 +95,7 @@ impl Reporter {
     }
 
     fn new_source(&self, Place { cluster, node }: Place, client_id: &Name) -> Arc<Source> {
-        // A client that dials `localhost` comes from either family, and is one client.
-        let peer = match self.peer.ip() {
-            IpAddr::V6(ip) if ip.is_loopback() => Ipv4Addr::LOCALHOST.into(),
-            ip => ip,
-        };
-        let client = Some((self.id, Client { peer, id: client_id.clone() }));
+        let client = Some((self.id, Client { peer: self.host, id: client_id.clone() }));
         Arc::new(Source { cluster, broker: self.broker, node, client })
     }
 

@@ -1,6 +1,6 @@
 //! What is done with one response: passed, scanned in passing, copied, or held and changed.
 
-use super::{Fault, Host, Miss, Tap, edit::Edit, guarded, opening::LENGTH, pending::Pending};
+use super::{Fault, Host, Miss, Tap, edit::Edit, guarded, hold, opening::LENGTH, pending::Pending};
 use crate::{
     observation::{Moment, Observation},
     wire::{self, Addresses, Api, OnResponse, SaslReply, Scanner, key},
@@ -117,7 +117,7 @@ impl Tap {
                 replacement = self.read_whole(&mut answer.pending, piece, now, host)?;
             }
             Handling::Gather { held, withheld } => {
-                held.extend_from_slice(piece);
+                hold(held, piece, answer.left);
                 let mut whole = None;
                 if answer.left == 0 {
                     let changed = self.read_whole(&mut answer.pending, held, now, host)?;

@@ -171,6 +171,15 @@ impl Tap {
     }
 }
 
+/// Adds to a frame of which `left` bytes are still to come. The room grows with the bytes that
+/// arrive, not with what the length claims, and never past that.
+fn hold(held: &mut Vec<u8>, piece: &[u8], left: usize) {
+    if held.capacity() - held.len() < piece.len() {
+        held.reserve_exact(piece.len() + held.len().min(left));
+    }
+    held.extend_from_slice(piece);
+}
+
 /// Runs code that reads what a peer sent. What it leaves half done after a panic is only dropped.
 fn guarded<T>(work: impl FnOnce() -> Result<T, Malformed>) -> Result<T, Miss> {
     let work = || {

@@ -1,7 +1,7 @@
 //! From the client to the broker. Every byte passes unchanged, and at once.
 
 use super::{
-    Fault, Host, Miss, Tap, guarded,
+    Fault, Host, Miss, Tap, guarded, hold,
     opening::{self, LENGTH, Opening},
     pending::Pending,
 };
@@ -181,7 +181,7 @@ impl Tap {
                 self.decode(piece, pending, host);
             }
             Reading::Whole(held) => {
-                held.extend_from_slice(piece);
+                hold(held, piece, request.left);
                 if request.left == 0 {
                     self.decode(held, pending, host);
                 }

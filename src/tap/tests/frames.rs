@@ -183,6 +183,21 @@ pub fn fetch(version: i16, offset: i64, records: Vec<u8>, hint: Option<&Node>) -
     Exchange::new(version, FetchRequest::default().with_topics(vec![asked]), response)
 }
 
+/// A Fetch of the first `partitions`, none of which has anything new.
+pub fn wide_fetch(offset: i64, partitions: i32) -> Exchange {
+    use kafka::{fetch_request::*, fetch_response::*};
+    let asked = (0..partitions)
+        .map(|index| FetchPartition::default().with_partition(index).with_fetch_offset(offset));
+    let found = (0..partitions).map(|index| {
+        PartitionData::default().with_partition_index(index).with_high_watermark(offset)
+    });
+    let asked = FetchTopic::default().with_topic(topic()).with_partitions(asked.collect());
+    let found =
+        FetchableTopicResponse::default().with_topic(topic()).with_partitions(found.collect());
+    let response = FetchResponse::default().with_responses(vec![found]);
+    Exchange::new(11, FetchRequest::default().with_topics(vec![asked]), response)
+}
+
 pub fn produce(version: i16, acks: i16, size: usize, hint: Option<&Node>) -> Exchange {
     use kafka::{produce_request::*, produce_response::*};
     let partition = PartitionProduceData::default().with_records(Some(noise(size).into()));
