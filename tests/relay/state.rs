@@ -1,0 +1,87 @@
+//! After `kill -9` the same ports lead to the same brokers, for clients that never bootstrap twice.
+
+use std::{fs, net::TcpStream, path::Path};
+
+use serde_json::{Value, json};
+
+use crate::{eventually, eventually_some, frames::*, scratch_dir, script::*};
+
+fn with_state(broker: &Broker, directory: &Path) -> Launch {
+    Launch::new(broker).options(&["--state-dir", directory.to_str().unwrap()])
+}
+
+#[track_caller]
+fn await_saved(directory: &Path, brokers: usize) -> Value {
+    eventually_some("the state to be written", || {
+        let state: Value =
+            serde_json::from_slice(&fs::read(directory.join("brokers.json")).ok()?).ok()?;
+        (state["brokers"].as_array()?.len() == brokers).then_some(state)
+    })
+}
+
+#[test]
+fn the_state_dir_keeps_ports_that_ids_alone_would_not_give() {
+    let (first, second) = (Broker::start(11).demanding_sasl(), Broker::start(1));
+    let directory = scratch_dir().join("made/by/lagtap");
+    let lagtap = with_state(&first, &directory).start();
+    // Both are due the same port, and the lower id would win it if they were met together.
+    lagtap.advertised(&first, &[first.node()]);
+    let ports = lagtap.advertised(&first, &[first.node(), second.node()]);
+    assert_eq!(ports, [lagtap.broker_port(1), lagtap.broker_port(2)]);
+    assert_eq!(await_saved(&directory, 2)["version"], 1);
+
+    let _lagtap = lagtap.kill().start();
+    Pair::open(ports[0], &first).passes(&unknown());
+    Pair::open(ports[1], &second).passes(&unknown());
+}
+
+#[test]
+fn without_a_state_dir_the_cluster_is_asked_and_a_broker_that_is_down_moves_no_port() {
+    let brokers = [1, 2, 3].map(Broker::start);
+    let lagtap = Launch::new(&brokers[0]).start();
+    let ports = lagtap.advertised(&brokers[0], &brokers.each_ref().map(Broker::node));
+
+    brokers[0].list(&[brokers[2].node(), brokers[0].node()]);
+    let _lagtap = lagtap.kill().start();
+    eventually("the port to be bound", || TcpStream::connect(ports[2]).is_ok());
+    Pair::open(ports[2], &brokers[2]).passes(&unknown());
+}
+
+#[test]
+fn a_state_that_cannot_be_used_is_named_and_replaced() {
+    let newer = json!({"version": 2, "ports": {}}).to_string();
+    for (content, cause) in [
+        (&br#"{"version":1,"upstream":[{"ho"#[..], "it is damaged"),
+        (b"", "it is damaged"),
+        (b"\xff\x00\xfe", "it is damaged"),
+        (newer.as_bytes(), "it is of version 2"),
+    ] {
+        let (broker, directory) = (Broker::start(1), scratch_dir());
+        fs::write(directory.join("brokers.json"), content).unwrap();
+        let lagtap = with_state(&broker, &directory).start();
+        lagtap.await_log(cause);
+        assert_eq!(lagtap.advertised(&broker, &[broker.node()]), [lagtap.broker_port(1)]);
+        await_saved(&directory, 1);
+    }
+}
+
+#[test]
+fn a_state_from_another_cluster_leads_no_client_there() {
+    let (old, new, directory) = (Broker::start(1), Broker::start(2), scratch_dir());
+    let lagtap = with_state(&old, &directory).start();
+    await_saved(&directory, 1);
+    let lagtap = lagtap.kill().upstream(&new).start();
+    lagtap.await_log("another --upstream");
+    assert!(TcpStream::connect(lagtap.broker_port(1)).is_err());
+}
+
+#[test]
+fn a_state_dir_that_cannot_be_written_is_named_once_and_stops_nothing() {
+    // Below a file, since permissions don't bind root.
+    let (broker, file) = (Broker::start(1), scratch_dir().join("file"));
+    fs::write(&file, "").unwrap();
+    let lagtap = with_state(&broker, &file.join("state")).start();
+    let ports = lagtap.advertised(&broker, &[broker.node()]);
+    lagtap.assert_observes(&Pair::open(ports[0], &broker), 40);
+    assert_eq!(lagtap.await_log("can't write to --state-dir"), 1);
+}

@@ -1,0 +1,96 @@
+//! TLS on either side, and the messages when one end expects it and the other doesn't.
+
+use std::{io::Write, net::TcpListener, thread};
+
+use crate::{frames::*, kit::certs::Certs, script::*};
+
+/// The TLS record that is mistaken for a length must not be allocated.
+const CAP: usize = 64 * MIB;
+
+fn serving_tls(broker: &Broker, certs: &Certs) -> Launch {
+    let options = ["--listen-cert", &certs.server_cert, "--listen-key", &certs.server_key];
+    Launch::new(broker).options(&options)
+}
+
+#[test]
+fn a_tls_client_on_the_plaintext_port_is_named() {
+    let broker = Broker::start(1);
+    let lagtap = Launch::new(&broker).memory_cap(CAP).start();
+    for _ in 0..3 {
+        let client = Peer::dial(lagtap.bootstrap());
+        client.send(TLS_HELLO);
+        client.expect_end();
+    }
+    assert_eq!(lagtap.await_log("speaks TLS to a plaintext listener"), 1);
+    lagtap.await_metric("lagtap_connection_errors_total", &[("reason", "client_tls")], 3);
+    lagtap.assert_observes(&lagtap.connect(&broker), 40);
+}
+
+#[test]
+fn a_plaintext_client_on_the_tls_port_is_named() {
+    let broker = Broker::start(1);
+    let lagtap = serving_tls(&broker, &Certs::generate()).start();
+    let client = Peer::dial(lagtap.bootstrap());
+    client.send(&unknown().request);
+    client.expect_end();
+    lagtap.await_log("speaks plaintext to a TLS listener");
+}
+
+#[test]
+fn a_tls_broker_dialled_in_plaintext_is_named() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let launch = Launch::towards(&listener.local_addr().unwrap().to_string());
+    thread::spawn(move || {
+        for mut peer in listener.incoming().flatten().map(Peer::new) {
+            thread::spawn(move || peer.try_frame().map(|_| peer.0.write_all(TLS_ALERT)));
+        }
+    });
+    let lagtap = launch.memory_cap(CAP).start();
+    let client = Peer::dial(lagtap.bootstrap());
+    client.send(&unknown().request);
+    client.expect_end();
+    lagtap.await_log("add --upstream-tls");
+}
+
+#[test]
+fn a_plaintext_broker_dialled_with_tls_is_named() {
+    let (broker, certs) = (Broker::start(1), Certs::generate());
+    let lagtap = Launch::new(&broker).options(&["--upstream-ca", &certs.ca]).start();
+    Peer::dial(lagtap.bootstrap()).expect_end();
+    lagtap.await_log("leave out --upstream-tls");
+}
+
+#[test]
+fn a_certificate_from_another_authority_is_refused() {
+    let (broker, stranger) = (Broker::start(1), Certs::generate());
+    let far = serving_tls(&broker, &Certs::generate()).start();
+    let near = Launch::towards(&far.bootstrap().to_string());
+    let near = near.options(&["--upstream-ca", &stranger.ca]).start();
+    Peer::dial(near.bootstrap()).expect_end();
+    near.await_log("give --upstream-ca the CA that signed");
+}
+
+/// One lagtap adds TLS and another takes it off again, so both sides of it are in the path.
+#[test]
+fn large_frames_and_half_closes_pass_through_mutual_tls() {
+    let (broker, certs) = (Broker::start(1), Certs::generate());
+    let far = serving_tls(&broker, &certs).options(&["--listen-client-ca", &certs.ca]).start();
+    let near = Launch::towards(&far.bootstrap().to_string())
+        .options(&["--upstream-ca", &certs.ca, "--upstream-cert", &certs.client_cert])
+        .options(&["--upstream-key", &certs.client_key])
+        .start();
+    let pair = near.connect(&broker);
+    near.assert_observes(&pair, 40);
+    pair.passes(&produce(7, 1, 6 * MIB, None));
+
+    let last = fetch(11, 40, batches(40, 6, MIB), None);
+    pair.request(&last.request);
+    pair.client.half_close();
+    pair.broker.expect_end();
+    let Pair { client, broker } = pair;
+    thread::scope(|scope| {
+        scope.spawn(|| { broker }.send(&last.response));
+        client.expect(&last.response);
+    });
+    client.expect_end();
+}
