@@ -1,0 +1,54 @@
+//! `make bench`: lagtap beside HAProxy and a direct connection. docs/performance.md has the method.
+//!
+//! Arguments pick the measurements whose names begin so. It prints Markdown, and fails if one of
+//! lagtap's figures was wrong. A missed target is only marked, since that may be the machine's noise.
+
+mod alone;
+mod machine;
+mod memory;
+mod real;
+mod report;
+mod route;
+mod scale;
+mod synthetic;
+mod traffic;
+
+use std::time::Instant;
+
+/// Which measurements to make.
+pub struct Choice(Vec<String>);
+
+impl Choice {
+    pub fn has(&self, name: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|wanted| name.starts_with(wanted))
+    }
+}
+
+fn main() {
+    let choice = Choice(std::env::args().skip(1).collect());
+    if choice.has("real") {
+        // Maven needs the network, and there is none from here on.
+        lagtap_e2e::java::classpath();
+    }
+    machine::enter_private_network();
+    let started = Instant::now();
+    println!("{}", machine::describe());
+
+    let mut comparison = report::Comparison::default();
+    traffic::measure(&choice, &mut comparison);
+    memory::measure(&choice, &mut comparison);
+    if choice.has("real") {
+        real::measure(&mut comparison);
+    }
+    comparison.print();
+    if choice.has("sidecar") {
+        alone::sidecar();
+    }
+    if choice.has("threads") {
+        alone::threads();
+    }
+    if choice.has("scale") {
+        scale::measure();
+    }
+    println!("\nEvery check of lagtap's figures passed. The run took {:.0?}.", started.elapsed());
+}

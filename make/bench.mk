@@ -1,0 +1,17 @@
+# lagtap beside HAProxy. docs/performance.md has the method, and the names for ONLY.
+
+.PHONY: bench need-bench lint-bench
+
+bench: need-rust need-bench ## Measure lagtap beside HAProxy (Linux); ONLY=name picks some
+	cargo build --locked --release
+	cargo build --locked -p lagtap-bench
+	@LAGTAP_BIN=$(BENCH_TARGET)/release/lagtap PATH="$$PATH:/usr/sbin" $(BENCH_TARGET)/debug/lagtap-bench $(ONLY)
+
+BENCH_TARGET = $(or $(CARGO_TARGET_DIR),target)
+
+need-bench:
+	$(call need,PATH="$$PATH:/usr/sbin" haproxy -v,HAProxy is missing. Install it with `apt install haproxy`)
+	$(call need,PATH="$$PATH:/usr/sbin" ip -V,iproute2 is missing. Install it with `apt install iproute2`)
+
+lint-bench:
+	cargo clippy --locked -p lagtap-bench -- -D warnings
