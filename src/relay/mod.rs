@@ -174,10 +174,6 @@ impl Relay {
         Ok(Self { shared, listening, intercepting, saving })
     }
 
-    pub fn listening(&self) -> Option<SocketAddr> {
-        self.listening
-    }
-
     pub fn intercepting(&self) -> Option<SocketAddr> {
         self.intercepting
     }

@@ -13,10 +13,6 @@ use crate::observation::{Client, ClusterKey, NodeId};
 pub struct Network(pub(super) Arc<Shared>);
 
 impl Network {
-    pub fn clusters(&self) -> Vec<Cluster> {
-        lock(&self.0.clusters).all().to_vec()
-    }
-
     pub fn cluster(&self, key: ClusterKey) -> Option<Cluster> {
         lock(&self.0.clusters).get(key).cloned()
     }
