@@ -6,7 +6,7 @@ SHELL_SCRIPTS = $(shell git ls-files | xargs shfmt --find)
 
 .PHONY: test-deploy test-image screenshot deploy-tools lint-deploy lint-shell
 
-test-deploy: need-java e2e-binary deploy-tools ## Test the charts, rules, dashboard and page; needs root
+test-deploy: need-java e2e-binary deploy-tools ## Test the charts, rules, dashboard and page
 	$(E2E) --test deploy -- --test-threads 6 $(ONLY)
 
 test-image: need-rust need-java ## Build both images with buildah, and run them; needs root

@@ -1,7 +1,6 @@
 //! The sidecar by one label.
 
-use std::process::Command;
-use std::{env, thread};
+use std::net::SocketAddr;
 
 use lagtap_e2e::{Cluster, Listener, eventually_some, unique};
 use serde_json::{Value, json};
@@ -9,10 +8,8 @@ use serde_json::{Value, json};
 use crate::charts::{await_lag, fall_behind};
 use crate::kubelet::{Container, list};
 use crate::kubernetes::Namespace;
+use crate::namespace;
 use crate::tools::run;
-
-/// Carries the admitted containers into the pod's network namespace.
-const CONTAINERS: &str = "INJECTED_CONTAINERS";
 
 fn legacy_pod(label: &str) -> Value {
     json!({
@@ -22,11 +19,15 @@ fn legacy_pod(label: &str) -> Value {
 }
 
 /// Installs the policy for these namespaces alone, and gives the first pod that it has changed.
-fn inject_into(namespaces: &[&Namespace]) -> Value {
+fn inject_into(namespaces: &[&Namespace], broker_port: u16) -> Value {
     let names: Vec<_> = namespaces.iter().map(|namespace| &namespace.name).collect();
     let only = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": names});
     let values = json!({
-        "lagtap": {"image": {"repository": "lagtap"}, "sasl": {"secret": "only-in-the-release"}},
+        "lagtap": {
+            "image": {"repository": "lagtap"},
+            "intercept": {"brokerPorts": [9093, broker_port]},
+            "sasl": {"secret": "only-in-the-release"},
+        },
         "injection": {
             "enabled": true,
             "namespaceSelector": {"matchExpressions": [only]},
@@ -43,7 +44,7 @@ fn inject_into(namespaces: &[&Namespace]) -> Value {
 #[test]
 fn only_a_labelled_pod_that_can_take_the_sidecar_gets_it() {
     let [open, guarded, other] = ["privileged", "baseline", "privileged"].map(Namespace::new);
-    inject_into(&[&open, &guarded]);
+    inject_into(&[&open, &guarded], 9092);
     let admitted = |namespace: &Namespace, label, spec: Value| {
         let mut pod = legacy_pod(label);
         pod["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
@@ -65,41 +66,27 @@ fn only_a_labelled_pod_that_can_take_the_sidecar_gets_it() {
     assert_eq!(admitted(&other, "true", json!({})), "");
 }
 
-/// The test runs itself again in a network namespace, which stands for the pod's.
 #[test]
 fn an_injected_pod_reports_a_consumer_whose_settings_are_unchanged() {
-    if let Ok(containers) = env::var(CONTAINERS) {
-        return run_pod(serde_json::from_str(&containers).unwrap());
-    }
-    let namespace = Namespace::new("privileged");
-    namespace.store("ConfigMap", "lagtap", json!({"LAGTAP_CLUSTER_NAME": "from-the-namespace"}));
-    let pod = inject_into(&[&namespace]);
-    let containers =
-        ["lagtap", "lagtap-intercept"].map(|name| Container::of(&namespace, &pod, name));
-    assert_eq!(containers[0].args[1], r#"--ignore=commit_gap:^"quoted"\.<é>$"#);
-    assert_eq!(containers[1].spec["image"], "lagtap:0.1.0-intercept");
+    // The network namespace stands for the pod's.
+    namespace::enter(|| {
+        let kafka = Cluster::builder().start();
+        let topic = kafka.topic("orders", 1);
+        let broker = kafka.address(1, Listener::Plaintext);
+        let port = broker.parse::<SocketAddr>().unwrap().port();
+        let shop = Namespace::new("privileged");
+        shop.store("ConfigMap", "lagtap", json!({"LAGTAP_CLUSTER_NAME": "from-the-namespace"}));
+        let pod = inject_into(&[&shop], port);
+        let [sidecar, intercept] =
+            ["lagtap", "lagtap-intercept"].map(|name| Container::of(&shop, &pod, name));
+        assert_eq!(sidecar.args[1], r#"--ignore=commit_gap:^"quoted"\.<é>$"#);
+        assert_eq!(intercept.spec["image"], "lagtap:0.1.0-intercept");
 
-    // Maven can't fetch Kafka from in there.
-    lagtap_e2e::java::Jvm::shared();
-    let mut again = Command::new("unshare");
-    again.args(["--net", "--"]).arg(env::current_exe().unwrap());
-    again.args(["--exact", thread::current().name().unwrap()]);
-    let said = run(again.env(CONTAINERS, json!(containers).to_string()));
-    assert!(said.contains("1 passed"), "{said}");
-}
-
-fn run_pod([sidecar, mut intercept]: [Container; 2]) {
-    run(Command::new("ip").args(["link", "set", "lo", "up"]));
-    let kafka = Cluster::builder().start();
-    let topic = kafka.topic("orders", 1);
-    let broker = kafka.address(1, Listener::Plaintext);
-    let ports = intercept.args.iter_mut().find(|arg| *arg == "--ports=9092").unwrap();
-    *ports = broker.replace("127.0.0.1:", "--ports=");
-
-    let lagtap = sidecar.start();
-    run(&mut intercept.command());
-    let (group, _consumer) = fall_behind(&topic, &broker, &[]);
-    await_lag(&lagtap, &group, 60.0);
-    let labels = [("kafka_cluster", "from-the-namespace")];
-    assert_eq!(lagtap.metrics().value("lagtap_uncommitted_offsets", &labels), Some(60.0));
+        let lagtap = sidecar.start_as(sidecar.confined());
+        run(&mut intercept.confined());
+        let (group, _consumer) = fall_behind(&topic, &broker, &[]);
+        await_lag(&lagtap, &group, 60.0);
+        let labels = [("kafka_cluster", "from-the-namespace")];
+        assert_eq!(lagtap.metrics().value("lagtap_uncommitted_offsets", &labels), Some(60.0));
+    });
 }

@@ -6,14 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use lagtap_e2e::{Lagtap, Metrics, Process, eventually, scratch_dir};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::http;
 use crate::kubernetes::Namespace;
 
 /// A container whose references have been resolved. Its volumes are directories elsewhere.
-#[derive(Serialize, Deserialize)]
 pub struct Container {
     pub spec: Value,
     pub args: Vec<String>,
@@ -90,11 +88,8 @@ impl Container {
         Self { spec, args, env }
     }
 
-    /// The binary with this container's user and capabilities, and no others. Needs root.
-    pub fn command(&self) -> Command {
-        // The checkout may be closed to that user.
-        let binary = scratch_dir().join("lagtap");
-        crate::tools::run(Command::new("cp").arg(Lagtap::command().get_program()).arg(&binary));
+    /// The binary with this container's user and capabilities, and no others.
+    pub fn confined(&self) -> Command {
         let security = &self.spec["securityContext"];
         let added = list(&security["capabilities"]["add"]).iter();
         let added: String = added.map(|name| format!(",+{}", text(name).to_lowercase())).collect();
@@ -103,13 +98,20 @@ impl Container {
         command.args(["--no-new-privs", "--clear-groups", "--inh-caps=-all"]);
         command.arg(format!("--bounding-set=-all{added}"));
         command.args(["--reuid", "--regid"].map(|id| format!("{id}={}", security["runAsUser"])));
-        command.arg(binary).args(&self.args);
+        command.arg(Lagtap::command().get_program()).args(&self.args);
         command
     }
 
-    /// Returns once the startup probe has passed.
+    /// Starts it as the test's own user.
     pub fn start(&self) -> Running {
-        let process = Process::spawn("lagtap", &mut self.command());
+        let mut command = Lagtap::command();
+        command.envs(&self.env).args(&self.args);
+        self.start_as(command)
+    }
+
+    /// Returns once the startup probe has passed.
+    pub fn start_as(&self, mut command: Command) -> Running {
+        let process = Process::spawn("lagtap", &mut command);
         let probe = &self.spec["startupProbe"]["httpGet"];
         eventually("the startup probe", || {
             assert_eq!(process.status(), None, "lagtap has exited");
