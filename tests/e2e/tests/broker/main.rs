@@ -3,6 +3,7 @@
 mod backlog;
 mod compat;
 mod demo;
+mod findings;
 mod framing;
 mod incidents;
 mod offsets;
