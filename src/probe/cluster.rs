@@ -22,9 +22,16 @@ use crate::{
     },
 };
 
-/// How long lagtap stays away after it failed to authenticate, or was refused a topic or a group.
-/// Each try is a line in the broker's security log, and only an administrator can change the answer.
+/// How long lagtap stays away from a topic or a group that it was refused. Each try is a line in the
+/// broker's security log, and only an administrator can change the answer.
 pub const REFUSAL_LASTS: Duration = Duration::from_secs(600);
+
+/// After failing to authenticate so many times before. The first may have been a broker that was
+/// starting, or an account that was still being made.
+pub fn wait_to_log_in(failures: u32) -> Duration {
+    const FIRST: Duration = Duration::from_secs(20);
+    FIRST.saturating_mul(2_u32.saturating_pow(failures)).min(REFUSAL_LASTS)
+}
 
 const TOPIC_AUTHORIZATION_FAILED: ErrorCode = ErrorCode(29);
 const GROUP_AUTHORIZATION_FAILED: ErrorCode = ErrorCode(30);
@@ -39,6 +46,7 @@ pub struct Prober {
     bootstrap: Option<Link>,
     /// Until when lagtap's own connections are not tried.
     shut_out: Option<Instant>,
+    failed_logins: u32,
     pub leaders: HashMap<(Name, Partition), NodeId>,
     pub coordinators: HashMap<Name, NodeId>,
     pub refused_topics: Refusals,
@@ -93,6 +101,7 @@ impl Prober {
             links: BTreeMap::new(),
             bootstrap: None,
             shut_out: None,
+            failed_logins: 0,
             leaders: HashMap::default(),
             coordinators: HashMap::default(),
             refused_topics: Refusals::default(),
@@ -138,13 +147,16 @@ impl Prober {
     fn note_shut_out(&mut self, context: &Context) -> bool {
         let mut links = self.links.values_mut().chain(&mut self.bootstrap);
         let Some(error) = links.find_map(|link| link.shut_out.take()) else { return false };
+        let wait =
+            if error.needs_sasl() { REFUSAL_LASTS } else { wait_to_log_in(self.failed_logins) };
         if error.needs_sasl() && context.settings.how == How::Auto && !context.settings.watch {
             tracing::debug!("probes borrow clients' connections: {error}");
         } else {
             context.warn_once(error.kind(), error);
         }
         (self.links, self.bootstrap) = (BTreeMap::new(), None);
-        self.shut_out = Some(Instant::now() + REFUSAL_LASTS);
+        self.shut_out = Some(Instant::now() + wait);
+        self.failed_logins = self.failed_logins.saturating_add(1);
         true
     }
 

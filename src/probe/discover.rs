@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::{
     Error, Sasl,
-    cluster::{REFUSAL_LASTS, tell_network},
+    cluster::{tell_network, wait_to_log_in},
     connection::Dialler,
     context::Stamp,
 };
@@ -26,10 +26,12 @@ pub(super) async fn until_found(network: &Network, engine: &Engine, sasl: &Sasl)
     if network.cluster(ClusterKey::UPSTREAM).is_none_or(|cluster| cluster.bootstrap.is_empty()) {
         return;
     }
+    let mut failed_logins = 0;
     while let Err(error) = discover(network, engine, Some(sasl)).await {
         if error.is_about_sasl() {
             tracing::warn!("{error}");
-            sleep(REFUSAL_LASTS).await;
+            sleep(wait_to_log_in(failed_logins)).await;
+            failed_logins += 1;
         } else {
             // The relay logs each outage.
             tracing::debug!("the brokers aren't known yet: {error}");

@@ -22,9 +22,15 @@ mod watch;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::{join, join_all};
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
 
-use self::{cluster::Prober, context::Context};
+use self::{
+    cluster::Prober,
+    context::{Context, Core},
+};
 pub use self::{
     discover::discover,
     error::Error,
@@ -74,15 +80,34 @@ pub async fn run(settings: Settings, engine: Engine, network: Network, counters:
             discover::until_found(&network, &engine, sasl).await;
         }
     };
-    join(finding, rounds(settings, engine.clone(), network.clone(), counters)).await;
+    join(finding, keep_probing(settings, engine.clone(), network.clone(), counters)).await;
 }
 
-async fn rounds(settings: Settings, engine: Engine, network: Network, counters: Arc<Counters>) {
-    if settings.is_off() {
-        return;
+/// A panic would otherwise end all probing, and nobody would know.
+async fn keep_probing(
+    settings: Settings,
+    engine: impl Core + Clone + 'static,
+    network: Network,
+    counters: Arc<Counters>,
+) {
+    // Unlike a bare task, a set ends with its owner.
+    let mut task = JoinSet::new();
+    while !settings.is_off() {
+        let context =
+            Context::new(settings.clone(), engine.clone(), network.clone(), counters.clone());
+        task.spawn(rounds(Clusters::new(context)));
+        if task.join_next().await.is_some_and(|end| end.is_err_and(|why| why.is_cancelled())) {
+            return;
+        }
+        if counters.observation_errors.count(["probe_panic"]) {
+            tracing::error!("a bug in lagtap's prober: it starts afresh; traffic is unaffected");
+        }
+        sleep(settings.interval).await;
     }
-    let interval = settings.interval;
-    let mut clusters = Clusters::new(Context::new(settings, engine, network, counters));
+}
+
+async fn rounds(mut clusters: Clusters) {
+    let interval = clusters.context.settings.interval;
     let mut last_round: Option<Instant> = None;
     loop {
         let now = Instant::now();

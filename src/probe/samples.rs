@@ -1,7 +1,7 @@
 //! One-batch Fetches, for the times of records that no client was seen to fetch. They cost the
 //! broker a disk read and count against a quota, so they are rationed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
@@ -28,6 +28,10 @@ use crate::{
 const MOST_SAMPLES: usize = 2048;
 /// The same, for the answers: 2,048 batches of the Java producer's default size.
 const MOST_BYTES: usize = 32 << 20;
+
+/// A batch in tiered storage or on a cold disk is slow to come, and must not hold up the next
+/// round's bounds. So no more are asked for after one interval, or after this if that is shorter.
+const LEAST_TIME: Duration = Duration::from_secs(2);
 
 /// An answer may only show that the batch is a marker or aborted, so that the next is wanted.
 const MOST_PASSES: usize = 16;
@@ -78,6 +82,8 @@ fn place(sample: &WantedSample) -> (Name, Partition, Offset) {
 
 impl Prober {
     pub async fn read_samples(&mut self, context: &Context) {
+        let began = Instant::now();
+        let has_time = || began.elapsed() < context.settings.interval.max(LEAST_TIME);
         self.sampler.begin_round();
         self.sampler.brokers.retain(|node, _| self.links.contains_key(node));
         let (mut wanted_at_all, mut looked_up) = (HashSet::default(), HashSet::default());
@@ -93,7 +99,7 @@ impl Prober {
             if !topics.is_empty() {
                 self.read_leaders(context, &topics).await;
             }
-            if !self.pass(context, wanted).await {
+            if !self.pass(context, wanted, &has_time).await || !has_time() {
                 break;
             }
         }
@@ -106,7 +112,12 @@ impl Prober {
     }
 
     /// False if nothing was read.
-    async fn pass(&mut self, context: &Context, wanted: Vec<WantedSample>) -> bool {
+    async fn pass(
+        &mut self,
+        context: &Context,
+        wanted: Vec<WantedSample>,
+        has_time: &impl Fn() -> bool,
+    ) -> bool {
         let led: Vec<_> =
             wanted.into_iter().filter_map(|it| Some((self.leader(&it)?, it))).collect();
         let (mut nodes, mut asking) = (Vec::new(), Vec::new());
@@ -114,7 +125,7 @@ impl Prober {
             let ration = self.sampler.brokers.get(&node).cloned().unwrap_or_default();
             if ration.resumes <= self.sampler.round {
                 nodes.push(node);
-                asking.push(read(context, link, share, ration));
+                asking.push(read(context, link, share, ration, has_time));
             }
         }
         let mut any = false;
@@ -168,6 +179,7 @@ async fn read(
     link: &mut Link,
     mut wanted: Vec<WantedSample>,
     ration: Ration,
+    has_time: &impl Fn() -> bool,
 ) -> Pass {
     wanted.sort_by_key(place);
     let served = wanted.partition_point(|sample| Some(place(sample)) <= ration.cursor);
@@ -176,7 +188,7 @@ async fn read(
 
     let mut pass = Pass { ration, ..Pass::default() };
     for window in wanted.chunks(WINDOW) {
-        if pass.ration.bytes >= MOST_BYTES {
+        if pass.ration.bytes >= MOST_BYTES || (!pass.read.is_empty() && !has_time()) {
             break;
         }
         let Some(connection) = link.connection(context).await else { break };

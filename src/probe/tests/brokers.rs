@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use kafka_protocol::messages::ApiKey;
@@ -29,6 +30,8 @@ pub struct Script {
     pub failing: BTreeSet<i32>,
     /// What brokers say in place of any answer.
     pub gibberish: Option<&'static [u8]>,
+    /// Before each answer.
+    pub delay: Option<Duration>,
     pub calls: Vec<Call>,
 }
 
@@ -91,7 +94,10 @@ impl Brokers {
         let mut session = Session { node, user: None, bare_token: false };
         loop {
             let request = read_frame(&mut stream).await?;
-            let gibberish = self.script().gibberish;
+            let Script { gibberish, delay, .. } = *self.script();
+            if let Some(delay) = delay {
+                tokio::time::sleep(delay).await;
+            }
             let answer = match gibberish {
                 Some(bytes) => bytes.to_vec(),
                 None => with_length(&self.script().reply(&mut session, &request)?),

@@ -2,10 +2,10 @@
 
 use kafka_protocol::messages::ApiKey;
 
-use super::stage::{Stage, credentials, settings};
+use super::stage::{Stage, credentials, settings, until};
 use crate::{
     observation::ClusterKey,
-    probe::{Error, How, Mechanism, Sasl, Settings, discover, run},
+    probe::{Error, How, Mechanism, Sasl, Settings, cluster::wait_to_log_in, discover, run},
     wire::key,
 };
 
@@ -40,9 +40,7 @@ async fn credentials_find_the_brokers_once_they_are_up_even_with_probes_off() {
     stage.script().failing.extend(1..=3);
     let (engine, counters) = (stage.core.engine.clone(), stage.counters.clone());
     let running = tokio::spawn(run(off, engine, stage.relay.network(), counters));
-    while stage.script().calls.len() < 3 && !running.is_finished() {
-        tokio::task::yield_now().await;
-    }
+    until(|| stage.script().calls.len() >= 3).await;
     stage.script().failing.clear();
     running.await.unwrap();
     assert_eq!(stage.relay.network().cluster(ClusterKey::UPSTREAM).unwrap().brokers.len(), 3);
@@ -94,6 +92,7 @@ async fn a_wrong_password_is_tried_once_and_not_on_every_broker_in_every_round()
     stage.want_bounds("orders", 0..3);
     assert_eq!(stage.round().await.asked(ApiKey::SaslAuthenticate).len(), 1);
     assert!(stage.round().await.calls.is_empty());
+    assert_eq!([0, 1, 5, u32::MAX].map(|it| wait_to_log_in(it).as_secs()), [20, 40, 600, 600]);
 }
 
 #[tokio::test]

@@ -1,12 +1,14 @@
 //! Bounds and groups, on lagtap's own connections.
 
+use std::time::Duration;
+
 use kafka_protocol::messages::ApiKey;
 use tokio::time::Instant;
 
 use super::{
     brokers::Group,
     replies::{COMMITTED, END, STABLE, START, id_of},
-    stage::{Stage, settings},
+    stage::{Stage, settings, until},
 };
 use crate::{
     observation::{Bound, ErrorCode, Observation, Offset, Partition, Stored, TopicId},
@@ -25,6 +27,23 @@ async fn nothing_is_asked_while_nothing_is_wanted_or_probes_are_off() {
         probe::run(off, engine, stage.relay.network(), stage.counters.clone()).await;
     }
     assert!(stage.script().calls.is_empty());
+}
+
+#[tokio::test]
+async fn rounds_are_an_interval_apart_and_go_on_after_a_panic() {
+    let interval = Duration::from_millis(100);
+    let often = probe::Settings { interval, ..settings(How::Own) };
+    let stage = Stage::new(often.clone()).await;
+    stage.want_bounds("orders", [0]);
+    *stage.core.learn.lock().unwrap() = |_, _| panic!("on purpose");
+    let (core, counters) = (stage.core.clone(), stage.counters.clone());
+    tokio::spawn(probe::keep_probing(often, core, stage.relay.network(), counters));
+    until(|| stage.counters.observation_errors.read().contains_key(&["probe_panic"])).await;
+
+    *stage.core.learn.lock().unwrap() = |_, _| {};
+    let began = Instant::now();
+    until(|| stage.probes(["own", "ListOffsets", "ok"]) >= 2 * 4).await;
+    assert!(began.elapsed() >= 3 * interval);
 }
 
 #[tokio::test]

@@ -1,12 +1,14 @@
 //! One-batch Fetches, and their rationing.
 
+use std::time::Duration;
+
 use kafka_protocol::messages::ApiKey;
 
 use super::stage::{Round, Stage, settings};
 use crate::{
     lag::WantedSample,
     observation::{Isolation, Observation, Offset, Partition},
-    probe::How,
+    probe::{How, Settings},
 };
 
 fn sample(offset: u64) -> WantedSample {
@@ -58,6 +60,16 @@ async fn a_round_reads_only_so_much_and_the_next_goes_on_from_there() {
     assert!((1600..1700).contains(&first.len()), "32 MiB is not {} batches", first.len());
     let second = read(&stage.round().await);
     assert!((0..2000).all(|it| first.binary_search(&it).or(second.binary_search(&it)).is_ok()));
+}
+
+#[tokio::test]
+async fn slow_samples_do_not_hold_up_the_next_round() {
+    let interval = Duration::from_secs(1);
+    let mut stage = Stage::new(Settings { interval, ..settings(How::Auto) }).await;
+    stage.script().delay = Some(Duration::from_millis(20));
+    stage.wants().samples.extend((0..1000).map(sample));
+    let count = read(&stage.round().await).len();
+    assert!((1..=2000 / 20 + 16).contains(&count), "{count} in two seconds");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::{
     net::Ipv4Addr,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -45,24 +45,39 @@ pub struct ScriptedCore {
 
 type Learn = fn(&mut Wants, &Observation);
 
+impl ScriptedCore {
+    fn wanted(&self) -> MutexGuard<'_, Wants> {
+        self.wants.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub async fn until(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline);
+        sleep(Duration::from_millis(5)).await;
+    }
+}
+
 impl Core for ScriptedCore {
     fn now(&self) -> Moment {
         self.engine.now()
     }
 
     fn wants(&self) -> BoxFuture<'_, Vec<Wants>> {
-        Box::pin(std::future::ready(vec![self.wants.lock().unwrap().clone()]))
+        Box::pin(std::future::ready(vec![self.wanted().clone()]))
     }
 
     fn observe(&self, observed: Observed) {
         assert!(observed.source.client.is_none() && observed.asked <= observed.answered);
-        self.learn.lock().unwrap()(&mut self.wants.lock().unwrap(), &observed.what);
+        let learn = *self.learn.lock().unwrap();
+        learn(&mut self.wanted(), &observed.what);
         self.told.lock().unwrap().push(observed);
     }
 }
 
 pub fn settings(how: How) -> Settings {
-    let interval = Duration::from_secs(10);
+    let interval = Duration::from_secs(3600);
     Settings { how, interval, watch: false, groups: <_>::default(), sasl: None }
 }
 
@@ -108,7 +123,7 @@ impl Stage {
     }
 
     pub fn wants(&self) -> MutexGuard<'_, Wants> {
-        self.core.wants.lock().unwrap()
+        self.core.wanted()
     }
 
     pub fn want_bounds(&self, topic: &str, partitions: impl IntoIterator<Item = i32>) {
