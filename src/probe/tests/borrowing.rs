@@ -62,7 +62,7 @@ async fn consuming(settings: Settings) -> (Stage, Vec<Connection>) {
     let relay = relay::Settings { listen: "127.0.0.1:0".parse().ok(), ..<_>::default() };
     let stage = Stage::with_relay(settings, relay).await;
     stage.script().sasl = true;
-    let mut bootstrap = Connection::open(stage.relay.listening().unwrap().port()).await;
+    let mut bootstrap = Connection::open(stage.relay.bootstrap().unwrap().port).await;
     let mut connections = Vec::new();
     for port in bootstrap.metadata().await {
         let mut connection = Connection::open(port).await;
