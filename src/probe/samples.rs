@@ -1,5 +1,5 @@
-//! One-batch Fetches, for the times of records that no client was seen to fetch. They cost the
-//! broker a disk read and count against a quota, so they are rationed.
+//! Small Fetches, for the times of records that no client was seen to fetch. They cost the broker a
+//! disk read and count against a quota, so they are rationed.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -16,12 +16,10 @@ use super::{
 };
 use crate::{
     lag::WantedSample,
-    observation::{Name, NodeId, Observation, Offset, Partition},
-    wire::{
-        Asked,
-        ask::{Request, Sample},
-        key,
+    observation::{
+        FetchResponse, Fetched, Isolation, Name, NodeId, Observation, Offset, Partition, Topic,
     },
+    wire::{Asked, ask::Samples, key},
 };
 
 /// For each broker in each round. What doesn't fit is first in the next round.
@@ -36,9 +34,14 @@ const LEAST_TIME: Duration = Duration::from_secs(2);
 /// An answer may only show that the batch is a marker or aborted, so that the next is wanted.
 const MOST_PASSES: usize = 16;
 
-/// Requests in flight on a connection: enough to hide the network's delay, and so few that they fit
-/// the socket's buffer while the broker isn't reading.
-const WINDOW: usize = 16;
+/// Few enough that a broker reads them all in a moment, even from disk.
+const PARTITIONS_PER_FETCH: usize = 64;
+
+/// A broker sends a partition's first batch only if it fits the limit, and then fills the limit up.
+/// So the limit starts low, and rises for the partitions that came back empty.
+const LEAST_PARTITION_BYTES: i32 = 1 << 10;
+const PARTITION_BYTES_GROWTH: i32 = 4;
+const RESPONSE_BYTES: i32 = 4 << 20;
 
 /// A sample that is still wanted after it was read gave nothing. It waits twice as many rounds each
 /// time, up to this.
@@ -64,8 +67,20 @@ struct Ration {
     /// The round in which a throttled broker may be asked again.
     resumes: u64,
     /// The last sample read. The next round goes on from there, so that none is left out for ever.
-    cursor: Option<(Name, Partition, Offset)>,
+    cursor: Option<Turn>,
 }
+
+/// Where a sample comes in the order of reading. A Fetch has one isolation level and names a
+/// partition once, so the samples of one layer can share it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    layer: Layer,
+    topic: Name,
+    partition: Partition,
+}
+
+/// Whether it is `read_committed`, and how many such samples its partition has at lower offsets.
+type Layer = (bool, usize);
 
 /// What one broker was asked in one pass.
 #[derive(Default)]
@@ -74,10 +89,6 @@ struct Pass {
     read: Vec<WantedSample>,
     refused: Vec<Name>,
     throttled: bool,
-}
-
-fn place(sample: &WantedSample) -> (Name, Partition, Offset) {
-    (sample.topic.clone(), sample.partition, sample.offset)
 }
 
 impl Prober {
@@ -174,77 +185,132 @@ impl Sampler {
     }
 }
 
+/// Sorted.
+fn take_turns(mut wanted: Vec<WantedSample>) -> Vec<(Turn, WantedSample)> {
+    wanted.sort_by_key(|sample| sample.offset);
+    let mut depths = HashMap::<_, usize>::default();
+    let with_turn = |sample: WantedSample| {
+        let (topic, partition) = (sample.topic.clone(), sample.partition);
+        let committed = sample.isolation == Isolation::ReadCommitted;
+        let depth = depths.entry((committed, topic.clone(), partition));
+        let depth = *depth.and_modify(|depth| *depth += 1).or_default();
+        (Turn { layer: (committed, depth), topic, partition }, sample)
+    };
+    let mut turns: Vec<_> = wanted.into_iter().map(with_turn).collect();
+    turns.sort_by(|a, b| a.0.cmp(&b.0));
+    turns
+}
+
 async fn read(
     context: &Context,
     link: &mut Link,
-    mut wanted: Vec<WantedSample>,
+    wanted: Vec<WantedSample>,
     ration: Ration,
     has_time: &impl Fn() -> bool,
 ) -> Pass {
-    wanted.sort_by_key(place);
-    let served = wanted.partition_point(|sample| Some(place(sample)) <= ration.cursor);
+    let mut wanted = take_turns(wanted);
+    let served = wanted.partition_point(|(turn, _)| Some(turn) <= ration.cursor.as_ref());
     wanted.rotate_left(served);
     wanted.truncate(MOST_SAMPLES.saturating_sub(ration.samples));
 
     let mut pass = Pass { ration, ..Pass::default() };
-    for window in wanted.chunks(WINDOW) {
-        if pass.ration.bytes >= MOST_BYTES || (!pass.read.is_empty() && !has_time()) {
-            break;
-        }
-        let Some(connection) = link.connection(context).await else { break };
-        let (peer, asked) = (connection.peer, context.engine.now());
-        let mut answers = Vec::new();
-        let outcome = pass.read_window(context, connection, window, &mut answers).await;
-        for answer in answers {
-            link.answered(context, peer, asked).tell(&*context.engine, answer);
-        }
-        if let Err(cause) = outcome {
-            link.failed(context, key::FETCH, cause.at(peer));
-            break;
-        }
-        if pass.throttled {
-            // The broker now ignores this connection for a while, and other probes shouldn't wait.
-            link.close();
-            break;
+    let layers = wanted.chunk_by(|(a, _), (b, _)| a.layer == b.layer && a < b);
+    for share in layers.flat_map(|layer| layer.chunks(PARTITIONS_PER_FETCH)) {
+        let mut pending: Vec<_> = share.iter().map(|(_, sample)| sample).collect();
+        let mut limit = LEAST_PARTITION_BYTES;
+        while !pending.is_empty() {
+            let spent = pass.ration.bytes >= MOST_BYTES || (!pass.read.is_empty() && !has_time());
+            if spent || !pass.fetch(context, link, &mut pending, limit).await {
+                return pass;
+            }
+            let done = share.iter().take_while(|(_, sample)| pending.first() != Some(&sample));
+            pass.ration.cursor = done.last().map(|(turn, _)| turn.clone());
+            limit = (limit * PARTITION_BYTES_GROWTH).min(RESPONSE_BYTES);
         }
     }
     pass
 }
 
 impl Pass {
-    async fn read_window(
+    /// Settles at least the first of `pending`. False if the broker is to be asked no more.
+    async fn fetch(
+        &mut self,
+        context: &Context,
+        link: &mut Link,
+        pending: &mut Vec<&WantedSample>,
+        limit: i32,
+    ) -> bool {
+        let Some(connection) = link.connection(context).await else { return false };
+        let (peer, asked) = (connection.peer, context.engine.now());
+        match self.exchange(context, connection, pending, limit).await {
+            Ok(Some(answer)) => link.answered(context, peer, asked).tell(&*context.engine, answer),
+            // The broker now ignores this connection for a while, and other probes shouldn't wait.
+            Ok(None) if self.throttled => link.close(),
+            Ok(None) => {}
+            Err(cause) => {
+                link.failed(context, key::FETCH, cause.at(peer));
+                return false;
+            }
+        }
+        !self.throttled
+    }
+
+    async fn exchange(
         &mut self,
         context: &Context,
         connection: &mut Connection,
-        window: &[WantedSample],
-        answers: &mut Vec<Observation>,
-    ) -> Result<(), Cause> {
-        let (mut requests, mut bytes): (Vec<Request>, _) = (Vec::new(), Vec::new());
-        for &WantedSample { ref topic, partition, offset, isolation } in window {
-            let request = connection.prepare(&Sample { topic, partition, offset, isolation })?;
-            bytes.extend_from_slice(&request.bytes);
-            requests.push(request);
+        pending: &mut Vec<&WantedSample>,
+        partition_bytes: i32,
+    ) -> Result<Option<Observation>, Cause> {
+        let Some(isolation) = pending.first().map(|it| it.isolation) else { return Ok(None) };
+        let offsets: &Vec<(Name, Partition, Offset)> =
+            &pending.iter().map(|it| (it.topic.clone(), it.partition, it.offset)).collect();
+        let question =
+            Samples { offsets, isolation, partition_bytes, response_bytes: RESPONSE_BYTES };
+        let request = connection.prepare(&question)?;
+        connection.send(&request.bytes).await?;
+        let (response, size) = connection.scan(&request).await?;
+        let mut response = response.ok().flatten();
+        context.count(Via::Own, key::FETCH, response.as_ref().map(|it| it.throttled));
+        self.ration.bytes += size;
+        self.throttled = response.as_ref().is_some_and(|response| response.throttled);
+        if self.throttled {
+            return Ok(None);
         }
-        connection.send(&bytes).await?;
-        for (sample, request) in window.iter().zip(&requests) {
-            let (response, size) = connection.scan(request).await?;
-            let response = response.ok().flatten();
-            context.count(Via::Own, key::FETCH, response.as_ref().map(|it| it.throttled));
-            if response.as_ref().is_some_and(|response| response.throttled) {
-                self.throttled = true;
-                break;
+
+        let cut_off = response.as_mut().map(take_cut_off).unwrap_or_default();
+        let first = pending.first().copied();
+        let settled = pending.extract_if(.., |sample| {
+            Some(*sample) == first || !cut_off.contains(&(sample.topic.clone(), sample.partition))
+        });
+        let before = self.read.len();
+        self.read.extend(settled.cloned());
+        self.ration.samples += self.read.len() - before;
+
+        let Some(response) = response else { return Ok(None) };
+        for topic in &response.topics {
+            if let Topic::Name(name) = &topic.topic
+                && topic.partitions.iter().any(|fetched| fetched.error.is_some_and(is_refusal))
+            {
+                self.refused.push(name.clone());
             }
-            self.ration.samples += 1;
-            self.ration.bytes += size;
-            self.ration.cursor = Some(place(sample));
-            self.read.push(sample.clone());
-            let Some(response) = response else { continue };
-            let mut partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
-            if partitions.any(|partition| partition.error.is_some_and(is_refusal)) {
-                self.refused.push(sample.topic.clone());
-            }
-            answers.extend(Asked::decode(request.frame())?.on_fetch(response));
         }
-        Ok(())
+        Ok(Asked::decode(request.frame())?.on_fetch(response))
     }
+}
+
+/// Removes the partitions that may be empty only because of the limits: those after the first batch.
+fn take_cut_off(response: &mut FetchResponse) -> HashSet<(Name, Partition)> {
+    let (mut cut_off, mut limited) = (HashSet::default(), false);
+    for topic in &mut response.topics {
+        let Topic::Name(name) = &topic.topic else { continue };
+        let is_cut_off = |fetched: &mut Fetched| {
+            let is_empty = fetched.records.spans.is_empty();
+            limited |= !is_empty;
+            limited && is_empty && fetched.error.is_none()
+        };
+        let removed = topic.partitions.extract_if(.., is_cut_off);
+        cut_off.extend(removed.map(|fetched| (name.clone(), fetched.partition)));
+    }
+    cut_off
 }

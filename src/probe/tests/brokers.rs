@@ -32,6 +32,7 @@ pub struct Script {
     pub gibberish: Option<&'static [u8]>,
     /// Before each answer.
     pub delay: Option<Duration>,
+    pub batch_len: i32,
     pub calls: Vec<Call>,
 }
 
@@ -67,6 +68,7 @@ impl Brokers {
     /// Nodes 1 to 3. They stop with the test's runtime.
     pub async fn start() -> Self {
         let brokers = Self(Arc::default());
+        brokers.script().batch_len = 20_000;
         for node in 1..=3 {
             brokers.listen(node).await;
         }

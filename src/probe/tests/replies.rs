@@ -220,24 +220,35 @@ impl Broker<'_> {
     }
 
     /// One batch of one record, larger than the prober's buffer.
+    /// Every offset has a batch of its own. Limits are kept as Apache Kafka keeps them.
     fn fetch(&mut self, request: FetchRequest) -> FetchResponse {
-        let (topic, asked) = (&request.topics[0].topic, &request.topics[0].partitions[0]);
-        let mut batch = vec![0; 20_000];
-        batch[..8].copy_from_slice(&asked.fetch_offset.to_be_bytes());
-        batch[8..12].copy_from_slice(&(20_000_i32 - 12).to_be_bytes());
-        (batch[16], batch[60]) = (2, 1);
-        let error = match self.topic_error(topic, asked.partition) {
-            0 if self.refuses(&format!("records of {}", &***topic)) => TOPIC_REFUSED,
-            error => error,
-        };
-        let partition = PartitionData::default()
-            .with_partition_index(asked.partition)
-            .with_error_code(error)
-            .with_records((error == 0).then(|| batch.into()));
-        let topic = FetchableTopicResponse::default().with_topic(topic.clone());
-        let topics = (self.throttle == 0).then(|| topic.with_partitions(vec![partition]));
-        let response = FetchResponse::default().with_throttle_time_ms(self.throttle);
-        response.with_responses(Vec::from_iter(topics))
+        let (len, mut sent) = (self.script.batch_len, 0);
+        let mut response = FetchResponse::default().with_throttle_time_ms(self.throttle);
+        for topic in request.topics.iter().filter(|_| self.throttle == 0) {
+            let mut answer = FetchableTopicResponse::default().with_topic(topic.topic.clone());
+            for asked in &topic.partitions {
+                assert!(answer.partitions.iter().all(|it| it.partition_index != asked.partition));
+                let error = match self.topic_error(&topic.topic, asked.partition) {
+                    0 if self.refuses(&format!("records of {}", &**topic.topic)) => TOPIC_REFUSED,
+                    error => error,
+                };
+                let fits = len <= asked.partition_max_bytes.min(request.max_bytes - sent);
+                let mut batch = Vec::new();
+                if error == 0 && asked.fetch_offset != END as i64 && (fits || sent == 0) {
+                    batch.resize(len as usize, 0);
+                    batch[..8].copy_from_slice(&asked.fetch_offset.to_be_bytes());
+                    batch[8..12].copy_from_slice(&(len - 12).to_be_bytes());
+                    (batch[16], batch[60]) = (2, 1);
+                    sent += len;
+                }
+                let partition = PartitionData::default().with_partition_index(asked.partition);
+                answer
+                    .partitions
+                    .push(partition.with_error_code(error).with_records(Some(batch.into())));
+            }
+            response.responses.push(answer);
+        }
+        response
     }
 
     fn coordinators(&mut self, request: FindCoordinatorRequest) -> FindCoordinatorResponse {

@@ -63,15 +63,19 @@ pub(super) fn by_topic(
         .filter_map(|run| Some((&run.first()?.0, run.iter().map(|&(_, partition)| partition))))
 }
 
-/// A Fetch of the one batch at `offset`, outside any session.
-pub struct Sample<'a> {
-    pub topic: &'a str,
-    pub partition: Partition,
-    pub offset: Offset,
+/// A Fetch outside any session, for the batch at each of some offsets.
+///
+/// The first batch of the response is sent whatever its size (KIP-74). Any other partition whose
+/// first batch is over a limit comes back as if it had no records.
+pub struct Samples<'a> {
+    /// Sorted, and each partition once.
+    pub offsets: &'a [(Name, Partition, Offset)],
     pub isolation: Isolation,
+    pub partition_bytes: i32,
+    pub response_bytes: i32,
 }
 
-impl Question for Sample<'_> {
+impl Question for Samples<'_> {
     /// A batch may be of any size, so the response goes through a scanner like a client's.
     type Answer = std::convert::Infallible;
     const KEY: i16 = key::FETCH;
@@ -79,17 +83,21 @@ impl Question for Sample<'_> {
     const VERSIONS: RangeInclusive<i16> = 4..=12;
 
     fn encode(&self, version: i16, out: &mut Vec<u8>) -> Result<()> {
-        // The first batch is sent whole however small the limit (KIP-74).
-        let partition = FetchPartition::default()
-            .with_partition(self.partition.0)
-            .with_fetch_offset(self.offset.0.try_into().or(Err(UNENCODABLE))?)
-            .with_partition_max_bytes(1);
-        let topic =
-            FetchTopic::default().with_topic(text(self.topic)?).with_partitions(vec![partition]);
+        let partition = |&(_, partition, offset): &(Name, Partition, Offset)| {
+            Ok(FetchPartition::default()
+                .with_partition(partition.0)
+                .with_fetch_offset(offset.0.try_into().or(Err(UNENCODABLE))?)
+                .with_partition_max_bytes(self.partition_bytes))
+        };
+        let topics = self.offsets.chunk_by(|a, b| a.0 == b.0).map(|run| {
+            let (name, ..) = run.first().ok_or(UNENCODABLE)?;
+            let partitions = run.iter().map(partition).collect::<Result<_>>()?;
+            Ok(FetchTopic::default().with_topic(text(name)?).with_partitions(partitions))
+        });
         let request = FetchRequest::default()
-            .with_max_bytes(1)
+            .with_max_bytes(self.response_bytes)
             .with_isolation_level((self.isolation == Isolation::ReadCommitted).into())
-            .with_topics(vec![topic]);
+            .with_topics(topics.collect::<Result<_>>()?);
         put(&request, version, out)
     }
 

@@ -17,7 +17,7 @@ pub use self::{
     cluster::{ClusterMetadata, Topics},
     describe::{DescribeClassic, DescribeConsumers, DescribeStreams, Described},
     groups::{FindCoordinators, GroupOffsets, ListGroups, ReadOffsets},
-    log::{ListBounds, Sample},
+    log::{ListBounds, Samples},
     session::{ApiVersions, SaslAuthenticate, SaslHandshake},
 };
 pub use super::observe::{bounds::Answer as ListedBounds, stored::Answer as ReadGroup};

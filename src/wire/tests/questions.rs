@@ -16,7 +16,7 @@ use crate::{
         Api,
         ask::{
             ApiVersions, DescribeClassic, DescribeConsumers, DescribeStreams, FindCoordinators,
-            GroupOffsets, ListBounds, ListGroups, Question, ReadOffsets, Sample, SaslAuthenticate,
+            GroupOffsets, ListBounds, ListGroups, Question, ReadOffsets, Samples, SaslAuthenticate,
             SaslHandshake, Topics,
         },
         cap_versions, key,
@@ -88,16 +88,25 @@ fn bounds_are_asked_for_as_a_consumer_would() {
 }
 
 #[test]
-fn a_sample_is_one_batch_with_no_wait_and_no_session() {
-    let (partition, offset, isolation) = (Partition(2), Offset(40), Isolation::ReadCommitted);
-    for version in Sample::VERSIONS {
-        let it: FetchRequest =
-            received(&Sample { topic: "orders", partition, offset, isolation }, version);
+fn samples_are_fetched_with_no_wait_and_no_session() {
+    let wanted = [("audit", 0, 7), ("orders", 1, 40), ("orders", 2, 50)];
+    let offsets =
+        &wanted.map(|(topic, index, offset)| (name(topic), Partition(index), Offset(offset)));
+    let isolation = Isolation::ReadCommitted;
+    let samples = Samples { offsets, isolation, partition_bytes: 10, response_bytes: 20 };
+    for version in Samples::VERSIONS {
+        let it: FetchRequest = received(&samples, version);
         assert_eq!((*it.replica_id, it.session_id, it.session_epoch), (-1, 0, -1));
-        assert_eq!((it.max_wait_ms, it.min_bytes, it.max_bytes, it.isolation_level), (0, 0, 1, 1));
-        let asked = &it.topics[0].partitions[0];
-        assert_eq!((&**it.topics[0].topic, asked.partition, asked.fetch_offset), ("orders", 2, 40));
-        assert_eq!((asked.current_leader_epoch, asked.last_fetched_epoch), (-1, -1));
+        assert_eq!((it.max_wait_ms, it.min_bytes, it.max_bytes, it.isolation_level), (0, 0, 20, 1));
+        let mut found = Vec::new();
+        for topic in &it.topics {
+            for asked in &topic.partitions {
+                assert_eq!((asked.current_leader_epoch, asked.last_fetched_epoch), (-1, -1));
+                assert_eq!(asked.partition_max_bytes, 10);
+                found.push((&**topic.topic, asked.partition, asked.fetch_offset as u64));
+            }
+        }
+        assert_eq!((it.topics.len(), &found[..]), (2, &wanted[..]));
     }
 }
 
@@ -183,7 +192,7 @@ fn the_version_is_the_newest_that_both_sides_have() {
         let offered = cap_versions(Api { key: key::API_VERSIONS, version: 0 }, &mut frame, false);
         let offered = offered.unwrap().unwrap();
         assert_eq!(ListGroups::version(&offered), None);
-        Sample::version(&offered)
+        Samples::version(&offered)
     };
     assert_eq!([chosen(4, 18), chosen(0, 6)], [Some(12), Some(6)]);
     assert_eq!([chosen(0, 3), chosen(13, 20)], [None, None]);
