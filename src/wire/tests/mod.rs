@@ -12,5 +12,7 @@ mod newest;
 mod offsets;
 mod oldest;
 mod questions;
+mod recorded;
 mod scanner;
+mod stories;
 mod versions;

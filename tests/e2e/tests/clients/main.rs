@@ -2,6 +2,7 @@
 
 mod bugs;
 mod features;
+mod fixtures;
 mod healthy;
 mod log;
 mod old_kafka;
