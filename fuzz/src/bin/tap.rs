@@ -1,0 +1,5 @@
+#![no_main]
+
+use lagtap::internals::exercise::{Input, tap};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| Input::parse(bytes).iter().for_each(tap));
