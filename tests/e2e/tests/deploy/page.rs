@@ -25,9 +25,10 @@ fn the_demo_shows_its_incidents_above_its_healthy_group() {
     let admin = log.split_once("Page      http://").unwrap().1.split('/').next().unwrap();
     let page = Browser::open(admin);
 
-    for kind in ["commit_gap", "consumer_stall", "ghost_lag"] {
-        eventually(kind, || page.texts("#current .kind").contains(&kind.into()));
-    }
+    let kinds = || page.texts("#current .kind");
+    eventually_eq("the gravest finding", Some("retention_loss".to_owned()), || {
+        kinds().into_iter().next()
+    });
     let groups = page.texts(GROUPS);
     assert_eq!((groups.len(), groups.last().unwrap().as_str()), (5, "shipping"), "{groups:?}");
     for part in ["deleted", "uncommitted", "unfetched"] {
@@ -44,6 +45,11 @@ fn the_demo_shows_its_incidents_above_its_healthy_group() {
     });
     assert_ne!(backgrounds[0], backgrounds[1]);
     page.screenshot("demo-phone", PHONE);
+
+    page.evaluate("document.querySelector('#more-current').click()");
+    for kind in ["commit_gap", "consumer_stall", "ghost_lag"] {
+        eventually(kind, || kinds().contains(&kind.into()));
+    }
 
     page.press("/fraud".chars());
     eventually_eq("the filtered groups", vec!["fraud-check".to_owned()], || page.texts(GROUPS));
