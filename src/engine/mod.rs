@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, mpsc, oneshot};
 
 use self::queue::{Message, Queue};
 use crate::{
@@ -27,6 +27,9 @@ const TICK: Duration = Duration::from_secs(1);
 /// Requests for snapshots that come this close together share the check of timers.
 const LEAST_TICK: Duration = Duration::from_millis(50);
 
+/// Past this many that the prober hasn't taken, urgent questions wait for its next round.
+const MOST_URGENT: usize = 16;
+
 /// A handle to the engine. Requests are answered after every observation sent before them.
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
@@ -35,6 +38,7 @@ struct Shared {
     queue: Queue<Request>,
     started: Instant,
     counters: Arc<Counters>,
+    urgent: Mutex<mpsc::Receiver<Vec<Wants>>>,
 }
 
 enum Request {
@@ -50,12 +54,13 @@ impl Engine {
         counters: Arc<Counters>,
         tell: impl FnMut(Event) + Send + 'static,
     ) -> io::Result<Self> {
-        let engine =
-            Self(Arc::new(Shared { queue: Queue::new(), started: Instant::now(), counters }));
+        let (hurry, urgent) = mpsc::channel(MOST_URGENT);
+        let (queue, started, urgent) = (Queue::new(), Instant::now(), Mutex::new(urgent));
+        let engine = Self(Arc::new(Shared { queue, started, counters, urgent }));
         let handle = engine.clone();
         std::thread::Builder::new()
             .name("engine".into())
-            .spawn(move || handle.run(&settings, tell))?;
+            .spawn(move || handle.run(&settings, &hurry, tell))?;
         Ok(engine)
     }
 
@@ -86,6 +91,14 @@ impl Engine {
         self.ask(Request::Wants).await
     }
 
+    /// Waits until some commits should be read at once, outside any round. Cancel-safe.
+    pub async fn urgent(&self) -> Vec<Wants> {
+        match self.0.urgent.lock().await.recv().await {
+            Some(wants) => wants,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Every consumer is gone for good: settles what was waiting for evidence, for a final report.
     pub async fn finish(&self) -> Snapshot {
         self.ask(Request::Finish).await
@@ -98,7 +111,12 @@ impl Engine {
     }
 
     /// Runs until every other handle is dropped.
-    fn run(self, settings: &Settings, mut tell: impl FnMut(Event)) {
+    fn run(
+        self,
+        settings: &Settings,
+        hurry: &mpsc::Sender<Vec<Wants>>,
+        mut tell: impl FnMut(Event),
+    ) {
         let mut core =
             Core { lag: Lag::new(settings.clone(), self.now(), wall_clock()), ticked: self.now() };
         let mut batch = Vec::new();
@@ -112,6 +130,10 @@ impl Engine {
                 sabotage::panic_on("engine-panic");
                 for message in batch.drain(..) {
                     core.handle(message, now, wall);
+                }
+                let urgent = core.lag.take_urgent();
+                if !urgent.is_empty() {
+                    drop(hurry.try_send(urgent));
                 }
                 core.tick_if_older(TICK, now, wall);
             });

@@ -6,7 +6,7 @@ use super::{
     cluster::Cluster,
     holding::Start,
     log::Taken,
-    place::{Holder, Place, Presence, Reading, Role},
+    place::{Holder, Presence, Reading, Role},
     rules,
     scene::Scene,
     topics::Key,
@@ -259,10 +259,11 @@ impl Scene<'_> {
             self.place.commit.reset_asked = true;
             return;
         };
-        rules::on_commit(self, write, offset);
-        if owner {
-            self.count_delay(offset, now);
+        if let Some(base) = self.place.base().filter(|&base| owner && base < offset) {
+            self.count_delay(base, now);
+            self.note_progress(base);
         }
+        rules::on_commit(self, write, offset);
         let place = &mut *self.place;
         if write.standing == Standing::Outsider && !place.is_present() {
             place.presence = Presence::Absent(now);
@@ -277,11 +278,9 @@ impl Scene<'_> {
     }
 
     /// One sample for a commit that advances: the wait of the oldest record that it covers.
-    fn count_delay(&mut self, offset: Offset, now: Moment) {
-        let Place { arrivals, group, .. } = &*self.place;
-        let base = self.place.base().filter(|&base| base < offset);
-        let Some(delivered) = base.and_then(|base| arrivals.passed(base)) else { return };
-        let Some(state) = self.context.groups.get_mut(group) else { return };
+    fn count_delay(&mut self, base: Offset, now: Moment) {
+        let Some(delivered) = self.place.arrivals.passed(base) else { return };
+        let Some(state) = self.context.groups.get_mut(&self.place.group) else { return };
         let counters = state.counters.entry(self.topic.clone()).or_default();
         let delay = now.since(delivered).as_secs_f64();
         counters.commit_delay_buckets

@@ -12,6 +12,7 @@ use super::{
     groups::{Group, Member},
     place::Place,
     rules::Draft,
+    topics::Key,
 };
 use crate::{
     finding::{Finding, SCHEMA, State},
@@ -54,6 +55,8 @@ pub struct Context {
     pub half_seen: BTreeSet<Client>,
     /// Clients that belong to a group which the filter excludes, and when that was last seen.
     pub filtered_out: BTreeMap<Client, Moment>,
+    /// Places, by group, whose commit should be read before the next round of probes is due.
+    pub urgent: BTreeSet<(Name, Key)>,
 }
 
 /// Whom and what a finding is about.
@@ -89,6 +92,7 @@ impl Context {
             unassigned: BTreeSet::new(),
             half_seen: BTreeSet::new(),
             filtered_out: BTreeMap::new(),
+            urgent: BTreeSet::new(),
         }
     }
 

@@ -223,6 +223,11 @@ impl Scene<'_> {
         let Taken { asked, answered } = fetcher.taken;
         let (wall, place) = (self.context.wall(), &mut *self.place);
         if asked < place.reading.since {
+            // It belongs to the last assignment, but a client may keep it if its position is the same.
+            if let Answer::Sent(records) = answer {
+                let end = records.spans.last().map(|span| span.end);
+                place.reading.sent_earlier = place.reading.sent_earlier.max(end);
+            }
             return;
         }
         let stream =

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{rules::OffByOneEvidence, topics::Key};
+use super::{prefetch::Progress, rules::OffByOneEvidence, topics::Key};
 use crate::{
     finding::{Kind, Severity},
     observation::{
@@ -34,6 +34,7 @@ pub struct Group {
     pub counters: BTreeMap<Name, TopicCounters>,
     pub findings: BTreeMap<(Name, Kind, Severity), (u64, Timestamp)>,
     pub off_by_one: OffByOneEvidence,
+    pub progress: BTreeMap<Client, Progress>,
 }
 
 #[derive(Debug)]

@@ -17,6 +17,7 @@ mod holding;
 mod log;
 mod membership;
 mod place;
+mod prefetch;
 mod report;
 mod rules;
 mod scene;
@@ -136,6 +137,12 @@ impl Lag {
 
     pub fn wants(&self, now: Moment) -> Vec<Wants> {
         let all = self.clusters.iter().map(|(&key, cluster)| cluster.wants(key, now));
+        all.filter(|wants| !wants.is_empty()).collect()
+    }
+
+    /// Commits that are about to be overwritten unread. Each is told once.
+    pub fn take_urgent(&mut self) -> Vec<Wants> {
+        let all = self.clusters.iter_mut().map(|(&key, cluster)| cluster.take_urgent(key));
         all.filter(|wants| !wants.is_empty()).collect()
     }
 

@@ -19,6 +19,9 @@ const REMEMBER_ASKER: Duration = Duration::from_secs(300);
 /// Nothing is known of when a group that the filter excludes stops consuming.
 const REMEMBER_FILTERED_OUT: Duration = Duration::from_secs(3600);
 
+/// Every place has taken note of a commit at the first tick after it.
+const REMEMBER_PROGRESS: Duration = Duration::from_secs(5);
+
 impl Cluster {
     /// Returns the size of the timestamp index.
     pub fn tick(&mut self, clock: Clock) -> usize {
@@ -35,6 +38,7 @@ impl Cluster {
             if !group.members.is_empty() || !group.keys.is_empty() {
                 group.active = now;
             }
+            group.progress.retain(|_, last| now.since(last.committed) < REMEMBER_PROGRESS);
             now.since(group.active) <= context.settings.forget_after
         });
         context.filtered_out.retain(|_, heard| now.since(*heard) < REMEMBER_FILTERED_OUT);
@@ -102,6 +106,7 @@ impl Scene<'_> {
         }
         self.count_deliveries();
         self.infer_arrival();
+        self.wait_in_queue();
         if topic_deleted {
             self.resolve_all();
             self.place.waiting_since = None;

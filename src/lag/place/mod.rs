@@ -39,6 +39,8 @@ pub struct Place {
     pub isolation: Option<Isolation>,
     /// Since when records have been waiting.
     pub waiting_since: Option<Moment>,
+    /// Until when its consumer was seen to be busy with records that arrived before these.
+    pub queued_until: Moment,
     pub uncounted: Deliveries,
     /// The group has counters for the topic, so that they start at 0.
     pub counted: bool,
@@ -100,6 +102,7 @@ impl Place {
             timeline: Timeline::default(),
             isolation: None,
             waiting_since: None,
+            queued_until: Moment::default(),
             uncounted: Deliveries::default(),
             counted: false,
             suspicions: Suspicions::default(),
@@ -158,6 +161,11 @@ impl Place {
         self.commit.last_seen?.or(self.origin)
     }
 
+    /// Since when C has stood still, but for time spent behind other partitions' records.
+    pub fn still_since(&self) -> Moment {
+        self.commit.since.max(self.queued_until)
+    }
+
     /// Unknown isolation counts as `read_committed`, whose backlog every consumer has.
     pub fn isolation(&self) -> Isolation {
         self.isolation.unwrap_or(Isolation::ReadCommitted)
@@ -184,7 +192,9 @@ impl Place {
             self.commit.reset_asked = false;
         }
         if before.is_some() && self.last_base() < before {
+            // What was delivered from the new C on is uncommitted from now.
             self.arrivals.clear();
+            self.reading.data_end.into_iter().for_each(|end| self.arrivals.reach(end, now));
         }
         self.follow_base();
     }

@@ -35,7 +35,7 @@ fn opens(scene: &mut Scene<'_>, base: Offset) -> bool {
     }
     let Some(delivered) = place.arrivals.passed(base) else { return false };
     let Some(grace) = commit_off_by_one::grace(scene.view(), base) else { return false };
-    let due = delivered.max(place.commit.since) + place.stall_after + grace;
+    let due = delivered.max(place.still_since()) + place.stall_after + grace;
     // A consumer that has been seen to commit for itself, and is still fetching, needs no probe.
     place.reading.answered >= Some(due) && (place.commit.by_holder || scene.commit_stood_at(due))
 }

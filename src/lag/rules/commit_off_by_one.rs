@@ -84,7 +84,7 @@ pub fn on_tick(scene: &mut Scene<'_>, base: Offset) {
     if !rests_on_last(scene.view(), base) {
         return;
     }
-    let since = place.arrivals.passed(base).max(Some(place.commit.since)).unwrap_or_default();
+    let since = place.arrivals.passed(base).max(Some(place.still_since())).unwrap_or_default();
     // A consumer that has stopped may simply not have got to the last record.
     let rested =
         place.reading.answered >= Some(since + REST.min(place.stall_after)) && place.is_present();

@@ -29,6 +29,8 @@ pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
         );
         scene.raise(
             Draft::new(Kind::CommitRewind, offset..old, summary, ADVICE)
+                .with("old_offset", old)
+                .with("new_offset", offset)
                 .with("member", &write.member),
         );
     }

@@ -43,7 +43,7 @@ fn opens(scene: &mut Scene<'_>, base: Offset) -> bool {
         _ => Some(std::time::Duration::ZERO),
     };
     let Some(grace) = grace else { return false };
-    let due = waiting_since.max(place.commit.since) + place.stall_after + grace;
+    let due = waiting_since.max(place.still_since()) + place.stall_after + grace;
     scene.commit_stood_at(due.max(unfetched_since))
 }
 

@@ -33,7 +33,7 @@ pub fn on_tick(scene: &mut Scene<'_>, base: Offset) {
         return;
     }
     let delivered = place.arrivals.passed(base).map_or(below_since, |at| at.min(below_since));
-    let due = (place.commit.since.max(delivered) + place.stall_after).max(below_since);
+    let due = (place.still_since().max(delivered) + place.stall_after).max(below_since);
     if scene.is_open(GHOST, Kind::GhostLag) || scene.commit_stood_at(due) {
         scene.keep_open(GHOST, range, write);
     }

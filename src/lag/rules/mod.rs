@@ -50,6 +50,8 @@ pub struct Suspicions {
     expired: Option<Box<offset_expired::Expired>>,
     /// The assignment's first fetch, until C is known.
     first_fetch: Option<Offset>,
+    /// The commit that the consumer was told of in this assignment.
+    looked_up: Option<Offset>,
     /// A jump of the position, until the log start is known.
     jump: Option<Box<retention_loss::Jumped>>,
     /// When the consumer left, until what it left behind is judged.
@@ -85,6 +87,7 @@ impl Suspicions {
 /// A bound of the log, or C, has been read.
 pub fn on_bounds(scene: &mut Scene<'_>) {
     commit_past_end::check(scene);
+    start_mismatch::check(scene);
 }
 
 /// A consumer has taken up the partition.
@@ -92,7 +95,7 @@ pub fn on_hold(scene: &mut Scene<'_>, start: Start) {
     let suspicions = &mut scene.place.suspicions;
     suspicions.exit = None;
     if start == Start::Fresh {
-        (suspicions.first_fetch, suspicions.jump) = (None, None);
+        (suspicions.first_fetch, suspicions.looked_up, suspicions.jump) = (None, None, None);
     }
 }
 
@@ -107,6 +110,7 @@ pub fn on_first_fetch(scene: &mut Scene<'_>, offset: Offset) {
         offset_expired::restarted_at(scene, offset);
         scene.place.suspicions.first_fetch = Some(offset);
         start_mismatch::check(scene);
+        start_mismatch::ask_if_unknown(scene);
     }
 }
 
@@ -133,6 +137,9 @@ pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
 /// Called before C is set to what was read, by `client` or by a probe.
 pub fn on_stored(scene: &mut Scene<'_>, value: Option<Offset>, client: Option<&Client>) {
     offset_expired::on_stored(scene, value, client);
+    if client.is_some_and(|client| scene.place.was_of(client)) {
+        scene.place.suspicions.looked_up = value;
+    }
 }
 
 pub fn on_tick(scene: &mut Scene<'_>) {

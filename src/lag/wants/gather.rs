@@ -83,6 +83,26 @@ impl Cluster {
         let unnamed = unnamed.map(|(&id, _)| id).collect();
         Wants { cluster, unnamed, bounds, groups: groups.into_values().collect(), samples }
     }
+
+    pub fn take_urgent(&mut self, cluster: ClusterKey) -> Wants {
+        let mut groups = Vec::<WantedGroup>::new();
+        for (group, key) in std::mem::take(&mut self.context.urgent) {
+            let lender = self.with_place(&group, &key, |scene| {
+                scene.view().lender().filter(|_| !scene.place.commit.trusted)
+            });
+            let Some(lender) = lender.flatten() else { continue };
+            match groups.last_mut().filter(|last| last.group == group) {
+                Some(wanted) => wanted.offsets.push(key),
+                None => groups.push(WantedGroup {
+                    group,
+                    offsets: vec![key],
+                    describe: false,
+                    lender: Some(lender),
+                }),
+            }
+        }
+        Wants { cluster, unnamed: Vec::new(), bounds: Vec::new(), groups, samples: Vec::new() }
+    }
 }
 
 impl Group {
@@ -135,8 +155,11 @@ impl View<'_> {
                     self.may_be_past_end() && self.older_than(Some(place.commit.since), PATIENCE);
                 let refused =
                     place.reading.out_of_range && self.older_than(log.start_read(), PATIENCE);
+                // The one answer in a session that had the bounds may have named an unknown topic id.
+                let unknown = log.end().is_none() && self.older_than(None, PATIENCE);
                 self.is_shown()
-                    && (self.older_than(log.fetched, pause_age)
+                    && (unknown
+                        || self.older_than(log.fetched, pause_age)
                         || self.older_than(log.start_read(), start_age)
                         || place.suspicions.wants_start
                         || unsure
