@@ -65,7 +65,8 @@ pub fn install(redirect: &Redirect) -> Result<String, RulesError> {
                     Err(error) => format!("IPv4 only (IPv6: {error})"),
                 };
                 return Ok(format!(
-                    "{} redirects TCP ports {} to port {}, except from uid {uid}, for {families}",
+                    "{} redirects TCP ports {} to port {}, except from uid {uid}, for {families}; \
+                     a client that is already connected stays direct until it reconnects",
                     tool.name(),
                     list(ports),
                     to.port()
@@ -103,6 +104,8 @@ impl Tool {
         }
     }
 
+    /// Only a SYN matches. Where nothing tracked connections before, the kernel takes the next
+    /// packet of an open one for a first, and redirecting that would reset the connection.
     fn install(self, family: Family, redirect: &Redirect) -> Result<(), RulesError> {
         let Redirect { to, ports, uid } = redirect;
         let to = to.port();
@@ -112,7 +115,8 @@ impl Tool {
                 nft(&format!(
                     "add {table}\ndelete {table}\n{table} {{\n chain output {{\n  \
                      type nat hook output priority -100; policy accept;\n  \
-                     meta skuid != {uid} tcp dport {{ {ports} }} redirect to :{to}\n }}\n}}\n"
+                     meta skuid != {uid} tcp dport {{ {ports} }} tcp flags & (syn | ack) == syn \
+                     redirect to :{to}\n }}\n}}\n"
                 ))
             }
             Self::Iptables => {
@@ -120,7 +124,7 @@ impl Tool {
                 family.iptables(&format!("-N {CHAIN}"))?;
                 family.iptables(&format!("-A {CHAIN} -m owner --uid-owner {uid} -j RETURN"))?;
                 for port in ports {
-                    let rule = format!("-p tcp --dport {port} -j REDIRECT --to-ports {to}");
+                    let rule = format!("-p tcp --dport {port} --syn -j REDIRECT --to-ports {to}");
                     family.iptables(&format!("-A {CHAIN} {rule}"))?;
                 }
                 // Last, so that no packet meets half of the chain.

@@ -1,5 +1,6 @@
 //! Intercept mode: the clients' configuration names the real brokers, and redirect rules do the rest.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -8,9 +9,11 @@ use std::os::unix::process::CommandExt;
 use std::process::Output;
 use std::thread;
 
+use lagtap_e2e::java::Consumer;
 use lagtap_e2e::{
     Cluster, Lagtap, Listener, PATIENCE, eventually, eventually_eq, sasl, scratch_dir,
 };
+use tempfile::NamedTempFile;
 
 use crate::load::Clients;
 use crate::namespace::{self, run};
@@ -28,8 +31,8 @@ const IPV4: &str = "192.0.2.1:9092";
 const IPV4_TLS: &str = "192.0.2.1:9093";
 const IPV4_SASL: &str = "192.0.2.1:9094";
 const IPV6: &str = "[2001:db8::1]:9095";
-/// On loopback, which is what the brokers' certificate names.
-const SASL_TLS: &str = "127.0.0.1:9101";
+/// As with a hosted cluster, its certificate has this name and no IP address.
+const NAMED_SASL_TLS: &str = "localhost:9101";
 const NOT_KAFKA: &str = "192.0.2.1:9096";
 
 #[derive(Clone, Copy)]
@@ -53,8 +56,12 @@ impl Tool {
     }
 
     fn install(self) {
+        self.install_for(PORTS);
+    }
+
+    fn install_for(self, ports: &str) {
         let uid = LAGTAP_UID.to_string();
-        let options = ["install", "--intercept-listen", INTERCEPT, "--ports", PORTS, "--uid", &uid];
+        let options = ["install", "--intercept-listen", INTERCEPT, "--ports", ports, "--uid", &uid];
         let output = self.intercept(&options);
         let said =
             String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
@@ -97,8 +104,15 @@ fn start_lagtap_with(uid: u32, options: &[&str]) -> Lagtap {
     )
 }
 
-/// The admin client keeps to the usual plaintext listener, whose ports aren't redirected.
-fn start_brokers() -> Cluster {
+/// The admin client keeps to the usual plaintext listener, whose ports aren't redirected. Gives the
+/// certificate of [`NAMED_SASL_TLS`] too, where lagtap's user can read it.
+fn start_brokers() -> (Cluster, NamedTempFile) {
+    let named = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let (keystore, certificate) = (scratch_dir().join("keystore"), NamedTempFile::new().unwrap());
+    fs::write(&keystore, named.signing_key.serialize_pem() + &named.cert.pem()).unwrap();
+    fs::write(&certificate, named.cert.pem()).unwrap();
+    fs::set_permissions(&certificate, Permissions::from_mode(0o644)).unwrap();
+
     let mut kafka = Cluster::builder().secured().start();
     let first = kafka.address(1, Listener::Plaintext);
     kafka.stop_broker(1);
@@ -108,36 +122,38 @@ fn start_brokers() -> Cluster {
         let listeners = format!(
             "plaintext://{direct},INTERNAL://127.0.0.1:901{id},four://192.0.2.{id}:9092,\
              tls://192.0.2.{id}:9093,sasl://192.0.2.{id}:9094,six://[2001:db8::{id}]:9095,\
-             sasltls://127.0.0.1:910{id}"
+             sasltls://localhost:910{id}"
         );
-        let properties =
-            [("listeners", &*listeners), ("listener.security.protocol.map", protocols)];
+        let properties = [
+            ("listeners", &*listeners),
+            ("listener.security.protocol.map", protocols),
+            ("listener.name.sasltls.ssl.keystore.location", keystore.to_str().unwrap()),
+        ];
         kafka.start_brokers(&[id], &properties);
     }
-    kafka
+    (kafka, certificate)
 }
 
 #[test]
 fn consumers_that_name_the_real_brokers_are_observed() {
     namespace::enter(|| {
         add_addresses();
-        let kafka = start_brokers();
+        let (kafka, certificate) = start_brokers();
         let stage = |bootstrap, clients| {
             let mut stage = Stage::unsettled(&kafka, start_lagtap(LAGTAP_UID), bootstrap, clients);
             stage.settle(&format!("dialling {bootstrap}"));
             stage
         };
 
-        // The way in. Nothing here tracked connections yet, so the rules reset those that are open.
-        let mut over_ipv4 = Stage::unsettled(&kafka, start_lagtap(LAGTAP_UID), IPV4, Clients::OLD);
-        over_ipv4.load.await_flow();
-        assert_eq!(over_ipv4.metric("lagtap_connections", &[]), 0.0);
         Tool::Nftables.install();
-        over_ipv4.settle("installing the rules under running clients");
+        let mut over_ipv4 = stage(IPV4, Clients::OLD);
         over_ipv4.lagtap.restart();
         over_ipv4.settle("kill -9");
         over_ipv4.finish();
         drop(stage(IPV6, Clients::OLD));
+        assert_tls_passes_unobserved(&kafka);
+        assert_tls_is_added_by_name(&kafka, certificate.path().to_str().unwrap());
+        assert_two_clusters_are_kept_apart(&kafka);
         Tool::Nftables.remove();
 
         Tool::Iptables.install();
@@ -152,17 +168,54 @@ fn consumers_that_name_the_real_brokers_are_observed() {
         Tool::Iptables.remove();
         under_sasl.lagtap.process().kill();
         under_sasl.load.await_flow();
-        drop(under_sasl);
-
-        Tool::Nftables.install();
-        assert_tls_passes_unobserved(&kafka);
-
-        let ca = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&ca, fs::read(&kafka.certs().ca).unwrap()).unwrap();
-        fs::set_permissions(&ca, Permissions::from_mode(0o644)).unwrap();
-        let lagtap = start_lagtap_with(LAGTAP_UID, &["--upstream-ca", ca.path().to_str().unwrap()]);
-        Stage::unsettled(&kafka, lagtap, SASL_TLS, clients).settle("adding TLS for the clients");
     });
+}
+
+fn assert_tls_is_added_by_name(kafka: &Cluster, ca: &str) {
+    let nameless = start_lagtap_with(LAGTAP_UID, &["--upstream-ca", ca]);
+    let mut socket = connect(NAMED_SASL_TLS);
+    socket.write_all(&[0; 8]).unwrap();
+    assert_closed(socket);
+    await_log(&nameless, "must list this name");
+    drop(nameless);
+
+    // The second broker's name comes from Metadata.
+    let lagtap =
+        start_lagtap_with(LAGTAP_UID, &["--upstream-ca", ca, "--upstream", NAMED_SASL_TLS]);
+    let clients =
+        Clients { java: sasl::JAVA_OAUTHBEARER, librdkafka: Some(sasl::LIBRDKAFKA_PLAIN) };
+    Stage::unsettled(kafka, lagtap, NAMED_SASL_TLS, clients).settle("adding TLS for the clients");
+}
+
+/// The group, the topic, the client id and the node id are the same in both.
+fn assert_two_clusters_are_kept_apart(kafka: &Cluster) {
+    let other = Cluster::builder().start();
+    let others_bootstrap = other.bootstrap();
+    let clusters = [(kafka, IPV4, 10), (&other, &others_bootstrap, 25)];
+    for (cluster, _, count) in clusters {
+        cluster.topic_named("orders", &[]).produce(0, count);
+    }
+    let lagtap = start_lagtap(LAGTAP_UID);
+    let others_port = others_bootstrap.rsplit(':').next().unwrap();
+    Tool::Nftables.install_for(&format!("{PORTS},{others_port}"));
+
+    let _consumers = clusters.map(|(_, bootstrap, count)| {
+        let consumer = Consumer::subscribed(bootstrap, "billing", "orders", &[("client.id", "a")]);
+        consumer.consume(count);
+        consumer.commit();
+        consumer.keep_polling();
+        consumer
+    });
+    let expected = clusters.map(|(cluster, _, end)| (cluster.id().into(), [Some(end as i64); 2]));
+    eventually_eq("each cluster's offsets", BTreeMap::<String, _>::from(expected), || {
+        let rows = lagtap.partitions().into_iter().filter(|row| row.key().0 == "billing");
+        rows.map(|row| {
+            let offsets = ["committed_offset", "position_offset"].map(|name| row.int(name));
+            (row.0["kafka_cluster"].as_str().unwrap().into(), offsets)
+        })
+        .collect()
+    });
+    assert_eq!(lagtap.findings(), []);
 }
 
 fn assert_tls_passes_unobserved(kafka: &Cluster) {
@@ -242,6 +295,23 @@ fn other_traffic_passes_unobserved_and_lagtap_never_dials_itself() {
         assert_closed(connect(NOT_KAFKA));
         await_log(&not_exempt, "own connections are redirected back to it");
         eventually("the loop to have ended", || usage::descriptors(&not_exempt) <= descriptors);
+    });
+}
+
+#[test]
+fn installing_leaves_open_connections_alone() {
+    namespace::enter(|| {
+        add_addresses();
+        start_echo();
+        for tool in [Tool::Nftables, Tool::Iptables] {
+            // Nothing tracks connections yet, so the kernel takes this one's next packet for a
+            // first. With its greeting in, that packet is the client's.
+            let mut open = connect(NOT_KAFKA);
+            open.peek(&mut [0]).unwrap();
+            tool.install();
+            assert_echoes(&mut open);
+            tool.remove();
+        }
     });
 }
 

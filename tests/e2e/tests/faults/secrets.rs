@@ -76,7 +76,7 @@ fn assert_discreet(log_format: &str, probe: &str, mechanism: &str) {
     idle.pause_fully(&stage.topic);
     eventually("a finding", || lagtap.findings().iter().any(|finding| finding.group == "idle"));
 
-    let routes = ["/", "/metrics", "/api/v1/partitions", "/api/v1/findings"];
+    let routes = ["/", "/metrics", "/api/v1/partitions", "/api/v1/findings", "/api/v1/status"];
     let mut outputs: Vec<_> = routes.iter().map(|route| lagtap.get(route)).collect();
     outputs.extend([lagtap.status(&[]), lagtap.status(&["--json"])]);
     let Stage { load, lagtap, topic, .. } = stage;
