@@ -257,8 +257,8 @@ impl Scene<'_> {
         match answer {
             Answer::Sent(records) => self.deliver(fetcher, offset, records),
             Answer::OutOfRange => {
-                rules::on_first_fetch(self, offset);
-                self.place.reading.refused_as_out_of_range(offset);
+                rules::on_first_fetch(self, offset, asked);
+                self.place.reading.refused_as_out_of_range(offset, self.place.last_base());
             }
             Answer::Nothing => {}
         }

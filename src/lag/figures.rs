@@ -108,7 +108,8 @@ impl View<'_> {
         let Self { log, place, context, now } = self;
         let first = place.timeline.first(log.start())?;
         let time = first.time.or_else(|| {
-            let existed = [log.growth.passed(first.offset), place.arrivals.passed(first.offset)];
+            let written = log.growth.passed(first.offset).filter(|_| !log.transactional);
+            let existed = [written, place.arrivals.passed(first.offset)];
             let existed = existed.into_iter().flatten().min()?;
             Some(RecordTime::no_later_than(context.clock.wall_at(existed)))
         })?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::frontier::Frontier;
-use crate::observation::{Bound, Isolation, Moment, Offset, Records};
+use crate::observation::{Bound, Cleaning, Isolation, Moment, Offset, Records, Span};
 
 /// The rate of retention is taken over the last this many moves of the log start, or twice that.
 const MOVES_PER_WINDOW: u32 = 8;
@@ -41,6 +41,8 @@ pub struct Log {
     pub fetched: Option<Moment>,
     /// When the high watermark first passed each offset.
     pub growth: Frontier,
+    /// Transactions have been seen here, so an offset that is unseen may hold no data record.
+    pub transactional: bool,
     retention: Option<Box<Retention>>,
     bytes: u64,
     records: u64,
@@ -209,6 +211,8 @@ impl Log {
     }
 
     pub fn weigh(&mut self, records: &Records) {
+        let hidden = |span: &Span| span.records == 0 && span.cleaning != Cleaning::All;
+        self.transactional |= records.spans.iter().any(hidden);
         self.bytes = self.bytes.saturating_add(records.bytes);
         self.records =
             records.spans.iter().fold(self.records, |sum, span| sum.saturating_add(span.records));

@@ -52,9 +52,17 @@ impl View<'_> {
         let reading = &self.place.reading;
         let quiet = self.place.is_idle(self.context.settings.pause_age, self.now);
         // Its fetches may hide in a session that began unseen, or be another consumer's.
-        let hidden =
-            quiet && reading.streams.is_empty() && self.context.half_seen.contains(&holder.client);
+        let hidden = quiet
+            && reading.streams.is_empty()
+            && self.context.half_seen.contains(&holder.client)
+            && !self.grew_unlisted();
         (!hidden && (quiet || !reading.shared)).then_some(quiet)
+    }
+
+    /// The log has grown, and no response said so, as one would in any session that held it.
+    fn grew_unlisted(self) -> bool {
+        let grew = self.place.reading.end_unlisted.and_then(|end| self.log.growth.passed(end));
+        grew.is_some_and(|at| self.now.since(at) >= self.context.settings.pause_age)
     }
 
     /// When it came to count as paused, if it does.

@@ -182,6 +182,12 @@ impl Timeline {
         from.until(to) - empty
     }
 
+    /// Whether deleting `from..to` is taken to have deleted data. A single offset that was never seen
+    /// isn't: most clients leave a transactional topic's last marker uncommitted for good.
+    pub fn held_data(&self, from: Offset, to: Offset) -> bool {
+        self.records(from, to) > 1 || self.has_data(from, to)
+    }
+
     /// Whether a data record was seen in `from..to`.
     pub fn has_data(&self, from: Offset, to: Offset) -> bool {
         from < to

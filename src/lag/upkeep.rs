@@ -106,6 +106,7 @@ impl Scene<'_> {
         }
         self.count_deliveries();
         self.infer_arrival();
+        self.note_end_if_unlisted();
         self.wait_in_queue();
         if topic_deleted {
             self.resolve_all();
@@ -156,6 +157,15 @@ impl Scene<'_> {
             && place.timeline.has_data(base, position)
         {
             place.arrivals.reach(position, self.context.now);
+        }
+    }
+
+    fn note_end_if_unlisted(&mut self) {
+        let place = &mut *self.place;
+        let watched = place.holder.as_ref().map(|holder| holder.since).max(place.commit.doubted);
+        let reading = &mut place.reading;
+        if reading.streams.is_empty() && watched.is_some_and(|at| self.log.leader_asked_after(at)) {
+            reading.end_unlisted = reading.end_unlisted.or(self.log.end());
         }
     }
 

@@ -194,7 +194,9 @@ impl Place {
         if before.is_some() && self.last_base() < before {
             // What was delivered from the new C on is uncommitted from now.
             self.arrivals.clear();
-            self.reading.data_end.into_iter().for_each(|end| self.arrivals.reach(end, now));
+            if let Some(end) = self.reading.data_end.filter(|_| self.is_present()) {
+                self.arrivals.reach(end, now);
+            }
         }
         self.follow_base();
     }

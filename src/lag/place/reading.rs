@@ -24,6 +24,8 @@ pub struct Reading {
     pub fetched: Option<Moment>,
     /// When a fetch was last answered.
     pub answered: Option<Moment>,
+    /// The high watermark that a probe first read while no fetch of the partition had been seen.
+    pub end_unlisted: Option<Offset>,
     /// That fetch left nothing more to read.
     pub caught_up: bool,
     /// How far the same consumer had been sent in its earlier assignments.
@@ -42,6 +44,8 @@ pub struct Reading {
     pub data_end: Option<Offset>,
     /// The broker refused the position as out of range, so the next jump is a reset.
     pub out_of_range: bool,
+    /// C at that time.
+    pub base_when_refused: Option<Offset>,
 }
 
 /// One connection's fetches of the partition.
@@ -121,8 +125,9 @@ impl Reading {
         self.position.is_some_and(|position| position < offset).then_some(cause)
     }
 
-    pub fn refused_as_out_of_range(&mut self, offset: Offset) {
+    pub fn refused_as_out_of_range(&mut self, offset: Offset, base: Option<Offset>) {
         self.sent.get_or_insert(offset..offset);
+        self.base_when_refused = base;
         self.position = Some(offset);
         self.out_of_range = true;
     }

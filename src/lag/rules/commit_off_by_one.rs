@@ -46,6 +46,7 @@ impl OffByOneEvidence {
 pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     let reading = &scene.place.reading;
     if write.standing == Standing::Owner
+        && !scene.view().is_being_sent()
         && reading.data_end.or(reading.position).is_some_and(|end| offset >= end)
         && let Some(group) = scene.context.groups.get_mut(&write.group)
     {

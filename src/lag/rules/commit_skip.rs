@@ -89,7 +89,13 @@ pub fn on_delivery(scene: &mut Scene<'_>, range: &Range<Offset>, asked: Moment, 
     if began < ahead.at && range.start <= ahead.range.start {
         // The client was reading this response as it arrived, and committed from it.
         ahead.range.start = ahead.range.start.max(range.end);
-    } else if (asked >= ahead.at || range.start > ahead.range.start)
+        place.suspicions.ahead.take_if(|ahead| ahead.range.is_empty());
+        return;
+    }
+    if began < ahead.at && ahead.range.end <= range.end {
+        ahead.range.end = ahead.range.end.min(range.start);
+    }
+    if (asked >= ahead.at || range.start > ahead.range.start)
         && !std::mem::replace(&mut ahead.fetched_since, true)
     {
         ahead.jump = ahead.jump.or(place.reading.jump_to(range.start));

@@ -18,7 +18,7 @@ pub fn on_tick(scene: &mut Scene<'_>, base: Offset) {
     };
     let below_since = *place.suspicions.below_start.get_or_insert(now);
     let mut parts = place.suspicions.lost.leave_out(base..start);
-    parts.retain(|part| place.timeline.records(part.start, part.end) > 0);
+    parts.retain(|part| place.timeline.held_data(part.start, part.end));
     let Some(range) = parts.pop() else { return scene.resolve(GHOST) };
     // What the consumer hasn't fetched is `retention_loss`, which may be waiting for a probe.
     let unread = match place.reading.position {

@@ -104,11 +104,13 @@ pub fn on_departure(scene: &mut Scene<'_>) {
 }
 
 /// The consumer asks for `offset`, and hasn't yet been sent anything in this assignment.
-pub fn on_first_fetch(scene: &mut Scene<'_>, offset: Offset) {
+pub fn on_first_fetch(scene: &mut Scene<'_>, offset: Offset, asked: Moment) {
     let reading = &scene.place.reading;
     if reading.awaits_first && reading.position.is_none() && scene.place.is_present() {
         offset_expired::restarted_at(scene, offset);
-        scene.place.suspicions.first_fetch = Some(offset);
+        // A client that commits from a response that is still arriving has moved C since.
+        let overtaken = scene.place.commit.accepted > Some(asked);
+        scene.place.suspicions.first_fetch = (!overtaken).then_some(offset);
         start_mismatch::check(scene);
         start_mismatch::ask_if_unknown(scene);
     }
@@ -117,7 +119,7 @@ pub fn on_first_fetch(scene: &mut Scene<'_>, offset: Offset) {
 /// Called before the position moves. `range` may be empty, and `began` to reach the client then.
 pub fn on_delivery(scene: &mut Scene<'_>, range: Range<Offset>, asked: Moment, began: Moment) {
     if scene.place.is_present() {
-        on_first_fetch(scene, range.start);
+        on_first_fetch(scene, range.start, asked);
         retention_loss::on_fetch(scene, range.start);
     }
     commit_skip::on_delivery(scene, &range, asked, began);

@@ -63,12 +63,13 @@ pub fn on_fetch(scene: &mut Scene<'_>, offset: Offset) {
     if !place.has_group() && !reading.out_of_range {
         return;
     }
+    let unread = first_unread(scene, from);
     match start.filter(|&start| from < start) {
-        Some(start) => report(scene, from, start.min(offset)),
+        Some(start) => report(scene, unread, start.min(offset)),
         // Neither a follower nor a broker before 0.11 says where the log starts.
         None if reading.out_of_range => {
             scene.place.suspicions.jump =
-                Some(Box::new(Jumped { from, to: offset, at: scene.now() }));
+                Some(Box::new(Jumped { from: unread, to: offset, at: scene.now() }));
         }
         None => {}
     }
@@ -100,6 +101,7 @@ pub fn on_tick(scene: &mut Scene<'_>) {
         None => place.is_present() && (place.reading.out_of_range || view.paused() == Some(true)),
         Some(_) => matches!(place.tenant, Tenant::Nobody | Tenant::Unasked),
     };
+    let position = first_unread(scene, position);
     let due = scene.log.start_since().max(view.left_at()).unwrap_or_default();
     if still
         && !place.is_doubted()
@@ -119,12 +121,20 @@ fn has_begun(scene: &Scene<'_>) -> bool {
     }
 }
 
+/// Nothing below C is lost, unless the consumer itself has just committed its way past the loss.
+fn first_unread(scene: &Scene<'_>, position: Offset) -> Offset {
+    let place = &*scene.place;
+    let reset = place.reading.out_of_range && place.commit.by_holder;
+    let base = if reset { place.reading.base_when_refused } else { place.last_base() };
+    position.max(base.unwrap_or(position))
+}
+
 fn unreported(scene: &Scene<'_>, position: Offset, start: Offset) -> Range<Offset> {
     let place = &*scene.place;
     let reported = place.suspicions.lost.0.last().map(|lost| lost.end);
-    let from = position.max(place.last_base().max(reported).unwrap_or(position));
+    let from = position.max(reported.unwrap_or(position));
     // Markers and compacted offsets held nothing to lose.
-    from..if place.timeline.records(from, start) > 0 { start } else { from }
+    from..if place.timeline.held_data(from, start) { start } else { from }
 }
 
 fn report(scene: &mut Scene<'_>, position: Offset, start: Offset) {

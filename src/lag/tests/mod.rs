@@ -1,1 +1,13 @@
-//! Stories in simulated time.
+//! Stories in simulated time, and seeded random histories, against a model of a cluster.
+
+mod attribution;
+mod commit_bugs;
+mod figures;
+mod healthy;
+mod incidents;
+mod limits;
+mod probes;
+mod simulation;
+mod time_lag;
+mod transactions;
+mod world;

@@ -47,7 +47,9 @@ impl Cluster {
                             lender: None,
                         };
                         let wanted = wanted.get_or_insert_with(new);
-                        wanted.stable |= place.isolation() == Isolation::ReadCommitted;
+                        // Once it has been shown, it must not fall behind the high watermark unread.
+                        wanted.stable |= place.isolation() == Isolation::ReadCommitted
+                            || state.log.stable().is_some();
                         wanted.lender = wanted.lender.take().or_else(|| view.lender());
                     }
                     if view.wants_commit() {

@@ -1,0 +1,267 @@
+//! A group's life: records are written and cleaned, and things go wrong that are nobody's bug.
+
+use fastrand::Rng;
+
+use super::application::{Application, Style};
+use crate::{
+    finding::{Event, Finding, Kind},
+    lag::{
+        Settings,
+        tests::world::{Consumer, SESSION_TIMEOUT, STALL_AFTER, World, seconds},
+    },
+    snapshot::ConsumerState,
+};
+
+pub const GROUP: &str = "billing";
+const MOST_MEMBERS: usize = 3;
+
+/// Seconds with disturbances, and then those without, in which timers can run out.
+const STORM: u32 = 240;
+const CALM: u32 = 180;
+
+/// What will be put right after some seconds.
+enum Repair {
+    Resume,
+    Hear(usize),
+    Reach,
+    Evict(Box<Consumer>),
+}
+
+pub struct History {
+    pub world: World,
+    pub rng: Rng,
+    pub style: Style,
+    pub bug: Option<Kind>,
+    pub members: Vec<Application>,
+    pub commits: u64,
+    pub disturbances: u64,
+    /// All members share one lagtap, or each has its own.
+    gateway: bool,
+    shared_client_id: bool,
+    generation: i32,
+    repair: Option<(u32, Repair)>,
+    /// A run of disturbances must not add up to a real stall, so one follows the last at a distance.
+    undisturbed_until: u32,
+}
+
+impl History {
+    pub fn play(seed: u64, bug: Option<Kind>) -> Self {
+        let mut history = Self::new(seed, bug);
+        for _ in 0..history.rng.usize(1..=MOST_MEMBERS) {
+            history.start_member();
+        }
+        history.rebalance();
+        (0..STORM + CALM).for_each(|second| history.step(second));
+        history
+    }
+
+    fn new(seed: u64, bug: Option<Kind>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let settings = Settings { stall_after: STALL_AFTER, ..Settings::default() };
+        let mut world = World::new(settings, rng.usize(2..5));
+        world.borrowing = rng.u8(..3) == 0;
+        Self {
+            world,
+            style: Style::random(&mut rng, bug),
+            bug,
+            members: Vec::new(),
+            commits: 0,
+            disturbances: 0,
+            gateway: rng.bool(),
+            shared_client_id: rng.bool(),
+            generation: 0,
+            repair: None,
+            undisturbed_until: 0,
+            rng,
+        }
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.world.taps.iter().flat_map(|tap| &tap.events).filter_map(|event| match event {
+            Event::Finding(finding) => Some(finding),
+            _ => None,
+        })
+    }
+
+    fn step(&mut self, second: u32) {
+        self.world.tick(seconds(1));
+        // In the calm the topic rests, but for two bursts.
+        if second < STORM || [30..35, 90..95].iter().any(|burst| burst.contains(&(second - STORM)))
+        {
+            (0..self.world.logs.len()).for_each(|index| self.write(index, second >= STORM));
+        } else {
+            (0..self.world.logs.len()).for_each(|index| self.end_transaction(index, true));
+        }
+        if let Some((_, repair)) = self.repair.take_if(|(due, _)| *due <= second) {
+            self.mend(repair);
+        }
+        if second < STORM && second >= self.undisturbed_until && self.rng.u8(..4) == 0 {
+            self.disturb(second);
+        }
+        self.inject(second);
+        for member in &mut self.members {
+            member.step(&mut self.world, &mut self.rng, second);
+            self.commits += std::mem::take(&mut member.commits);
+        }
+        if self.bug.is_none() && second.is_multiple_of(16) {
+            self.check_figures();
+        }
+    }
+
+    /// Wherever a lagtap shows a position, it is the consumer's.
+    fn check_figures(&mut self) {
+        for member in &self.members {
+            let consumer = &member.consumer;
+            for row in self.world.snapshot(consumer.tap).partitions {
+                let theirs =
+                    row.consumer == ConsumerState::Present && row.member_id == consumer.member;
+                if let Some(position) = row.position_offset.filter(|_| theirs) {
+                    let truth = consumer.sent.get(&(row.partition.0 as usize));
+                    assert_eq!(Some(&position.0), truth, "{row:?}");
+                }
+            }
+        }
+    }
+
+    fn write(&mut self, index: usize, surely: bool) {
+        let (now, committed) = (self.world.wall(), self.world.committed(GROUP, index));
+        let (log, rng) = (&mut self.world.logs[index], &mut self.rng);
+        match rng.u8(..if surely { 20 } else { 40 }) {
+            ..20 => log.append(vec![now; rng.usize(1..6)]),
+            20..23 if !log.in_transaction() => log.begin_transaction(),
+            23..30 => {
+                let commit = rng.bool();
+                self.end_transaction(index, commit);
+            }
+            30 => log.compact(|_| rng.u8(..4) == 0),
+            31 => log.delete_before(committed.unwrap_or(0)),
+            _ => {}
+        }
+    }
+
+    fn end_transaction(&mut self, index: usize, commit: bool) {
+        let now = self.world.wall();
+        if self.world.logs[index].in_transaction() {
+            self.world.logs[index].end_transaction(commit, now);
+        }
+    }
+
+    fn disturb(&mut self, second: u32) {
+        let who = self.rng.usize(..self.members.len());
+        let (world, rng, member) = (&mut self.world, &mut self.rng, &mut self.members[who]);
+        let (tap, soon) = (member.consumer.tap, second + rng.u32(1..8));
+        // Timers go on through a refetch, so a slow consumer that had to start again would be told.
+        match rng.u8(..if self.style.slow { 4 } else { 11 }) {
+            0 => self.restart(tap),
+            1 => {
+                member.consumer.disconnect(world, rng.bool());
+                member.consumer.drop_session();
+                member.consumer.connect(world);
+            }
+            2 => {
+                world.taps[tap].deaf = true;
+                self.repair = Some((soon, Repair::Hear(tap)));
+            }
+            3 => {
+                world.unreachable = true;
+                self.repair = Some((soon, Repair::Reach));
+            }
+            4 => {
+                member.consumer.paused.extend(rng.choice(member.held()));
+                self.repair = Some((soon + 15, Repair::Resume));
+            }
+            5 => member.retry(world, rng),
+            6 => member.end_transaction(world, false),
+            7 => self.rebalance(),
+            _ if self.members.len() == 1
+                || (self.members.len() < MOST_MEMBERS && self.rng.bool()) =>
+            {
+                self.start_member();
+                self.rebalance();
+            }
+            8 => self.crash(who, second),
+            _ => {
+                self.stop_member(who, true);
+                self.rebalance();
+            }
+        }
+        self.disturbances += 1;
+        self.undisturbed_until = self.repair.as_ref().map_or(second, |(due, _)| *due + 10) + 1;
+    }
+
+    fn mend(&mut self, repair: Repair) {
+        match repair {
+            Repair::Resume => self.members.iter_mut().for_each(|one| one.consumer.paused.clear()),
+            Repair::Hear(tap) => self.world.taps[tap].deaf = false,
+            Repair::Reach => self.world.unreachable = false,
+            Repair::Evict(mut consumer) => {
+                consumer.evict(&mut self.world);
+                self.rebalance();
+            }
+        }
+    }
+
+    fn restart(&mut self, tap: usize) {
+        self.world.restart(tap);
+        for member in self.members.iter_mut().filter(|member| member.consumer.tap == tap) {
+            member.consumer.connect(&mut self.world);
+            if self.rng.bool() {
+                member.consumer.drop_session();
+            }
+        }
+    }
+
+    /// A process that is killed has its connections closed. A host that vanishes doesn't.
+    fn crash(&mut self, who: usize, second: u32) {
+        let mut consumer = self.members.remove(who).consumer;
+        if self.rng.bool() {
+            consumer.disconnect(&mut self.world, true);
+        }
+        let evicted = second + SESSION_TIMEOUT.as_secs() as u32;
+        self.repair = Some((evicted, Repair::Evict(Box::new(consumer))));
+    }
+
+    pub fn start_member(&mut self) {
+        let used = |tap: &usize| self.members.iter().any(|member| member.consumer.tap == *tap);
+        let free = (0..self.world.taps.len()).find(|tap| self.gateway || !used(tap));
+        let tap = free.unwrap_or_else(|| self.world.add_tap());
+        let id = if self.shared_client_id { 0 } else { self.world.unique() };
+        let consumer = Consumer::new(&mut self.world, tap, GROUP, &format!("client-{id}"));
+        self.members.push(Application::new(consumer, self.style, self.bug));
+    }
+
+    pub fn stop_member(&mut self, who: usize, cleanly: bool) {
+        let mut member = self.members.remove(who);
+        if cleanly {
+            member.flush(&mut self.world, &mut self.rng);
+        }
+        member.consumer.leave(&mut self.world);
+        member.consumer.disconnect(&mut self.world, true);
+    }
+
+    pub fn rebalance(&mut self) {
+        let (world, rng) = (&mut self.world, &mut self.rng);
+        let (count, turn) = (self.members.len(), rng.usize(..MOST_MEMBERS));
+        let partitions = world.logs.len();
+        let share = |who| Vec::from_iter((0..partitions).filter(|i| (i + turn) % count == who));
+        let eager = self.style.assignor == "range";
+        self.generation += i32::from(!eager);
+        for (who, member) in self.members.iter_mut().enumerate() {
+            let mut kept = member.held();
+            kept.retain(|index| !eager && share(who).contains(index));
+            member.end_transaction(world, true);
+            if !eager {
+                member.consumer.sync(world, self.generation, &kept);
+            }
+            member.revoke(world, rng, &kept);
+            member.consumer.take_up(world, &kept);
+        }
+        self.generation += 1;
+        for (who, member) in self.members.iter_mut().enumerate() {
+            let had = member.held();
+            member.consumer.sync(world, self.generation, &share(who));
+            member.consumer.take_up(world, &share(who));
+            member.seek_if_buggy(&had);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Seeded random histories of a consumer group: silence when it is correct, and the right finding
+//! when it has a bug. `HISTORIES` sets how many, and `SEED` the first.
+
+mod application;
+mod bugs;
+mod history;
+
+use std::ops::Range;
+
+use self::history::History;
+use crate::finding::Kind;
+
+fn seeds() -> Range<u64> {
+    let number = |name, default| std::env::var(name).map_or(default, |n| n.parse().expect(name));
+    let first = number("SEED", 0);
+    first..first + number("HISTORIES", 140)
+}
+
+#[test]
+fn correct_consumers_get_no_warning() {
+    let (mut warned, mut commits, mut disturbances) = (Vec::new(), 0, 0);
+    for seed in seeds() {
+        let history = History::play(seed, None);
+        // A member that crashes does leave records uncommitted, which is only info.
+        if let Some(warning) =
+            history.findings().find(|found| found.kind != Kind::UncommittedAtExit)
+        {
+            println!("SEED={seed} {:?}: {warning:?}", history.style);
+            warned.push(seed);
+        }
+        commits += history.commits;
+        disturbances += history.disturbances;
+    }
+    println!(
+        "warnings in {} of {} histories, with {commits} commits and {disturbances} disturbances",
+        warned.len(),
+        seeds().count()
+    );
+    assert_eq!(warned, [0; 0]);
+    assert!(disturbances > seeds().count() as u64 && commits > disturbances);
+}
+
+#[test]
+fn an_injected_bug_is_found() {
+    let mut missed = Vec::new();
+    for seed in seeds() {
+        let bug = Kind::ALL[seed as usize % Kind::ALL.len()];
+        let history = History::play(seed, Some(bug));
+        // A gap that comes due during a pause opens as a stall, and stays one.
+        let names_it = |kind| kind == bug || (bug, kind) == (Kind::CommitGap, Kind::ConsumerStall);
+        if !history.findings().any(|found| names_it(found.kind)) {
+            let found = Vec::from_iter(history.findings().map(|found| found.kind));
+            println!("SEED={seed} {:?}: no {bug} among {found:?}", history.style);
+            missed.push(seed);
+        }
+    }
+    println!(
+        "the bug was found in {} of {} histories",
+        seeds().count() - missed.len(),
+        seeds().count()
+    );
+    assert_eq!(missed, [0; 0]);
+}
