@@ -1,5 +1,23 @@
-.PHONY: lint-rust
-lint-rust:
+# The crate's own linters, and the long run of the simulation.
+
+CARGO_DENY := $(CURDIR)/target/cargo-deny
+HISTORIES ?= 10000
+
+.PHONY: lint-rust lint-deny simulate
+
+lint-rust: need-rust
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets --features internals -- -D warnings
 	cargo clippy --locked --all-targets -p lagtap-e2e -- -D warnings
+
+lint-deny: need-rust $(CARGO_DENY)/.done
+	$(CARGO_DENY)/bin/cargo-deny --locked --workspace check licenses sources bans
+
+$(CARGO_DENY)/.done:
+	$(call need,command -v micromamba,micromamba is missing. It installs cargo-deny from conda-forge)
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge cargo-deny
+	touch $@
+
+simulate: need-rust ## Play 10,000 random histories with and without a bug; HISTORIES and SEED vary it
+	HISTORIES=$(HISTORIES) cargo test --locked --release --lib lag::tests::simulation -- --nocapture
