@@ -59,6 +59,34 @@ tests:
         eval_time: 1m
         exp_samples: [{value: 0}]
 
+  - name: a proxy that only a tool has committed through yields to the consumer's, and covers nothing
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="gateway",group="g",topic="t",partition="0"}', values: 0}
+      - {series: 'lagtap_lag_offsets{pod="gateway",group="g",topic="t",partition="0"}', values: 500}
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="gateway",group="g",topic="t",partition="1"}', values: 0}
+      - {series: 'lagtap_lag_offsets{pod="gateway",group="g",topic="t",partition="1"}', values: 20}
+      - {series: 'lagtap_assigned_timestamp_seconds{pod="sidecar",group="g",topic="t",partition="0"}', values: 5}
+      - {series: 'lagtap_lag_offsets{pod="sidecar",group="g",topic="t",partition="0"}', values: 3}
+      - {series: 'lagtap_topic_partitions{pod="sidecar",topic="t"}', values: 2}
+    promql_expr_test:
+      - expr: sum(group:lagtap_lag_offsets:sum)
+        eval_time: 0m
+        exp_samples: [{value: 23}]
+      - expr: sum(group_topic:lagtap_coverage:ratio)
+        eval_time: 0m
+        exp_samples: [{value: 0.5}]
+
+  - name: a consumer without a group has no assignment and no merged lag, but its findings count
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_lag_records{client_id="c",topic="t",partition="0"}', values: 9}
+      - {series: 'lagtap_finding_active{client_id="c",topic="t",partition="0",kind="consumer_stall"}', values: 1}
+    promql_expr_test:
+      - expr: '{__name__=~".*:.*"}'
+        eval_time: 0m
+        exp_samples: [{labels: 'group_topic:lagtap_finding_active:sum{topic="t",kind="consumer_stall"}', value: 1}]
+
   - name: clusters stay apart, unknown stays absent, and a lower bound stays marked
     interval: 1m
     input_series:
@@ -69,7 +97,6 @@ tests:
       - {series: 'lagtap_lag_seconds{kafka_cluster="a",group="g",topic="t",partition="1"}', values: 5}
       - {series: 'lagtap_lag_seconds_is_lower_bound{kafka_cluster="a",group="g",topic="t",partition="1"}', values: 1}
       - {series: 'lagtap_assigned_timestamp_seconds{kafka_cluster="b",group="g",topic="t",partition="0"}', values: 2}
-      - {series: 'lagtap_assigned_timestamp_seconds{kafka_cluster="b",client_id="c",topic="t",partition="0"}', values: 2}
     promql_expr_test:
       - expr: '{__name__=~"group:.*"}'
         eval_time: 0m

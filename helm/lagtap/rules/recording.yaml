@@ -82,7 +82,7 @@ groups:
       - record: group:lagtap_partitions:count
         expr: count by (kafka_cluster, group) (partition:lagtap_assigned_timestamp_seconds:newest)
 
-      # The share of a topic's partitions whose traffic a lagtap has seen. Under watch the timestamp is 0.
+      # The share of a topic's partitions whose consumer a lagtap has seen. Otherwise the timestamp is 0.
       - record: group_topic:lagtap_coverage:ratio
         expr: |
           sum by (kafka_cluster, group, topic) (partition:lagtap_assigned_timestamp_seconds:newest > bool 0)

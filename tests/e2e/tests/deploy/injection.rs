@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use lagtap_e2e::{Cluster, Listener, eventually_some, unique};
+use lagtap_e2e::{Cluster, Lagtap, Listener, eventually_some, unique};
 use serde_json::{Value, json};
 
 use crate::charts::{await_lag, fall_behind};
@@ -29,12 +29,13 @@ fn inject_into(namespaces: &[&Namespace], broker_port: u16) -> Value {
             "sasl": {"secret": "only-in-the-release"},
         },
         "injection": {
-            "enabled": true,
             "namespaceSelector": {"matchExpressions": [only]},
             "options": {"ignore": [r#"commit_gap:^"quoted"\.<é>$"#]},
         },
     });
     namespaces[0].install("lagtap", "helm/lagtap", &values);
+    let turn_on = "upgrade lagtap helm/lagtap --reuse-values --set injection.enabled=true";
+    run(namespaces[0].tool("helm").args(turn_on.split(' ')));
     eventually_some("the policy to take effect", || {
         let pod = namespaces[0].create_pod(&unique("pod"), &legacy_pod("true"));
         pod["spec"].get("initContainers").is_some().then_some(pod)
@@ -80,7 +81,9 @@ fn an_injected_pod_reports_a_consumer_whose_settings_are_unchanged() {
         let [sidecar, intercept] =
             ["lagtap", "lagtap-intercept"].map(|name| Container::of(&shop, &pod, name));
         assert_eq!(sidecar.args[1], r#"--ignore=commit_gap:^"quoted"\.<é>$"#);
-        assert_eq!(intercept.spec["image"], "lagtap:0.1.0-intercept");
+        let version = run(Lagtap::command().arg("--version")).trim().replace(' ', ":");
+        assert_eq!(sidecar.spec["image"], version);
+        assert_eq!(intercept.spec["image"], version + "-intercept");
 
         let lagtap = sidecar.start_as(sidecar.confined());
         run(&mut intercept.confined());

@@ -18,9 +18,13 @@ fn read(path: impl AsRef<std::path::Path>) -> String {
     fs::read_to_string(checkout().join(path)).unwrap()
 }
 
+fn text() -> String {
+    files("helm/lagtap/rules", ".yaml").iter().map(read).collect()
+}
+
 /// What the rule files say after any of these keys.
 pub fn values_of(keys: &[&str]) -> Vec<String> {
-    let text: String = files("helm/lagtap/rules", ".yaml").iter().map(read).collect();
+    let text = text();
     let pairs =
         text.lines().filter_map(|line| line.trim_start_matches([' ', '-']).split_once(": "));
     pairs.filter(|(key, _)| keys.contains(key)).map(|(_, value)| value.into()).collect()
@@ -51,6 +55,18 @@ fn every_alert_links_to_a_section_and_every_rule_is_in_the_manual() {
     for name in values_of(&["alert", "record"]) {
         let figure = name.strip_prefix("partition:lagtap_").and_then(|n| n.strip_suffix(":merged"));
         assert!(manual.contains(figure.unwrap_or(&name)), "docs/fleet.md lacks {name}");
+    }
+}
+
+/// The unit tests make up their own series, so a name that lagtap has dropped would pass them.
+#[test]
+fn every_metric_that_they_read_is_one_of_lagtaps() {
+    let (text, manual) = (text(), read("docs/metrics.md"));
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
+    let metrics: BTreeSet<_> = words.filter(|word| word.starts_with("lagtap_")).collect();
+    assert!(metrics.contains("lagtap_limits_passed_total"), "{metrics:?}");
+    for metric in metrics {
+        assert!(manual.contains(&format!("| `{metric}` |")), "docs/metrics.md lacks {metric}");
     }
 }
 
