@@ -23,6 +23,8 @@ use crate::{
 pub trait Core: Send + Sync {
     fn now(&self) -> Moment;
     fn wants(&self) -> BoxFuture<'_, Vec<Wants>>;
+    /// Waits for commits that are to be read at once. Cancel-safe.
+    fn urgent(&self) -> BoxFuture<'_, Vec<Wants>>;
     fn observe(&self, observed: Observed);
 }
 
@@ -33,6 +35,10 @@ impl Core for Engine {
 
     fn wants(&self) -> BoxFuture<'_, Vec<Wants>> {
         Box::pin(self.wants())
+    }
+
+    fn urgent(&self) -> BoxFuture<'_, Vec<Wants>> {
+        Box::pin(self.urgent())
     }
 
     fn observe(&self, observed: Observed) {

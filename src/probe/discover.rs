@@ -1,4 +1,4 @@
-//! Finding the `--upstream` cluster's brokers before any client or round has named them.
+//! Finding the `--upstream` cluster's brokers when no client or round names them.
 
 use std::time::Duration;
 
@@ -20,12 +20,24 @@ use crate::{
 /// Between attempts. Clients' own reconnects back off to about a second too.
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// After a restart, old clients only retry the broker ports that they know, and under SASL only
-/// lagtap's own credentials can tell which broker each port leads to.
-pub(super) async fn until_found(network: &Network, engine: &Engine, sasl: &Sasl) {
+/// After a broker could not be reached, the cluster is asked about it no more often than this.
+const DOUBT_PAUSE: Duration = Duration::from_secs(5);
+
+/// After a restart, or when a broker gets a new address, old clients only retry the broker ports that
+/// they know. Under SASL only lagtap's own credentials can tell where each port should lead.
+pub(super) async fn keep_brokers_known(network: &Network, engine: &Engine, sasl: &Sasl) {
     if network.cluster(ClusterKey::UPSTREAM).is_none_or(|cluster| cluster.bootstrap.is_empty()) {
         return;
     }
+    until_found(network, engine, sasl).await;
+    loop {
+        network.brokers_in_doubt().await;
+        until_found(network, engine, sasl).await;
+        sleep(DOUBT_PAUSE).await;
+    }
+}
+
+async fn until_found(network: &Network, engine: &Engine, sasl: &Sasl) {
     let mut failed_logins = 0;
     while let Err(error) = discover(network, engine, Some(sasl)).await {
         if error.is_about_sasl() {

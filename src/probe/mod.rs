@@ -24,7 +24,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures_util::future::{join, join_all};
 use tokio::{
     task::JoinSet,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, timeout_at},
 };
 
 use self::{
@@ -37,7 +37,11 @@ pub use self::{
     sasl::{Mechanism, Sasl},
 };
 use crate::{
-    counters::Counters, engine::Engine, lag::Filter, observation::ClusterKey, relay::Network,
+    counters::Counters,
+    engine::Engine,
+    lag::{Filter, Wants},
+    observation::ClusterKey,
+    relay::Network,
 };
 
 /// How often the lag core is asked while it wants nothing, so that the first round after a quiet
@@ -77,7 +81,7 @@ pub async fn run(settings: Settings, engine: Engine, network: Network, counters:
     let sasl = settings.sasl.clone().filter(|_| !settings.watch);
     let finding = async {
         if let Some(sasl) = &sasl {
-            discover::until_found(&network, &engine, sasl).await;
+            discover::keep_brokers_known(&network, &engine, sasl).await;
         }
     };
     join(finding, keep_probing(settings, engine.clone(), network.clone(), counters)).await;
@@ -116,7 +120,10 @@ async fn rounds(mut clusters: Clusters) {
         }
         clusters.probers.values_mut().for_each(Prober::close_idle);
         let until_due = last_round.and_then(|last| interval.checked_sub(now - last));
-        sleep_until(now + until_due.unwrap_or(interval).min(POLL)).await;
+        let next = now + until_due.unwrap_or(interval).min(POLL);
+        if let Ok(urgent) = timeout_at(next, clusters.context.engine.urgent()).await {
+            clusters.hurry(&urgent).await;
+        }
     }
 }
 
@@ -142,6 +149,13 @@ struct Clusters {
 impl Clusters {
     fn new(context: Context) -> Self {
         Self { context, probers: BTreeMap::new() }
+    }
+
+    async fn hurry(&mut self, urgent: &[Wants]) {
+        for Wants { cluster, groups, .. } in urgent {
+            let prober = self.probers.entry(*cluster).or_insert_with(|| Prober::new(*cluster));
+            prober.hurry(&self.context, groups).await;
+        }
     }
 
     /// False if there was nothing to ask.

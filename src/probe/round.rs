@@ -3,31 +3,26 @@
 use std::collections::BTreeSet;
 
 use super::{How, cluster::Prober, context::Context};
-use crate::{lag::Wants, observation::Name, wire::ask::Topics};
+use crate::{
+    lag::{WantedGroup, Wants},
+    observation::Name,
+    wire::ask::Topics,
+};
 
 impl Prober {
     /// Bounds are read before groups: a finding about a consumer that has left needs its commit to
     /// be newer than they are.
     pub async fn round(&mut self, context: &Context, wants: &Wants) {
         let own = self.prepare_own(context) && self.orient(context, wants).await;
-        let may_borrow = context.settings.how != How::Own;
-        let (mut bounds, mut groups): (Vec<_>, Vec<_>) =
-            (wants.bounds.iter().collect(), wants.groups.iter().collect());
-
+        let mut bounds: Vec<_> = wants.bounds.iter().collect();
         if own {
             self.read_bounds(context, &bounds).await;
             bounds.retain(|wanted| self.refused_topics.contains(&wanted.topic));
         }
-        if may_borrow {
+        if context.settings.how != How::Own {
             self.borrow_bounds(context, &bounds).await;
         }
-        if own {
-            self.read_groups(context, &groups).await;
-            groups.retain(|wanted| self.refused_groups.contains(&wanted.group));
-        }
-        if may_borrow {
-            self.borrow_groups(context, &groups).await;
-        }
+        self.ask_about_groups(context, &wants.groups, own).await;
         if own {
             self.read_samples(context).await;
         }
@@ -35,6 +30,33 @@ impl Prober {
         if !context.settings.watch {
             let wanted: BTreeSet<_> = wants.groups.iter().map(|wanted| &wanted.group).collect();
             self.coordinators.retain(|group, _| wanted.contains(group));
+        }
+    }
+
+    /// Reads commits outside any round. A consumer that began to fetch without looking its commit up
+    /// is about to replace it, and then nothing shows where it should have begun.
+    pub async fn hurry(&mut self, context: &Context, groups: &[WantedGroup]) {
+        // Rounds may be hours apart, so the brokers and coordinators of the last are not relied on.
+        let own = self.prepare_own(context) && self.read_leaders(context, &[]).await;
+        let forget = |prober: &mut Self| {
+            for wanted in groups {
+                prober.coordinators.remove(&wanted.group);
+            }
+        };
+        forget(self);
+        self.ask_about_groups(context, groups, own).await;
+        // Only a round clears out the groups that are gone, and there may never be one.
+        forget(self);
+    }
+
+    async fn ask_about_groups(&mut self, context: &Context, groups: &[WantedGroup], own: bool) {
+        let mut groups: Vec<_> = groups.iter().collect();
+        if own {
+            self.read_groups(context, &groups).await;
+            groups.retain(|wanted| self.refused_groups.contains(&wanted.group));
+        }
+        if context.settings.how != How::Own {
+            self.borrow_groups(context, &groups).await;
         }
     }
 

@@ -12,7 +12,7 @@ use tokio::{io::AsyncWriteExt, net::TcpStream};
 use super::{
     brokers::{APPLICATION, PASSWORD, read_frame, with_length},
     replies::{END, text},
-    stage::{Round, Stage, credentials, lender, settings},
+    stage::{Round, Stage, credentials, lender, settings, until},
 };
 use crate::{
     lag::WantedSample,
@@ -21,10 +21,10 @@ use crate::{
     relay,
 };
 
-struct Connection(TcpStream);
+pub struct Connection(TcpStream);
 
 impl Connection {
-    async fn open(port: u16) -> Self {
+    pub async fn open(port: u16) -> Self {
         let mut it = Self(TcpStream::connect(("127.0.0.1", port)).await.unwrap());
         it.ask(ApiVersionsRequest::default(), 3).await;
         it.ask(SaslHandshakeRequest::default().with_mechanism(text("PLAIN")), 1).await;
@@ -51,7 +51,7 @@ impl Connection {
         R::Response::decode(&mut frame, version).unwrap()
     }
 
-    async fn metadata(&mut self) -> Vec<u16> {
+    pub async fn metadata(&mut self) -> Vec<u16> {
         let answer = self.ask(MetadataRequest::default().with_topics(None), 9).await;
         answer.brokers.iter().map(|broker| broker.port as u16).collect()
     }
@@ -149,4 +149,13 @@ async fn own_never_borrows() {
     let (mut stage, _connections) = consuming(settings(How::Own)).await;
     let round = stage.round().await;
     assert_eq!((round.ends(), borrowed(&round)), (vec![], vec![]));
+}
+
+#[tokio::test]
+async fn an_urgent_commit_is_read_on_a_borrowed_connection_too() {
+    let (stage, _connections) = consuming(settings(How::Auto)).await;
+    stage.keep_probing(settings(How::Auto));
+    until(|| stage.probes(["borrow", "OffsetFetch", "ok"]) == 1).await;
+    stage.urge("billing");
+    until(|| stage.probes(["borrow", "OffsetFetch", "ok"]) == 2).await;
 }

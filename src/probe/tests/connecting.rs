@@ -1,15 +1,26 @@
 //! Getting in on lagtap's own connections, and what is said when it can't.
 
-use kafka_protocol::messages::ApiKey;
+use std::collections::BTreeMap;
 
-use super::stage::{Stage, credentials, settings, until};
+use kafka_protocol::messages::ApiKey;
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::{
+    borrowing::Connection,
+    stage::{Stage, credentials, settings, until},
+};
 use crate::{
-    observation::ClusterKey,
+    observation::{ClusterKey, NodeId},
     probe::{Error, How, Mechanism, Sasl, Settings, cluster::wait_to_log_in, discover, run},
+    relay::{self, Address},
     wire::key,
 };
 
 impl Stage {
+    fn known_brokers(&self) -> BTreeMap<NodeId, Address> {
+        self.relay.network().cluster(ClusterKey::UPSTREAM).unwrap().brokers.into_iter().collect()
+    }
+
     async fn discover(&self, sasl: Option<Sasl>) -> Result<(), Error> {
         discover(&self.relay.network(), &self.core.engine, sasl.as_ref()).await
     }
@@ -25,7 +36,7 @@ async fn discovery_goes_on_to_the_next_server_and_tells_the_relay() {
     let stage = Stage::new(settings(How::Auto)).await;
     stage.script().failing.extend([1, 2]);
     stage.discover(None).await.unwrap();
-    assert_eq!(stage.relay.network().cluster(ClusterKey::UPSTREAM).unwrap().brokers.len(), 3);
+    assert_eq!(stage.known_brokers().len(), 3);
 
     stage.script().failing.insert(3);
     let error = stage.discover(None).await.unwrap_err();
@@ -39,11 +50,30 @@ async fn credentials_find_the_brokers_once_they_are_up_even_with_probes_off() {
     stage.script().sasl = true;
     stage.script().failing.extend(1..=3);
     let (engine, counters) = (stage.core.engine.clone(), stage.counters.clone());
-    let running = tokio::spawn(run(off, engine, stage.relay.network(), counters));
+    tokio::spawn(run(off, engine, stage.relay.network(), counters));
     until(|| stage.script().calls.len() >= 3).await;
     stage.script().failing.clear();
-    running.await.unwrap();
-    assert_eq!(stage.relay.network().cluster(ClusterKey::UPSTREAM).unwrap().brokers.len(), 3);
+    until(|| stage.known_brokers().len() == 3).await;
+}
+
+#[tokio::test]
+async fn credentials_find_a_broker_again_when_a_client_cannot_reach_its_old_address() {
+    let off = Settings { sasl: Some(credentials()), ..settings(How::Off) };
+    let relay = relay::Settings { listen: "127.0.0.1:0".parse().ok(), ..<_>::default() };
+    let stage = Stage::with_relay(off.clone(), relay).await;
+    let refusing = TcpSocket::new_v4().unwrap();
+    refusing.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    stage.script().sasl = true;
+    stage.script().addresses.insert(3, refusing.local_addr().unwrap());
+    let (engine, counters) = (stage.core.engine.clone(), stage.counters.clone());
+    tokio::spawn(run(off, engine, stage.relay.network(), counters));
+    until(|| stage.known_brokers().len() == 3).await;
+    let ports = Connection::open(stage.relay.bootstrap().unwrap().port).await.metadata().await;
+
+    stage.brokers.listen(3).await;
+    let moved = Address::from(stage.script().addresses[&3]);
+    let _client = TcpStream::connect(("127.0.0.1", ports[2])).await.unwrap();
+    until(|| stage.known_brokers()[&NodeId(3)] == moved).await;
 }
 
 #[tokio::test]

@@ -36,14 +36,31 @@ async fn rounds_are_an_interval_apart_and_go_on_after_a_panic() {
     let stage = Stage::new(often.clone()).await;
     stage.want_bounds("orders", [0]);
     *stage.core.learn.lock().unwrap() = |_, _| panic!("on purpose");
-    let (core, counters) = (stage.core.clone(), stage.counters.clone());
-    tokio::spawn(probe::keep_probing(often, core, stage.relay.network(), counters));
+    stage.keep_probing(often);
     until(|| stage.counters.observation_errors.read().contains_key(&["probe_panic"])).await;
 
     *stage.core.learn.lock().unwrap() = |_, _| {};
     let began = Instant::now();
     until(|| stage.probes(["own", "ListOffsets", "ok"]) >= 2 * 4).await;
     assert!(began.elapsed() >= 3 * interval);
+}
+
+#[tokio::test]
+async fn an_urgent_commit_is_read_between_rounds_from_wherever_the_group_now_is() {
+    let stage = Stage::new(settings(How::Own)).await;
+    stage.want_bounds("orders", [0]);
+    stage.want_group("billing");
+    stage.keep_probing(settings(How::Own));
+    until(|| stage.probes(["own", "OffsetFetch", "ok"]) == 1).await;
+
+    stage.script().groups.get_mut("billing").unwrap().coordinator = 1;
+    stage.script().calls.clear();
+    stage.urge("billing");
+    until(|| stage.probes(["own", "OffsetFetch", "ok"]) == 2).await;
+    let calls = stage.script().calls.clone();
+    let apis = Vec::from_iter(calls.iter().map(|call| call.api));
+    assert_eq!(apis, [ApiKey::Metadata, ApiKey::FindCoordinator, ApiKey::OffsetFetch]);
+    assert_eq!(calls[2].node, 1);
 }
 
 #[tokio::test]

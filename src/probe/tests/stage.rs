@@ -8,7 +8,10 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
 use super::brokers::{Brokers, Call, Group, PASSWORD, Script};
 use crate::{
@@ -19,6 +22,7 @@ use crate::{
     probe::{
         Clusters, How, Mechanism, Sasl, Settings,
         context::{Context, Core},
+        keep_probing,
     },
     relay::{self, Relay},
 };
@@ -38,6 +42,7 @@ pub struct Stage {
 pub struct ScriptedCore {
     pub engine: Engine,
     wants: Arc<Mutex<Wants>>,
+    urgent: Arc<(Notify, Mutex<Vec<Wants>>)>,
     told: Arc<Mutex<Vec<Observed>>>,
     /// How each observation changes what is wanted.
     pub learn: Arc<Mutex<Learn>>,
@@ -68,6 +73,13 @@ impl Core for ScriptedCore {
         Box::pin(std::future::ready(vec![self.wanted().clone()]))
     }
 
+    fn urgent(&self) -> BoxFuture<'_, Vec<Wants>> {
+        Box::pin(async {
+            self.urgent.0.notified().await;
+            std::mem::take(&mut *self.urgent.1.lock().unwrap())
+        })
+    }
+
     fn observe(&self, observed: Observed) {
         assert!(observed.source.client.is_none() && observed.asked <= observed.answered);
         let learn = *self.learn.lock().unwrap();
@@ -89,6 +101,16 @@ pub fn lender() -> Client {
     Client { peer: Ipv4Addr::LOCALHOST.into(), id: "billing-1".into() }
 }
 
+fn no_wants() -> Wants {
+    let (unnamed, bounds, groups, samples) = <_>::default();
+    Wants { cluster: ClusterKey::UPSTREAM, unnamed, bounds, groups, samples }
+}
+
+fn wanted_group(group: &str) -> WantedGroup {
+    let (group, offsets) = (group.into(), vec![("orders".into(), Partition(0))]);
+    WantedGroup { group, offsets, describe: true, lender: Some(lender()) }
+}
+
 impl Stage {
     /// Brokers 1, 2 and 3 each lead a partition of `orders`, and 2 coordinates `billing`.
     pub async fn new(settings: Settings) -> Self {
@@ -105,15 +127,10 @@ impl Stage {
         let engine = Engine::start(lag::Settings::default(), counters.clone(), drop).unwrap();
         let relay = relay::Settings { upstream, ..relay };
         let relay = Relay::start(relay, engine.clone(), counters.clone()).unwrap();
-        let wants = Wants {
-            cluster: ClusterKey::UPSTREAM,
-            unnamed: Vec::new(),
-            bounds: Vec::new(),
-            groups: Vec::new(),
-            samples: Vec::new(),
-        };
-        let (wants, learn) = (Arc::new(wants.into()), Arc::new(Mutex::<Learn>::new(|_, _| {})));
-        let core = ScriptedCore { engine, wants, told: Arc::default(), learn };
+        let (wants, learn) =
+            (Arc::new(no_wants().into()), Arc::new(Mutex::<Learn>::new(|_, _| {})));
+        let core =
+            ScriptedCore { engine, wants, urgent: Arc::default(), told: Arc::default(), learn };
         let context = Context::new(settings, core.clone(), relay.network(), counters.clone());
         Self { brokers, relay, core, counters, clusters: Clusters::new(context) }
     }
@@ -136,9 +153,20 @@ impl Stage {
     }
 
     pub fn want_group(&self, group: &str) {
-        let (group, offsets) = (group.into(), vec![("orders".into(), Partition(0))]);
-        let wanted = WantedGroup { group, offsets, describe: true, lender: Some(lender()) };
-        self.wants().groups.push(wanted);
+        self.wants().groups.push(wanted_group(group));
+    }
+
+    /// Wants the group's commit at once.
+    pub fn urge(&self, group: &str) {
+        let groups = vec![WantedGroup { describe: false, ..wanted_group(group) }];
+        self.core.urgent.1.lock().unwrap().push(Wants { groups, ..no_wants() });
+        self.core.urgent.0.notify_one();
+    }
+
+    /// Probes in the background, as lagtap does.
+    pub fn keep_probing(&self, settings: Settings) {
+        let (core, counters) = (self.core.clone(), self.counters.clone());
+        tokio::spawn(keep_probing(settings, core, self.relay.network(), counters));
     }
 
     pub async fn round(&mut self) -> Round {
