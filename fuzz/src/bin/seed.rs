@@ -3,6 +3,8 @@
 use std::{env, fs, io, path::PathBuf};
 
 use lagtap::internals::{exercise::Input, recording::Recording};
+// lagtap is built with calls into libFuzzer.
+use libfuzzer_sys as _;
 
 fn main() -> io::Result<()> {
     let directory = PathBuf::from(env::args_os().nth(1).expect("usage: seed DIRECTORY"));
