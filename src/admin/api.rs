@@ -29,20 +29,20 @@ pub fn findings(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
 
 /// Both lists from one moment, and what is needed to explain why they may be empty.
 #[derive(Serialize)]
-pub struct Status<'a> {
+struct Status<'a> {
     schema: u32,
     #[serde(flatten)]
-    pub about: &'a About,
+    about: &'a About,
     time_seconds: f64,
     connections: u64,
-    pub unobserved_connections: u64,
-    pub unattributed_partitions: u64,
-    pub requests: u64,
-    pub probes_ok: u64,
+    unobserved_connections: u64,
+    unattributed_partitions: u64,
+    requests: u64,
+    probes_ok: u64,
     probes_failed: u64,
-    pub connection_errors: BTreeMap<&'static str, u64>,
+    connection_errors: BTreeMap<&'static str, u64>,
     observation_errors: BTreeMap<&'static str, u64>,
-    pub limits_passed: BTreeMap<&'static str, u64>,
+    limits_passed: BTreeMap<&'static str, u64>,
     cautions: Vec<String>,
     /// Only while there is no partition.
     next_step: Option<NextStep>,
@@ -56,7 +56,7 @@ pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io
     let probes = |ok: bool| {
         probes.iter().filter(|([.., result], _)| (*result != "failed") == ok).map(|(_, n)| n).sum()
     };
-    let mut status = Status {
+    let status = Status {
         schema: SCHEMA,
         about: &sources.about,
         time_seconds: now_seconds(),
@@ -69,13 +69,11 @@ pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io
         connection_errors: by_label(counters.connection_errors.read()),
         observation_errors: by_label(counters.observation_errors.read()),
         limits_passed: limits_passed(snapshot, sources),
-        cautions: Vec::new(),
-        next_step: None,
+        cautions: guidance::cautions(snapshot, sources),
+        next_step: snapshot.partitions.is_empty().then(|| guidance::next_step(snapshot, sources)),
         partitions: &snapshot.partitions,
         findings: &snapshot.findings,
     };
-    status.cautions = guidance::cautions(&status);
-    status.next_step = snapshot.partitions.is_empty().then(|| guidance::next_step(&status));
     write_json(out, &status)
 }
 

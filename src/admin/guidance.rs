@@ -1,9 +1,17 @@
-//! What the page and `lagtap status` say beside the figures, or in their place.
+//! What the page, `lagtap status` and the report of `run` say beside the figures, or in their place.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
-use super::api::Status;
-use crate::{lag::Mode, output::count};
+use super::{
+    Sources,
+    api::{by_label, limits_passed},
+};
+use crate::{counters::Counters, lag::Mode, output::count, snapshot::Snapshot};
+
+const CHECK_UPSTREAM: &str =
+    "Check --upstream and the TLS and SASL options. lagtap's log has the cause.";
 
 /// Why there may be nothing to show, and what to do about it.
 #[derive(Debug, Deserialize, Serialize)]
@@ -14,19 +22,24 @@ pub struct NextStep {
     pub code: Option<String>,
 }
 
+fn step(heading: &str, text: &str) -> NextStep {
+    NextStep { heading: heading.into(), text: text.into(), code: None }
+}
+
 /// What lagtap can't see.
-pub fn cautions(status: &Status) -> Vec<String> {
-    let passed = status.limits_passed.iter().filter(|&(_, &times)| times > 0);
+pub fn cautions(snapshot: &Snapshot, sources: &Sources) -> Vec<String> {
+    let passed = limits_passed(snapshot, sources).into_iter().filter(|&(_, times)| times > 0);
     let mut cautions: Vec<_> = passed
         .map(|(option, _)| format!("The limit --{option} was reached, so figures may be missing."))
         .collect();
-    if status.unobserved_connections > 0 {
+    let unobserved = sources.counters.unobserved_connections.load(Relaxed);
+    if unobserved > 0 {
         cautions.push(format!(
-            "Unobserved: {}, carrying TLS in intercept mode or something that isn't Kafka.",
-            count(status.unobserved_connections, "connection")
+            "Unobserved: {}. lagtap is blind to TLS in intercept mode, and to what isn't Kafka.",
+            count(unobserved, "connection")
         ));
     }
-    cautions.extend(unattributed(status.unattributed_partitions));
+    cautions.extend(unattributed(snapshot.unattributed_partitions));
     cautions
 }
 
@@ -40,42 +53,82 @@ pub fn unattributed(partitions: u64) -> Option<String> {
     })
 }
 
-pub fn next_step(status: &Status) -> NextStep {
-    const CHECK: &str =
-        "Check --upstream and the TLS and SASL options. lagtap's log has the cause.";
-    let about = status.about;
-    let (heading, text, code) = match &about.bootstrap {
-        _ if about.mode == Mode::Watch && status.probes_ok == 0 => {
-            ("The cluster hasn't answered yet", CHECK, None)
+/// Whether a broker has answered a request that lagtap could read.
+pub fn has_conversed(counters: &Counters) -> bool {
+    !counters.requests.read().is_empty() && counters.bytes_to_client.load(Relaxed) > 0
+}
+
+/// Why clients that did reach lagtap have shown it nothing. It goes by totals and not by open
+/// connections, since such a client may well have left again.
+pub fn obstacle(counters: &Counters) -> Option<NextStep> {
+    let unread = by_label(counters.observation_errors.read());
+    let closed = by_label(counters.connection_errors.read());
+    let closed_for = |reasons: &[&str]| reasons.iter().any(|reason| closed.contains_key(reason));
+    Some(if unread.contains_key("tls") {
+        step(
+            "lagtap is blind to this traffic",
+            "It is TLS, which intercept mode relays unchanged and can't read. To see such a \
+             client, let it speak PLAINTEXT or SASL_PLAINTEXT, and give lagtap --upstream and \
+             --upstream-tls to add the TLS.",
+        )
+    } else if has_conversed(counters) {
+        return None;
+    } else if unread.contains_key("not_kafka") {
+        step(
+            "lagtap is blind to this traffic",
+            "It isn't Kafka's protocol, and is relayed unchanged. Check the --ports of `lagtap \
+             intercept install`.",
+        )
+    } else if closed_for(&["client_tls", "client_plaintext", "client_handshake"]) {
+        step(
+            "Clients and lagtap disagree about TLS",
+            "A client's security.protocol must be SSL or SASL_SSL if lagtap has --listen-cert, and \
+             PLAINTEXT or SASL_PLAINTEXT if not. lagtap's log has the details.",
+        )
+    } else if closed_for(&["broker_unreachable", "loop"]) || !counters.requests.read().is_empty() {
+        step("Clients connect, but no broker answers", CHECK_UPSTREAM)
+    } else if !closed.is_empty() {
+        step("Clients connect, but nothing gets through", "lagtap's log has the cause.")
+    } else {
+        return None;
+    })
+}
+
+/// For a snapshot that has no partition.
+pub fn next_step(snapshot: &Snapshot, Sources { about, counters, .. }: &Sources) -> NextStep {
+    if about.mode == Mode::Watch {
+        if counters.probes.read().keys().all(|&[.., result]| result == "failed") {
+            return step("The cluster hasn't answered yet", CHECK_UPSTREAM);
         }
-        _ if about.mode == Mode::Watch => (
+        return step(
             "No groups yet",
             "A group appears once it has committed an offset. If there are such groups, check \
              --groups, --topics and lagtap's ACLs.",
-            None,
-        ),
-        _ if status.unobserved_connections > 0 => (
-            "The traffic can't be read",
-            "To see a TLS client, give lagtap --upstream and --upstream-tls, and point the \
-             client's bootstrap.servers at --listen.",
-            None,
-        ),
-        _ if status.requests > 0 => (
-            "No consumers yet",
-            "Clients have connected, but none has consumed. If one has, check --groups and \
+        );
+    }
+    if let Some(obstacle) = obstacle(counters) {
+        return obstacle;
+    }
+    if !snapshot.groups.is_empty() {
+        return step(
+            "No partitions now",
+            "Consumers have been seen, but none of them holds a partition here. One appears when \
+             it is assigned.",
+        );
+    }
+    if has_conversed(counters) {
+        return step(
+            "No consumers now",
+            "Clients have connected, but none is consuming. If one is, check --groups and \
              --topics.",
-            None,
-        ),
-        _ if !status.connection_errors.is_empty() => {
-            ("Clients connect, but nothing gets through", CHECK, None)
-        }
+        );
+    }
+    let (text, code) = match &about.bootstrap {
         Some(bootstrap) => (
-            "No traffic yet",
             "Point a consumer at lagtap and restart it.",
             Some(format!("bootstrap.servers={bootstrap}")),
         ),
         None => (
-            "No traffic yet",
             "Redirect the brokers' ports to lagtap, giving the user id that it runs as. Then \
              restart the consumer.",
             about.intercept_listen.map(|address| {
@@ -85,5 +138,44 @@ pub fn next_step(status: &Status) -> NextStep {
             }),
         ),
     };
-    NextStep { heading: heading.into(), text: text.into(), code }
+    NextStep { code, ..step("No traffic yet", text) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples;
+
+    fn converse(counters: &Counters) {
+        counters.requests.count(18, 3);
+        counters.bytes_to_client.store(100, Relaxed);
+    }
+
+    #[test]
+    fn traffic_that_shows_nothing_is_never_called_no_traffic() {
+        type History = fn(&Counters);
+        let cases: [(History, &str); 9] = [
+            (|_| {}, "No traffic yet"),
+            (|c| _ = c.observation_errors.count(["tls"]), "blind to this traffic. It is TLS"),
+            (|c| _ = (converse(c), c.observation_errors.count(["tls"])), "It is TLS"),
+            (|c| _ = c.observation_errors.count(["not_kafka"]), "blind to this traffic. It isn't"),
+            (|c| _ = c.connection_errors.count(["client_tls"]), "disagree about TLS"),
+            (|c| _ = c.connection_errors.count(["broker_unreachable"]), "no broker answers"),
+            (|c| c.requests.count(18, 3), "no broker answers"),
+            (|c| _ = c.connection_errors.count(["not_redirected"]), "nothing gets through"),
+            (|c| _ = (c.connection_errors.count(["loop"]), converse(c)), "No consumers now"),
+        ];
+        for (history, words) in cases {
+            let sources = samples::sources(&[]);
+            history(&sources.counters);
+            let NextStep { heading, text, .. } = next_step(&Snapshot::default(), &sources);
+            assert!(format!("{heading}. {text}").contains(words), "{words}: {heading}. {text}");
+        }
+    }
+
+    #[test]
+    fn a_group_that_has_lost_its_partitions_is_not_said_to_be_absent() {
+        let step = next_step(&samples::snapshot("billing", 0), &samples::sources(&[]));
+        assert_eq!(step.heading, "No partitions now");
+    }
 }

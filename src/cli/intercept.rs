@@ -15,6 +15,7 @@ use crate::{
 #[derive(Subcommand)]
 pub enum Action {
     /// Redirect outgoing connections on the brokers' ports to lagtap. Needs root and NET_ADMIN
+    #[command(after_help = INSTALL)]
     Install {
         /// Where lagtap accepts them: its own --intercept-listen
         #[arg(long, value_name = "ADDR", value_parser = values::bind)]
@@ -30,8 +31,22 @@ pub enum Action {
         source: Source,
     },
     /// Remove those rules. Open connections may be reset; clients then reconnect directly
+    #[command(after_help = REMOVE)]
     Remove,
 }
+
+const INSTALL: &str = "\
+Examples:
+  lagtap intercept install --intercept-listen 127.0.0.1:19091 --ports 9092-9094 --uid 65532
+
+Start `lagtap proxy --intercept-listen` first, as that user. Open connections may be reset; clients
+then reconnect through lagtap.";
+
+const REMOVE: &str = "\
+Examples:
+  lagtap intercept remove
+
+Then stop lagtap. The clients need no restart.";
 
 pub fn apply(action: Action) -> Result<(), Failure> {
     let missing = |what: &str| Failure::usage(format!("intercept install needs {what}"));

@@ -30,7 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Relay and observe Kafka traffic until SIGTERM
-    #[command(after_help = PROXY)]
+    #[command(override_usage = PROXY_USAGE, after_help = PROXY)]
     Proxy {
         #[command(flatten)]
         listeners: Listeners,
@@ -38,7 +38,7 @@ enum Command {
         options: Options,
     },
     /// Proxy for the life of a command, then report how its consumers committed
-    #[command(after_help = RUN)]
+    #[command(override_usage = RUN_USAGE, after_help = RUN)]
     Run {
         /// The command. It finds the proxy in $LAGTAP_BOOTSTRAP, or where an argument says
         /// {bootstrap}
@@ -50,7 +50,7 @@ enum Command {
         options: Options,
     },
     /// Report the lag of every group in a cluster, with no proxying
-    #[command(after_help = WATCH)]
+    #[command(override_usage = WATCH_USAGE, after_help = WATCH)]
     Watch(Options),
     /// Show what a running lagtap sees
     #[command(after_help = STATUS)]
@@ -73,6 +73,13 @@ Each option is a flag, an environment variable (--stall-after is LAGTAP_STALL_AF
 the --config file (stall-after), in that order of precedence.
 
 Exit status: 0 fine, 1 failure, 2 wrong usage or config, 3 findings (run).";
+
+// clap can't know that --upstream is needed, since the environment or the file may give it.
+const PROXY_USAGE: &str = "\
+lagtap proxy --upstream <HOST:PORT,…> [OPTIONS]
+       lagtap proxy --intercept-listen <ADDR> [OPTIONS]";
+const RUN_USAGE: &str = "lagtap run --upstream <HOST:PORT,…> [OPTIONS] -- <CMD>...";
+const WATCH_USAGE: &str = "lagtap watch --upstream <HOST:PORT,…> [OPTIONS]";
 
 const PROXY: &str = "\
 Examples:

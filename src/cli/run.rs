@@ -5,7 +5,6 @@ use std::{
     io,
     os::unix::{ffi::OsStrExt, process::ExitStatusExt},
     process::ExitStatus,
-    sync::atomic::Ordering::Relaxed,
     time::Instant,
 };
 
@@ -21,7 +20,7 @@ use tokio::{
 
 use super::report::{Ledger, Report, ReportFile, Trial};
 use crate::{
-    admin::dialable,
+    admin::{dialable, guidance},
     app::{App, FLUSH_PATIENCE},
     config::Config,
     failure::{FAILED, Failure},
@@ -56,7 +55,8 @@ pub async fn run(config: &Config, command: &[OsString], log: Spool) -> Result<u8
         seconds,
         bootstrap,
         requests,
-        answered: counters.bytes_to_client.load(Relaxed) > 0,
+        is_blind: !guidance::has_conversed(&counters),
+        obstacle: guidance::obstacle(&counters),
         connection_errors: counters.connection_errors.read().values().sum(),
         observation_errors: counters.observation_errors.read().values().sum(),
     };

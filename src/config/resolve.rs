@@ -270,8 +270,8 @@ fn sasl(cluster: &Cluster) -> Result<Option<probe::Sasl>> {
             let text = read_text(path, MOST_PASSWORD_BYTES)
                 .map_err(|error| format!("can't read --sasl-password-file {name}: {error}"))?
                 .unwrap_or_default();
-            let password = text.trim_end_matches('\n');
-            if password.is_empty() || password.contains(['\n', '\u{fffd}']) {
+            let (password, rest) = text.split_once('\n').unwrap_or((&text, ""));
+            if password.is_empty() || password.contains('\u{fffd}') || !rest.trim().is_empty() {
                 return Err(format!(
                     "--sasl-password-file {name} must hold the password alone, as one line of UTF-8"
                 ));

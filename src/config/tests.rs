@@ -136,7 +136,7 @@ fn a_password_loses_its_line_ending_and_nothing_else() {
         assert!(!format!("{config:?}").contains("pä ss"));
         Ok::<_, String>(config.probe.sasl.unwrap().password)
     };
-    for saved in [" pä ss ", " pä ss \n", "\u{feff} pä ss \r\n"] {
+    for saved in [" pä ss ", " pä ss \n", " pä ss \n  \n\n", "\u{feff} pä ss \r\n"] {
         assert_eq!(password(saved).unwrap(), " pä ss ");
     }
     for saved in ["", "\n", "app\npä ss\n"] {

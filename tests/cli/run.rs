@@ -2,7 +2,8 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
     path::Path,
 };
 
@@ -10,6 +11,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
+    frames,
     kit::{ports::Ports, process::Process},
     names::{HOSTILE, assert_inert},
     scratch_dir,
@@ -88,6 +90,26 @@ fn the_command_is_told_where_lagtap_is_and_without_traffic_the_run_fails() {
     assert!(bootstrap.starts_with("127.0.0.1:") && !bootstrap.ends_with(":19092"), "{bootstrap}");
     assert!(error.contains(&format!("{url}/")) && error.contains("its own error\n"), "{error}");
     assert!(status == 1 && error.contains("No Kafka traffic passed through"), "{error}");
+}
+
+#[test]
+fn a_client_that_gets_nowhere_fails_the_run_with_its_cause() {
+    let nobody = Ports::reserve(1);
+    let tls_hello = b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03".repeat(8);
+    for (upstream, bytes, cause) in [
+        (Broker::start().address, tls_hello, "disagree about TLS"),
+        (nobody.address(0), frames::commit(100, 1).request, "no broker answers"),
+    ] {
+        let mut command = lagtap(&format!("run --upstream {upstream} -- sh -c"));
+        command.arg(r#"echo "$LAGTAP_BOOTSTRAP"; read -r line"#);
+        let (run, mut input, output) = Process::piped("lagtap", &mut command);
+        let bootstrap = BufReader::new(output).lines().next().unwrap().unwrap();
+        let mut socket = TcpStream::connect(bootstrap).unwrap();
+        let _until_closed = socket.write_all(&bytes).and_then(|()| socket.read(&mut [0]));
+        writeln!(input).unwrap();
+        assert_eq!(run.wait().code(), Some(1));
+        assert!(run.log().contains(&format!("{cause}, so nothing was checked")), "{}", run.log());
+    }
 }
 
 #[test]

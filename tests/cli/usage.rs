@@ -10,7 +10,10 @@ use crate::{
 #[test]
 fn each_command_has_help_whose_examples_use_real_options() {
     let help = |command: &str| outcome(&mut lagtap(&format!("{command} --help"))).1;
-    for command in ["", "proxy", "run", "watch", "status", "intercept", "completions"] {
+    let commands =
+        ",proxy,run,watch,status,intercept,intercept install,intercept remove,completions";
+    assert!(help("intercept remove").contains("Open connections may be reset"));
+    for command in commands.split(',') {
         let text = help(command);
         let (_, examples) = text.split_once("Examples:\n").expect(command);
         for example in examples.lines().filter_map(|line| line.strip_prefix("  lagtap ")) {

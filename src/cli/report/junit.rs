@@ -40,7 +40,7 @@ impl Report {
             Case {
                 class: "lagtap",
                 name: "Kafka traffic passes through lagtap".into(),
-                failure: self.trial.is_blind().then(|| ("no_traffic", self.blindness(), vec![])),
+                failure: self.trial.is_blind.then(|| ("no_traffic", self.blindness(), vec![])),
                 output: self.cautions(),
             },
         ];

@@ -16,6 +16,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
+    admin::guidance::NextStep,
     config::values::FailOn,
     failure::{FAILED, FINDINGS, Failure},
     finding::{Finding, Kind, SCHEMA, Severity},
@@ -60,9 +61,11 @@ pub struct Trial {
     pub seconds: f64,
     pub bootstrap: Option<String>,
     pub requests: u64,
-    /// A broker's bytes reached a client.
+    /// No broker answered a request that lagtap could read.
     #[serde(skip)]
-    pub answered: bool,
+    pub is_blind: bool,
+    #[serde(skip)]
+    pub obstacle: Option<NextStep>,
     pub connection_errors: u64,
     pub observation_errors: u64,
 }
@@ -130,7 +133,7 @@ impl Report {
 
         let (verdict, exit_status) = match trial.command_status {
             0 if findings.iter().any(|judged| judged.fails) => (Verdict::Findings, FINDINGS),
-            0 if trial.is_blind() => (Verdict::NoTraffic, FAILED),
+            0 if trial.is_blind => (Verdict::NoTraffic, FAILED),
             0 => (Verdict::Passed, 0),
             status => (Verdict::CommandFailed, status),
         };
@@ -150,12 +153,6 @@ impl Report {
         self.findings.iter().filter(|Judged { finding, .. }| {
             finding.group == group.group && finding.kafka_cluster == group.kafka_cluster
         })
-    }
-}
-
-impl Trial {
-    fn is_blind(&self) -> bool {
-        self.requests == 0 || !self.answered
     }
 }
 

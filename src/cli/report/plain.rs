@@ -2,7 +2,7 @@
 
 use super::{Group, Judged, Report, Verdict};
 use crate::{
-    admin::guidance,
+    admin::guidance::{self, NextStep},
     cli::text::{self, number, paragraph},
     finding::{Finding, Kind, State},
     output::{count, inert},
@@ -35,7 +35,7 @@ impl Report {
     /// Why a pass may mean less than it seems to.
     pub(super) fn cautions(&self) -> Vec<String> {
         let mut cautions = Vec::new();
-        if self.trial.is_blind() {
+        if self.trial.is_blind {
             cautions.push(self.blindness());
         } else if self.groups.is_empty() {
             cautions.push(
@@ -46,7 +46,7 @@ impl Report {
             );
         }
         cautions.extend(guidance::unattributed(self.unattributed_partitions));
-        if self.trial.observation_errors > 0 {
+        if self.trial.observation_errors > 0 && !self.trial.is_blind {
             cautions.push(format!(
                 "lagtap couldn't follow the traffic {}, and may have missed findings. Its log has \
                  the cause.",
@@ -57,11 +57,10 @@ impl Report {
     }
 
     pub(super) fn blindness(&self) -> String {
+        if let Some(NextStep { heading, text, .. }) = &self.trial.obstacle {
+            return format!("{heading}, so nothing was checked. {text}");
+        }
         let fix = match &self.trial.bootstrap {
-            _ if self.trial.connection_errors > 0 || self.trial.requests > 0 => {
-                "Clients connected, but no broker answered them: lagtap's log has the cause. Check \
-                 --upstream."
-            }
             Some(_) => {
                 "The command must take its bootstrap servers from $LAGTAP_BOOTSTRAP, or from an \
                  argument that says {bootstrap}."
@@ -81,7 +80,9 @@ impl Report {
             Verdict::Findings => {
                 format!("FAILED: {failing} that --fail-on {rule} covers. Exit status {status}.")
             }
-            Verdict::NoTraffic => format!("FAILED: no Kafka traffic. Exit status {status}."),
+            Verdict::NoTraffic => {
+                format!("FAILED: lagtap saw no Kafka traffic. Exit status {status}.")
+            }
             Verdict::CommandFailed => {
                 format!("FAILED: the command ended with status {status}, which lagtap passes on.")
             }

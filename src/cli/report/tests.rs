@@ -11,7 +11,8 @@ fn trial(command_status: u8, requests: u64) -> Trial {
         seconds: 20.0,
         bootstrap: Some("127.0.0.1:1".into()),
         requests,
-        answered: true,
+        is_blind: requests == 0,
+        obstacle: None,
         connection_errors: 0,
         observation_errors: 0,
     }
@@ -31,7 +32,6 @@ fn the_command_outranks_findings_and_they_outrank_silence() {
         (trial(0, 9), &gap, critical, (Verdict::Passed, 0)),
         (trial(0, 9), &nothing, WARNING, (Verdict::Passed, 0)),
         (trial(0, 0), &nothing, &[], (Verdict::NoTraffic, 1)),
-        (Trial { answered: false, ..trial(0, 9) }, &nothing, WARNING, (Verdict::NoTraffic, 1)),
     ] {
         let report = Report::new(trial, snapshot.clone(), Vec::new(), fail_on);
         assert_eq!((report.verdict, report.exit_status), expected);
