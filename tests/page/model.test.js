@@ -6,7 +6,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { duration, visible } from "../../src/admin/page/format.js";
 import { curve, record } from "../../src/admin/page/history.js";
-import { groups, partitions, parts } from "../../src/admin/page/model.js";
+import {
+  gravestFirst,
+  groups,
+  hasWholeLag,
+  partitions,
+  parts,
+} from "../../src/admin/page/model.js";
 
 const NOW = Date.parse("2030-01-01T12:00:00Z") / 1000;
 const PLACE = { kafka_cluster: "main", group: "g", topic: "t", partition: 0, client_id: null };
@@ -49,6 +55,24 @@ test("each offset from the commit to the log end is in one part of the bar", () 
     );
     assert.deepEqual(Object.values(found), expected, name);
   }
+});
+
+test("a backlog is not set against a lag that leaves out a group with no commit", () => {
+  const committed = row({ lag_offsets: 60, lag_records: 60 });
+  assert.equal(hasWholeLag([committed, row({ group: "" })]), true);
+  assert.equal(hasWholeLag([committed, row({ lag_records: 3100 })]), false);
+  assert.equal(hasWholeLag([]), false);
+});
+
+test("findings go by severity, and then by the size of their range", () => {
+  const all = /** @type {Finding[]} */ ([
+    { kind: "no range", severity: "warning", from_offset: null, to_offset: 9000 },
+    { kind: "small", severity: "warning", from_offset: 100, to_offset: 103 },
+    { kind: "large", severity: "warning", from_offset: 0, to_offset: 50 },
+    { kind: "critical", severity: "critical", from_offset: 0, to_offset: 1 },
+  ]);
+  const kinds = all.sort(gravestFirst).map((finding) => finding.kind);
+  assert.deepEqual(kinds, ["critical", "large", "small", "no range"]);
 });
 
 test("a current finding outranks any backlog, and an old or resolved one doesn't", () => {

@@ -52,6 +52,8 @@ export interface Finding extends Place {
   kind: string;
   severity: "info" | "warning" | "critical";
   state: "open" | "resolved" | "event";
+  from_offset: Figure;
+  to_offset: Figure;
   summary: string;
   advice: string;
 }

@@ -9,6 +9,9 @@ import { gravestFirst, groupBy, groupKey, groupName, isCurrent } from "./model.j
 /** Of the findings that share a card. */
 const MOST_LISTED = 50;
 
+/** With more cards than one row holds, their advice would push the table off the screen. */
+const MOST_UNFOLDED = 2;
+
 const pagers = { current: new Pager(4, 20), past: new Pager(10, 20) };
 
 /**
@@ -35,7 +38,11 @@ function drawCards(list, findings, now) {
   const alike = groupBy(findings, (one) => `${one.kind} ${one.state} ${groupKey(one)}${one.topic}`);
   const cards = [...alike].slice(0, pagers[list].most).map(([key, findings]) => ({
     key,
-    create: () => fromTemplate("card"),
+    create: () => {
+      const card = fromTemplate("card");
+      find(".help", card).toggleAttribute("open", alike.size <= MOST_UNFOLDED);
+      return card;
+    },
     update: (/** @type {HTMLElement} */ card) => drawCard(card, findings, now),
   }));
   arrange(find(`#${list}`), cards);

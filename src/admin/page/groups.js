@@ -25,6 +25,9 @@ const STALE_SECONDS = 30;
 /** A bar is full only at this lag or more, so that a few offsets never look like a lot. */
 const LEAST_SCALE = 10_000;
 
+/** Past this, each group starts with only its worst partitions. */
+const MANY_GROUPS = 8;
+
 const PART_NAMES = {
   deleted: "deleted",
   uncommitted: "delivered, not committed",
@@ -81,7 +84,7 @@ function groupRows(group, groupCount, context) {
   const heading = lineRow(group, { className: "group", label: group.name, note, isOpen }, context);
   if (!isOpen) return [heading];
 
-  const pager = partitionPagers.get(group.key) ?? new Pager(8, 100);
+  const pager = partitionPagers.get(group.key) ?? new Pager(groupCount > MANY_GROUPS ? 2 : 8, 100);
   partitionPagers.set(group.key, pager);
   if (groupCount === 1) pager.most = Math.max(pager.most, 50);
   const rows = group.partitions.slice(0, pager.most).flatMap((one) => {
@@ -195,7 +198,9 @@ function states(line) {
   if (rows.every((row) => row.paused === 1)) plain.push("Paused");
   if (age >= STALE_SECONDS) plain.push(`Log end read ${duration(age)} ago`);
   const all = [...chips, ...plain.map((text) => ({ text, className: "plain" }))];
-  const isCaughtUp = rows.every((row) => row.lag_records === 0);
+  const isCaughtUp = rows.every(
+    (row) => (row.group ? row.lag_records : row.unfetched_offsets) === 0,
+  );
   return all.length === 0 && isCaughtUp ? [{ text: "Caught up", className: "fine" }] : all;
 }
 

@@ -55,11 +55,14 @@ export function isCurrent(finding, now) {
 }
 
 /**
+ * Of two that are equally grave, the one about more offsets.
  * @param {Finding} a
  * @param {Finding} b
  */
 export function gravestFirst(a, b) {
-  return GRAVITY[b.severity] - GRAVITY[a.severity];
+  const size = (/** @type {Finding} */ { from_offset: from, to_offset: to }) =>
+    from === null || to === null ? 0 : to - from;
+  return GRAVITY[b.severity] - GRAVITY[a.severity] || size(b) - size(a);
 }
 
 /**
@@ -133,6 +136,16 @@ export function total(key, lines) {
   }
   sum.findings.sort(gravestFirst);
   return sum;
+}
+
+/**
+ * Whether the lags add up to something that the backlog is part of. A group that has never
+ * committed has a backlog and no lag.
+ * @param {Row[]} rows
+ */
+export function hasWholeLag(rows) {
+  const counted = rows.filter((row) => row.lag_records !== null);
+  return counted.length > 0 && counted.every((row) => row.lag_offsets !== null);
 }
 
 /**

@@ -5,7 +5,7 @@
 
 import { arrangeTexts, find, setText } from "./dom.js";
 import { count, number, short, timeLag } from "./format.js";
-import { isCurrent, total } from "./model.js";
+import { hasWholeLag, isCurrent, total } from "./model.js";
 
 /**
  * @param {Status} status
@@ -56,7 +56,8 @@ function drawTotals(status, groups) {
   document.title = current.length > 0 ? `(${current.length}) lagtap` : "lagtap";
 
   const all = total("all", groups);
-  drawTotal("backlog", short(all.backlog), `records, of ${short(all.lag)} offsets of lag`);
+  const ofLag = hasWholeLag(status.partitions) ? `, of ${short(all.lag)} offsets of lag` : "";
+  drawTotal("backlog", short(all.backlog), `records${ofLag}`);
   const slowest = all.seconds ? groups.find((group) => group.seconds === all.seconds) : undefined;
   drawTotal("time", timeLag(all.seconds, all.isLowerBound), slowest?.name ?? "");
   drawTotal("groups", number(groups.length), `on ${count(status.partitions.length, "partition")}`);
