@@ -1,7 +1,8 @@
 //! `/api/v1/status` as a table, worst first.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashMap};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::{
@@ -12,6 +13,12 @@ use crate::{
 
 /// Findings that are over are shown only this far back.
 const MOST_PAST_FINDINGS: usize = 10;
+
+/// Of one kind, group and topic. A stalled group has one for each of its partitions.
+const MOST_ALIKE: usize = 3;
+
+/// An event has no end, so it calls for attention for this long, as on the page.
+const RECENT_SECONDS: f64 = 3600.0;
 
 /// Three missed rounds of probes, at the default interval.
 const STALE_SECONDS: f64 = 30.0;
@@ -24,6 +31,7 @@ pub struct Status {
     upstream: Vec<String>,
     bootstrap: Option<String>,
     intercept_listen: Option<String>,
+    time_seconds: f64,
     connections: u64,
     cautions: Vec<String>,
     next_step: Option<NextStep>,
@@ -32,12 +40,18 @@ pub struct Status {
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct Place {
     kafka_cluster: String,
     group: String,
     topic: String,
     partition: i32,
     client_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    #[serde(flatten)]
+    place: Place,
     consumer: String,
     committed_offset: Option<u64>,
     lag_offsets: Option<u64>,
@@ -49,19 +63,16 @@ struct Row {
     lag_seconds_is_lower_bound: Option<u8>,
     paused: Option<u8>,
     watermark_age_seconds: Option<f64>,
-    finding_active: Vec<String>,
 }
 
 #[derive(Deserialize)]
 struct Finding {
-    time: String,
+    time: Timestamp,
     kind: String,
     severity: String,
     state: String,
-    group: String,
-    topic: String,
-    partition: i32,
-    client_id: Option<String>,
+    #[serde(flatten)]
+    place: Place,
     summary: String,
     advice: String,
 }
@@ -104,10 +115,17 @@ impl Status {
     }
 
     fn table(&self, room: usize) -> Vec<String> {
-        let mut rows: Vec<_> = self.partitions.iter().collect();
-        let clusters = rows.iter().any(|row| row.kafka_cluster != rows[0].kafka_cluster);
-        rows.sort_by_key(|row| {
-            (row.finding_active.is_empty(), Reverse(row.lag_records.or(row.lag_offsets)))
+        let mut current = HashMap::<_, Vec<_>>::new();
+        for finding in self.findings.iter().filter(|one| one.is_current(self.time_seconds)) {
+            current.entry(finding.place.key()).or_default().push(finding);
+        }
+        let findings = |row: &Row| current.get(&row.place.key()).cloned().unwrap_or_default();
+        let mut rows: Vec<_> = self.partitions.iter().map(|row| (row, findings(row))).collect();
+        let cluster = self.partitions.first().map(|row| &row.place.kafka_cluster);
+        let clusters = self.partitions.iter().any(|row| Some(&row.place.kafka_cluster) != cluster);
+        rows.sort_by_key(|(row, findings)| {
+            let gravity = findings.iter().map(|finding| finding.gravity()).max();
+            Reverse((gravity, row.lag_records.or(row.lag_offsets).or(row.unfetched_offsets)))
         });
         let headings = [
             "CLUSTER",
@@ -124,7 +142,8 @@ impl Status {
             "STATE",
         ];
         let skipped = usize::from(!clusters);
-        let cells = rows.iter().take(room).map(|row| row.cells().split_off(skipped));
+        let cells =
+            rows.iter().take(room).map(|(row, findings)| row.cells(findings).split_off(skipped));
         let mut lines = text::table(&headings[skipped..], cells);
         if rows.len() > room {
             lines.push(format!("and {} more", rows.len() - room));
@@ -132,20 +151,25 @@ impl Status {
         lines
     }
 
+    /// Those that call for attention, the gravest first. Then the latest of the others.
     fn findings(&self, with_advice: bool) -> Vec<String> {
-        let (open, past): (Vec<_>, Vec<_>) =
-            self.findings.iter().rev().partition(|finding| finding.state == "open");
+        let (mut current, past): (Vec<_>, Vec<_>) =
+            self.findings.iter().rev().partition(|finding| finding.is_current(self.time_seconds));
+        current.sort_by_key(|finding| (Reverse(finding.gravity()), finding.sort()));
         let mut lines = Vec::new();
         let mut advised = Vec::new();
-        for finding in open.iter().chain(past.iter().take(MOST_PAST_FINDINGS)) {
-            lines.extend([String::new(), inert(&finding.heading()).into_owned()]);
-            lines.extend(paragraph(2, &finding.summary));
-            let matters = finding.state != "resolved" && finding.severity != "info";
-            if with_advice && matters && !advised.contains(&&finding.advice) {
-                advised.push(&finding.advice);
-                lines.extend(paragraph(2, &finding.advice));
+        for alike in current.chunk_by(|a, b| a.sort() == b.sort()) {
+            lines.extend(alike.iter().take(MOST_ALIKE).flat_map(|finding| finding.lines()));
+            if alike.len() > MOST_ALIKE {
+                let others = count((alike.len() - MOST_ALIKE) as u64, "other");
+                lines.push(format!("  {others} like it on this topic: see --json"));
+            }
+            if with_advice && !advised.contains(&&alike[0].advice) {
+                advised.push(&alike[0].advice);
+                lines.extend(paragraph(2, &alike[0].advice));
             }
         }
+        lines.extend(past.iter().take(MOST_PAST_FINDINGS).flat_map(|finding| finding.lines()));
         if past.len() > MOST_PAST_FINDINGS {
             let earlier = count((past.len() - MOST_PAST_FINDINGS) as u64, "earlier finding");
             lines.extend([String::new(), format!("{earlier}: see --json")]);
@@ -157,15 +181,25 @@ impl Status {
     }
 }
 
+impl Place {
+    fn group_name(&self) -> String {
+        text::group_name(&self.group, self.client_id.as_deref())
+    }
+
+    fn key(&self) -> (String, String, String, i32) {
+        (self.kafka_cluster.clone(), self.group_name(), self.topic.clone(), self.partition)
+    }
+}
+
 impl Row {
-    fn cells(&self) -> Vec<String> {
+    fn cells(&self, findings: &[&Finding]) -> Vec<String> {
         let mark = if self.lag_seconds_is_lower_bound == Some(1) { "≥" } else { "" };
         let time = self.lag_seconds.map(|seconds| format!("{mark}{}", text::duration(seconds)));
         vec![
-            self.kafka_cluster.clone(),
-            text::group_name(&self.group, self.client_id.as_deref()),
-            self.topic.clone(),
-            self.partition.to_string(),
+            self.place.kafka_cluster.clone(),
+            self.place.group_name(),
+            self.place.topic.clone(),
+            self.place.partition.to_string(),
             number(self.committed_offset),
             number(self.lag_offsets),
             number(self.deleted_offsets),
@@ -173,12 +207,14 @@ impl Row {
             number(self.unfetched_offsets),
             number(self.lag_records),
             time.unwrap_or_else(|| text::UNKNOWN.into()),
-            self.state(),
+            self.state(findings),
         ]
     }
 
-    fn state(&self) -> String {
-        let mut words = self.finding_active.clone();
+    fn state(&self, findings: &[&Finding]) -> String {
+        let mut words: Vec<_> = findings.iter().map(|finding| finding.kind.clone()).collect();
+        words.sort();
+        words.dedup();
         words.extend((self.paused == Some(1)).then(|| "paused".into()));
         words.extend((self.consumer == "gone").then(|| "no consumer".into()));
         let stale = self.watermark_age_seconds.filter(|&age| age >= STALE_SECONDS);
@@ -188,22 +224,49 @@ impl Row {
 }
 
 impl Finding {
-    fn heading(&self) -> String {
-        let Self { severity, kind, topic, partition, time, .. } = self;
-        let group = text::group_name(&self.group, self.client_id.as_deref());
+    fn is_current(&self, now_seconds: f64) -> bool {
+        let is_recent = now_seconds - (self.time.as_second() as f64) < RECENT_SECONDS;
+        self.state == "open" || (self.state == "event" && self.gravity() > 0 && is_recent)
+    }
+
+    fn gravity(&self) -> u8 {
+        match self.severity.as_str() {
+            "info" => 0,
+            "critical" => 2,
+            _ => 1,
+        }
+    }
+
+    /// Findings of one sort differ only in their partition and offsets.
+    fn sort(&self) -> [&str; 4] {
+        let Place { kafka_cluster, group, topic, .. } = &self.place;
+        [&self.kind, kafka_cluster, group, topic]
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let Self { kind, time, place: Place { topic, partition, .. }, .. } = self;
+        let (severity, group) = (self.severity.to_uppercase(), self.place.group_name());
         let when = match self.state.as_str() {
             "open" => "open since",
             "resolved" => "resolved at",
             _ => "at",
         };
-        format!("{} {kind}: {group} on {topic}/{partition}, {when} {time}", severity.to_uppercase())
+        let heading =
+            format!("{severity} {kind}: {group} on {topic}/{partition}, {when} {time:.0}");
+        [vec![String::new(), inert(&heading).into()], paragraph(2, &self.summary)].concat()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{admin, samples, snapshot::Snapshot};
+    use crate::{
+        admin,
+        finding::{self, Kind, Severity, State},
+        observation::{self, Partition},
+        samples,
+        snapshot::Snapshot,
+    };
 
     fn status(snapshot: &Snapshot) -> Status {
         let mut json = Vec::new();
@@ -233,6 +296,41 @@ mod tests {
         );
         assert!(lines[7].starts_with("WARNING commit_gap: billing on orders/0, open since 2023-"));
         assert_eq!(lines[9], "  Acknowledge the records that a filter drops.");
+    }
+
+    #[test]
+    fn a_recent_loss_is_not_ok_and_outranks_warnings_but_an_old_one_is_history() {
+        let with_loss = |minutes_ago: i64| {
+            let mut snapshot = samples::snapshot("billing", 2);
+            let time = Timestamp::now().as_millisecond() - minutes_ago * 60_000;
+            let loss = finding::Finding {
+                time: observation::Timestamp(time.try_into().unwrap()),
+                kind: Kind::RetentionLoss,
+                severity: Severity::Critical,
+                state: State::Event,
+                partition: Partition(1),
+                ..samples::finding("billing")
+            };
+            snapshot.findings.insert(0, loss.into());
+            status(&snapshot).lines(None)
+        };
+        let recent = with_loss(59);
+        assert!(recent[3].ends_with("retention_loss") && recent[4].ends_with("commit_gap"));
+        assert!(recent[6].starts_with("CRITICAL retention_loss: billing on orders/1, at "));
+        let old = with_loss(61);
+        assert!(old[3].ends_with("commit_gap") && old[4].ends_with("ok"));
+        assert!(old[6].starts_with("WARNING") && old[10].starts_with("CRITICAL"));
+    }
+
+    #[test]
+    fn a_finding_on_every_partition_is_folded() {
+        let mut snapshot = samples::snapshot("billing", 50);
+        let gap = |at| finding::Finding { partition: Partition(at), ..samples::finding("billing") };
+        snapshot.findings = (0..50).map(|at| gap(at).into()).collect();
+        let text = status(&snapshot).lines(None).join("\n");
+        assert_eq!(text.matches("WARNING").count(), MOST_ALIKE);
+        assert_eq!(text.matches("Acknowledge").count(), 1);
+        assert!(text.contains("47 others like it on this topic"), "{text}");
     }
 
     #[test]
