@@ -34,7 +34,7 @@ pub fn parse(
 ) -> Result<Parsed, clap::Error> {
     let mut root = lenient(root);
     let keys = keys(&root);
-    let given = root.clone().try_get_matches_from(arguments).map_err(without_credentials)?;
+    let given = root.clone().try_get_matches_from(arguments).map_err(reworded)?;
     let (command, given) = leaf(&mut root, &given);
     let mut unset: Vec<Arg> = options(command).cloned().collect();
     unset.retain(|arg| given.value_source(arg.get_id().as_str()) != Some(ValueSource::CommandLine));
@@ -133,7 +133,7 @@ fn check(arg: &Arg, values: &[String], place: &str) -> Result<(), clap::Error> {
             None if choices.is_empty() => error.kind().to_string(),
             None => format!("write one of {}", choices.join(", ")),
         };
-        let value = Some(values.join(",")).filter(|value| !value.contains('@'));
+        let value = Some(values.join(",")).filter(|value| !values::may_be_secret(value));
         let value = value.map(|value| format!(" {value:?}")).unwrap_or_default();
         return Err(usage(&format!("{place}: invalid value{value}: {cause}")));
     }
@@ -144,13 +144,30 @@ fn set(command: &mut Command, arg: &Arg, values: Vec<String>) {
     *command = std::mem::take(command).mut_arg(arg.get_id(), |arg| arg.default_values(values));
 }
 
-/// clap's message would repeat the value, and a URL may have a password in it.
-fn without_credentials(error: clap::Error) -> clap::Error {
+/// For where clap's message would mislead, or repeat a secret.
+fn reworded(error: clap::Error) -> clap::Error {
     let text = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
-    match error.source() {
-        Some(cause) if text(ContextKind::InvalidValue).contains('@') => {
-            usage(&format!("invalid value for '{}': {cause}", text(ContextKind::InvalidArg)))
+    let argument = text(ContextKind::InvalidArg);
+    let is_secret = values::may_be_secret(&text(ContextKind::InvalidValue));
+    if let Some(cause) = error.source().filter(|_| is_secret) {
+        return usage(&format!("invalid value for '{argument}': {cause}"));
+    }
+    match argument.as_str() {
+        _ if error.kind() != ErrorKind::UnknownArgument => error,
+        "true" | "false" => usage(&format!(
+            "unexpected argument '{argument}'; a switch stands alone, or takes ={argument}"
+        )),
+        flag if flag.starts_with("--bootstrap") || ["--brokers", "-b"].contains(&flag) => {
+            usage(&format!("unexpected argument '{flag}'; the bootstrap servers are --upstream"))
         }
+        key if key.starts_with("-----") => {
+            usage("unexpected argument; give the name of a PEM file, not its content")
+        }
+        address if address.contains(':') => usage(
+            "an address needs its option: --upstream for the cluster's bootstrap servers, or \
+             --admin for a running lagtap",
+        ),
+        other if values::may_be_secret(other) => usage("unexpected argument; see --help"),
         _ => error,
     }
 }

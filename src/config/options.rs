@@ -32,13 +32,13 @@ pub struct Cluster {
     #[arg(long)]
     pub upstream_tls: bool,
     /// Trust these PEM certificates, not the system's. Implies --upstream-tls
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub upstream_ca: Option<PathBuf>,
     /// The PEM certificate to show to the brokers. Implies --upstream-tls
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub upstream_cert: Option<PathBuf>,
     /// The PEM key of --upstream-cert
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub upstream_key: Option<PathBuf>,
     /// For lagtap's own connections: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512
     #[arg(long, value_name = "NAME")]
@@ -77,13 +77,13 @@ pub struct Listeners {
     #[arg(long, value_name = "ADDR", value_parser = values::bind)]
     pub intercept_listen: Option<Bind>,
     /// Serve TLS to clients with this PEM certificate
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub listen_cert: Option<PathBuf>,
     /// The PEM key of --listen-cert
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub listen_key: Option<PathBuf>,
     /// Admit only clients with a certificate that these PEM certificates signed
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub listen_client_ca: Option<PathBuf>,
     /// Accept that clients on other hosts act as the principal of --upstream-cert
     #[arg(long)]

@@ -268,7 +268,13 @@ fn sasl(cluster: &Cluster) -> Result<Option<probe::Sasl>> {
         (Some(mechanism), Some(username), Some(path)) => {
             let name = path.display();
             let text = read_text(path, MOST_PASSWORD_BYTES)
-                .map_err(|error| format!("can't read --sasl-password-file {name}: {error}"))?
+                // Not the name, which may be the password itself.
+                .map_err(|error| {
+                    format!(
+                        "can't read --sasl-password-file: {error}; give the name of a file that \
+                         holds the password"
+                    )
+                })?
                 .unwrap_or_default();
             let (password, rest) = text.split_once('\n').unwrap_or((&text, ""));
             if password.is_empty() || password.contains('\u{fffd}') || !rest.trim().is_empty() {

@@ -123,6 +123,26 @@ fn a_secret_in_the_wrong_place_is_not_repeated() {
     }
     let error = load(b"", &["--upstream", "app:hunter2@kafka:9093"], &[]).unwrap_err();
     assert!(error.contains("--sasl-username") && !error.contains("hunter2"), "{error}");
+    assert!(!load(b"", &["app:hunter2@kafka:9093"], &[]).unwrap_err().contains("hunter2"));
+}
+
+#[test]
+fn a_secret_in_place_of_its_file_is_not_repeated() {
+    let pem = "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----";
+    for key in [pem, &pem.replace('\n', " "), "LS0tLS1CRUdJTiBQUklWQVRFhunter2"] {
+        for outcome in [
+            load(b"", &["--upstream-key", key], &[]),
+            load(b"", &[&format!("--listen-key={key}")], &[]),
+            load(b"", &[], &[("LAGTAP_UPSTREAM_KEY", key)]),
+            load(format!("upstream-cert = '''{key}'''").as_bytes(), &[], &[]),
+        ] {
+            let error = outcome.unwrap_err();
+            assert!(error.contains("not its content") && !error.contains("hunter2"), "{error}");
+        }
+    }
+    let flags = ["--upstream=a:1", "--sasl-mechanism=plain", "--sasl-username=app"];
+    let error = load(b"", &flags, &[("LAGTAP_SASL_PASSWORD_FILE", "hunter2")]).unwrap_err();
+    assert!(error.contains("name of a file") && !error.contains("hunter2"), "{error}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
     ops::RangeInclusive,
+    path::PathBuf,
     time::Duration,
 };
 
@@ -82,6 +83,24 @@ pub fn boolean(text: &str) -> Result<bool> {
         "false" | "no" | "off" | "0" => Ok(false),
         _ => Err("write true or false".into()),
     }
+}
+
+/// A Kubernetes `secretKeyRef` makes it easy to give a key in place of its file's name.
+pub fn pem_file(text: &str) -> Result<PathBuf> {
+    if is_pem(text) || text.contains('\n') || text.is_empty() {
+        return Err("give the name of a PEM file, not its content".into());
+    }
+    Ok(text.into())
+}
+
+/// Also if it is still in base64, as a Secret holds it.
+fn is_pem(text: &str) -> bool {
+    text.contains("-----BEGIN") || text.contains("LS0tLS1CRUdJT")
+}
+
+/// Whether a message must not repeat this value: a key, or a URL that may have a password in it.
+pub fn may_be_secret(text: &str) -> bool {
+    is_pem(text) || text.contains(['@', '\n'])
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
