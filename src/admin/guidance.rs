@@ -112,8 +112,8 @@ pub fn next_step(snapshot: &Snapshot, Sources { about, counters, .. }: &Sources)
     if !snapshot.groups.is_empty() {
         return step(
             "No partitions now",
-            "Consumers have been seen, but none of them holds a partition here. One appears when \
-             it is assigned.",
+            "Groups have been seen, but no consumer holds a partition through this lagtap. One \
+             appears when it is assigned.",
         );
     }
     if has_conversed(counters) {

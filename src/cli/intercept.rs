@@ -39,8 +39,8 @@ const INSTALL: &str = "\
 Examples:
   lagtap intercept install --intercept-listen 127.0.0.1:19091 --ports 9092-9094 --uid 65532
 
-Start `lagtap proxy --intercept-listen` first, as that user. Open connections may be reset; clients
-then reconnect through lagtap.";
+Start `lagtap proxy --intercept-listen` first, as that user. Connections that are already open stay
+direct, so restart a consumer that is running.";
 
 const REMOVE: &str = "\
 Examples:

@@ -50,13 +50,15 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
     table.lines().map(|line| line.trim_end().to_owned()).collect()
 }
 
-/// Breaks `text` between words, and indents each line.
+/// Breaks `text` between words, but not after a flag, and indents each line.
 pub fn paragraph(indent: usize, text: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for word in inert(text).split(' ') {
+    let text = inert(text);
+    let words: Vec<_> = text.split(' ').collect();
+    for word in words.chunk_by(|word, _| word.starts_with("--")).map(|words| words.join(" ")) {
         match lines.last_mut() {
             Some(line) if line.chars().count() + word.chars().count() < WIDTH => {
-                line.extend([" ", word]);
+                line.extend([" ", &word]);
             }
             _ => lines.push(format!("{:indent$}{word}", "")),
         }
@@ -67,6 +69,13 @@ pub fn paragraph(indent: usize, text: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flag_stays_on_one_line_with_its_value() {
+        let filler = "x".repeat(WIDTH - 12);
+        let lines = paragraph(2, &format!("{filler} --ignore commit_gap now"));
+        assert_eq!(lines, [format!("  {filler}"), "  --ignore commit_gap now".into()]);
+    }
 
     #[test]
     fn durations_never_round_up() {

@@ -90,16 +90,18 @@ fn scrapers_that_never_read_or_never_ask_hold_up_neither_traffic_nor_other_scrap
     let (broker, group) = (Broker::start(), "g".repeat(20_000));
     let proxy = Served::proxy(&broker, "");
     let mut consumer = proxy.consumer(&broker, &group);
-    consumer.commit(100, 300);
+    consumer.play(frames::stored(5, 100, 100));
+    consumer.play(frames::wide_fetch(100, 100));
+    assert!(proxy.get("/metrics").len() > 16 << 20);
 
     let idle: Vec<_> = (0..100).map(|_| TcpStream::connect(&proxy.admin).unwrap()).collect();
     for mut stalled in &idle[94..] {
         stalled.write_all(b"GET /metrics HTTP/1.1\r\nHost: lagtap\r\n\r\n").unwrap();
         stalled.read_exact(&mut [0]).unwrap();
     }
-    consumer.commit(101, 300);
+    consumer.commit(99, 1);
     assert_eq!(proxy.get("/healthz"), "ok\n");
     let rows = proxy.json("/api/v1/partitions");
-    assert_eq!(rows["partitions"][299]["committed_offset"], 101);
+    assert_eq!(rows["partitions"][0]["committed_offset"], 99);
     assert_eq!((&idle[0]).read(&mut [0]).unwrap(), 0, "the oldest connection is closed");
 }

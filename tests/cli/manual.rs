@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs};
 
 use regex::Regex;
+use serde_json::Value;
 
 use crate::stage::{Broker, Served, lagtap, outcome};
 
@@ -21,6 +22,15 @@ fn assert_same(binary: &BTreeSet<String>, manual: &BTreeSet<String>) {
     assert!(binary.len() > 10, "{binary:?}");
     let (missing, stale) = (binary - manual, manual - binary);
     assert!(missing.is_empty() && stale.is_empty(), "add {missing:?}, and remove {stale:?}");
+}
+
+#[track_caller]
+pub fn assert_has_fields(name: &str, objects: &[&Value]) {
+    let manual = page(name);
+    for field in objects.iter().flat_map(|object| object.as_object().unwrap().keys()) {
+        let is_named = |quote| manual.contains(&format!("{quote}{field}{quote}"));
+        assert!(is_named('`') || is_named('"'), "add {field} to docs/{name}.md");
+    }
 }
 
 #[test]
@@ -59,13 +69,8 @@ fn every_field_of_the_api_is_in_the_manual() {
     let proxy = Served::proxy(&broker, "");
     let mut consumer = proxy.consumer(&broker, "billing");
     consumer.rewind();
-    let (status, manual) = (proxy.json("/api/v1/status"), page("api"));
-    for object in [&status, &status["partitions"][0], &status["findings"][0]] {
-        for field in object.as_object().unwrap().keys() {
-            let is_named = |quote| manual.contains(&format!("{quote}{field}{quote}"));
-            assert!(is_named('`') || is_named('"'), "{field}");
-        }
-    }
+    let status = proxy.json("/api/v1/status");
+    assert_has_fields("api", &[&status, &status["partitions"][0], &status["findings"][0]]);
 }
 
 #[test]

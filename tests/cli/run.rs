@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     frames,
     kit::{ports::Ports, process::Process},
+    manual,
     names::{HOSTILE, assert_inert},
     scratch_dir,
     stage::{Broker, Consumer, lagtap, outcome},
@@ -46,6 +47,7 @@ fn a_healthy_consumer_passes_with_its_figures() {
     let report = read_json(&path);
     assert_eq!((&report["verdict"], &report["findings"]), (&json!("passed"), &json!([])));
     assert_eq!(report["groups"][0]["partitions"][0]["committed_offset"], 120);
+    manual::assert_has_fields("run", &[&report, &report["groups"][0]]);
 }
 
 #[test]
@@ -75,7 +77,8 @@ fn the_junit_report_is_xml_whatever_the_group_is_called() {
     let xml = roxmltree::Document::parse(&xml).unwrap();
     let failure = xml.descendants().find(|node| node.has_tag_name("failure")).unwrap();
     assert_eq!(failure.attribute("type"), Some("commit_rewind"));
-    assert!(failure.text().unwrap().contains("orders/0, offsets 110..120"));
+    let text = failure.text().unwrap();
+    assert!(text.contains("orders/0") && text.matches("110..120").count() == 1, "{text}");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::{
     eventually, frames,
     kit::{metrics::Metrics, ports::Ports, process::Process},
-    scratch_dir,
+    manual, scratch_dir,
     stage::{Broker, Served, lagtap, logged, outcome},
 };
 
@@ -38,6 +38,7 @@ fn a_commit_after_sigterm_lands_and_is_in_the_audit_log() {
 
     let audit = fs::read_to_string(audit).unwrap();
     let lines: Vec<Value> = audit.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    manual::assert_has_fields("audit", &[lines.iter().find(|l| l["type"] == "commit").unwrap()]);
     let of_type = |name: &str, fields: [&str; 3]| -> Value {
         let lines = lines.iter().filter(|line| line["type"] == name && line["schema"] == 1);
         lines.map(|line| json!(fields.map(|field| &line[field]))).collect()
@@ -91,10 +92,10 @@ fn a_limit_on_file_size_costs_audit_lines_and_no_traffic() {
 #[test]
 fn with_kafka_down_lagtap_is_healthy_and_says_what_is_wrong() {
     let nobody = Ports::reserve(1);
-    for (command, fix) in [("proxy --listen 0", "can't reach"), ("watch", "Check --upstream")] {
+    for command in ["proxy --listen 0", "watch"] {
         let words = format!("{command} --admin 0 --upstream {}", nobody.address(0));
         let served = Served::start(&mut lagtap(&words));
-        await_log(&served, fix);
+        await_log(&served, "check that the broker is up");
         assert_eq!(served.get("/healthz") + &served.get("/readyz"), "ok\nok\n");
         served.process.signal(Signal::TERM);
         assert_eq!(served.process.wait().code(), Some(0));

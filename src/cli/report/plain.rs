@@ -4,7 +4,7 @@ use super::{Group, Judged, Report, Verdict};
 use crate::{
     admin::guidance::{self, NextStep},
     cli::text::{self, number, paragraph},
-    finding::{Finding, Kind, State},
+    finding::{Finding, State},
     output::{count, inert},
 };
 
@@ -144,19 +144,18 @@ pub(super) fn explain(alike: &[&Judged]) -> Vec<String> {
     }
     lines.extend(more(alike.len()).map(|line| format!("  {line}")));
     lines.extend(paragraph(4, &format!("Cause and fix: {}", first.advice)));
-    if *fails {
-        let when = match first.kind {
-            Kind::UncommittedAtExit => "If the test stops before draining its topic on purpose",
-            _ => "If it is intended",
-        };
-        lines.push(format!("    {when}, add --ignore {}", first.kind));
+    let silencer = format!("--ignore {}", first.kind);
+    if *fails && !first.advice.contains(&silencer) {
+        lines.push(format!("    If it is intended, add {silencer}"));
     }
     lines
 }
 
 fn place(finding: &Finding) -> String {
     let range = finding.from_offset.zip(finding.to_offset);
-    let range = range.map(|(from, to)| format!(", offsets {from}..{to}")).unwrap_or_default();
+    let range = range.map(|(from, to)| format!("{from}..{to}"));
+    let untold = range.filter(|range| !finding.summary.contains(&format!("({range})")));
+    let range = untold.map(|range| format!(", offsets {range}")).unwrap_or_default();
     let state = if finding.state == State::Resolved { ", since resolved" } else { "" };
     format!("{}/{}{range}{state}", finding.topic, finding.partition.0)
 }
