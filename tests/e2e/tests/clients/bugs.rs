@@ -79,11 +79,11 @@ impl Bug {
         holds_for(GRACE, "no other finding", || warnings() == expected);
 
         eventually_eq("the broker's commit", Some(facts.committed), || log.committed(0));
-        let lag = (log.end(0) - facts.committed).max(0);
-        stage.await_figures(
-            &log,
-            0,
-            &[("committed_offset", facts.committed), ("lag_offsets", lag)],
-        );
+        // A commit beyond the end has no lag, not a healthy 0.
+        let lag = Some(log.end(0) - facts.committed).filter(|&lag| lag >= 0);
+        eventually_eq("the commit and the lag", [Some(facts.committed), lag], || {
+            let row = stage.lagtap.partition(&log.group, &log.topic, 0);
+            [row.int("committed_offset"), row.int("lag_offsets")]
+        });
     }
 }

@@ -161,6 +161,26 @@ fn kafka_0_8_0_has_no_groups_but_shows_what_is_unfetched() {
     reaches(&stage, &log, 40);
 
     consumer.close();
-    log.write(0, 7);
-    stage.await_figures(&log, 0, &[("unfetched_offsets", 7)]);
+    eventually("the series to go", || stage.lagtap.partitions().is_empty());
+}
+
+/// A Fetch names no group, and these two have the same address and the same default client id.
+#[test]
+fn a_healthy_group_isnt_blamed_for_its_twin_on_the_same_topic() {
+    let stage = Stage::new(Broker::Newest, STALL_AFTER);
+    let mut log = Log::new(Broker::Newest, "twins");
+    log.write_to_each(20);
+    let (bootstrap, twin) = (stage.lagtap.bootstrap(), format!("{}-skips", log.group));
+    let program = Program::Python("confluent");
+    let _healthy = program.start([&bootstrap, &log.topic, &log.group, "healthy"], &[]);
+    let skipping = program.start([&bootstrap, &log.topic, &twin, "skip"], &[]);
+    skipping.await_line("paused 0");
+    skipping.await_line("paused 1");
+    log.write_to_each(20);
+
+    for (group, partition) in [&log.group, &twin].into_iter().flat_map(|g| [(g, 0), (g, 1)]) {
+        let figures = [("committed_offset", 40), ("lag_offsets", 0)];
+        stage.lagtap.await_figures(group, &log.topic, partition, &figures);
+    }
+    holds_for(STALL_AFTER + GRACE, "no finding", || stage.findings(&log).is_empty());
 }

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use lagtap_e2e::{eventually, eventually_eq};
 
 use crate::Client;
-use crate::log::{Broker, Log, PARTITIONS};
-use crate::old_kafka::Release;
+use crate::log::{Log, PARTITIONS};
 use crate::program::Running;
 use crate::stage::{GRACE, STALL_AFTER, Stage};
 
@@ -36,6 +35,13 @@ pub fn has_the_right_lag_and_no_finding(stage: &Stage, client: &Client) -> Strin
     }
     stage.assert_no_finding(&log);
 
+    if !client.broker.can_be_probed() {
+        // Another consumer may have taken over, so the last figures would be a guess.
+        let row = || stage.lagtap.partition(&log.group, &log.topic, 0);
+        eventually("the lag to be unknown", || row().int("lag_offsets").is_none());
+        return consumer.version();
+    }
+
     // Nobody fetches these, so only a probe can tell.
     let committed = log.written(0);
     log.write(0, 7);
@@ -58,7 +64,7 @@ pub fn goes_through_rebalances_and_a_restart(client: &Client) {
     let mut members = vec![stage.start(client, &log, "healthy")];
     stage.await_caught_up(&mut log);
 
-    if !matches!(client.broker, Broker::Old(Release::V0_8_2, _)) {
+    if client.broker.manages_the_group() {
         members.push(stage.start(client, &log, "healthy"));
         write_until_read_by(&members[1], &mut log);
         stage.await_caught_up(&mut log);

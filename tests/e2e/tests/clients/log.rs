@@ -20,6 +20,15 @@ pub enum Broker {
 }
 
 impl Broker {
+    pub fn can_be_probed(self) -> bool {
+        matches!(self, Self::Newest | Self::Old(Release::V0_10_2, _))
+    }
+
+    /// Before 0.9, a consumer picks its own partitions.
+    pub fn manages_the_group(self) -> bool {
+        !matches!(self, Self::Old(_, protocol) if protocol.starts_with("0.8."))
+    }
+
     pub fn bootstrap(self) -> String {
         match self {
             Self::Newest => Cluster::shared().bootstrap(),

@@ -79,6 +79,8 @@ clients! {
         Old(V0_8_2, "0.8.2"), StopCommitting;
     kafka_python_0_8_1: "kafka-python as 0.8.1", Python("kafka_python"), ["api_version=0.8.1"],
         Old(V0_8_2, "0.8.1"), LateCommit;
+    kafka_python_0_8_1_probed: "kafka-python as 0.8.1, newer broker", Python("kafka_python"),
+        ["api_version=0.8.1"], Old(V0_10_2, "0.8.1"), StopCommitting;
     aiokafka: "aiokafka", Python("aiokafka"), [], Newest, Pause;
     franz_go: "franz-go", Built("go/franz"), [], Newest, LateCommit;
     franz_go_848: "franz-go, KIP-848", Built("go/franz"), [KIP_848], Newest, LateCommit;
