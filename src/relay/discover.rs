@@ -15,16 +15,19 @@ use super::{
 };
 use crate::{
     observation::{ClusterKey, Metadata, NodeId, Observation, Observed, Source},
-    wire::{Addresses, Api, key},
+    wire::{Addresses, Api, cap_versions, key},
 };
+
+/// It needs no authentication.
+const GREETING: Api = Api { key: key::API_VERSIONS, version: 0 };
 
 /// The oldest version with the cluster id: every broker from 0.10.1 on serves it.
 const METADATA: Api = Api { key: key::METADATA, version: 2 };
 
-/// Length, key, version, correlation id, client id, and no topics, so that none can be created.
-const REQUEST: &[u8] = b"\0\0\0\x14\0\x03\0\x02\0\0\0\0\0\x06lagtap\0\0\0\0";
+/// All that Kafka had before 0.10. To this one, an empty list of topics means every topic.
+const FIRST_METADATA: Api = Api { version: 0, ..METADATA };
 
-/// A list of brokers with no topics. This is room for thousands.
+/// Room for thousands of brokers. They come before the topics, which are left unread past this.
 const MOST_ANSWER_BYTES: u32 = 1 << 20;
 
 /// Between attempts. Clients' own reconnects back off to about a second too.
@@ -95,24 +98,48 @@ pub async fn place(shared: Arc<Shared>, socket: SocketAddr) -> Option<()> {
 }
 
 async fn ask(shared: &Shared, broker: &mut Dialled) -> Result<Addresses, Failure> {
-    /// Length, ApiVersions v0, correlation id and client id. It needs no authentication.
-    const GREETING: &[u8] = b"\0\0\0\x10\0\x12\0\0\0\0\0\0\0\x06lagtap";
+    use io::ErrorKind::{ConnectionReset, TimedOut, UnexpectedEof};
 
-    // A load balancer with no broker behind it hangs up too, but doesn't get this far.
-    exchange(shared, broker, GREETING).await.map_err(|_| Failure::Unreachable)?;
-    match exchange(shared, broker, REQUEST).await {
-        Ok(frame) => Addresses::find(METADATA, &frame).map_err(|_| Failure::Refused),
-        Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(Failure::Unreachable),
+    let mut greeted = match exchange(shared, broker, GREETING).await {
+        Ok(frame) => frame,
+        // A broker from before 0.10, or a load balancer with no broker behind it.
+        Err(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset) => {
+            return ask_ungreeted(shared, &broker.address).await.ok_or(Failure::Unreachable);
+        }
+        Err(_) => return Err(Failure::Unreachable),
+    };
+    let served = cap_versions(GREETING, &mut greeted, false).ok().flatten();
+    let served = served.and_then(|versions| versions.range(key::METADATA));
+    let version = served.map_or(METADATA.version, |range| METADATA.version.min(*range.end()));
+    let api = Api { version, ..METADATA };
+    match exchange(shared, broker, api).await {
+        Ok(frame) => Addresses::find(api, &frame).map_err(|_| Failure::Refused),
+        Err(error) if error.kind() == TimedOut => Err(Failure::Unreachable),
         Err(_) => Err(Failure::Refused),
     }
 }
 
-async fn exchange(shared: &Shared, broker: &mut Dialled, request: &[u8]) -> io::Result<Vec<u8>> {
+async fn ask_ungreeted(shared: &Shared, address: &Address) -> Option<Addresses> {
+    let mut broker = shared.dialler.any([address].into_iter()).await.ok()?;
+    let frame = exchange(shared, &mut broker, FIRST_METADATA).await.ok()?;
+    Addresses::find(FIRST_METADATA, &frame).ok()
+}
+
+/// Metadata is asked with an empty list of topics, so that none can be created.
+fn request(api: Api) -> Vec<u8> {
+    const CORRELATION_AND_CLIENT_ID: &[u8] = b"\0\0\0\0\0\x06lagtap";
+    let body: &[u8] = if api.key == key::METADATA { &[0; 4] } else { &[] };
+    let (key, version) = (api.key.to_be_bytes(), api.version.to_be_bytes());
+    let frame = [&key, &version, CORRELATION_AND_CLIENT_ID, body].concat();
+    [&(frame.len() as u32).to_be_bytes(), &frame[..]].concat()
+}
+
+async fn exchange(shared: &Shared, broker: &mut Dialled, api: Api) -> io::Result<Vec<u8>> {
     let exchange = async {
-        broker.stream.write_all(request).await?;
+        broker.stream.write_all(&request(api)).await?;
         broker.stream.flush().await?;
         let length = broker.stream.read_u32().await?;
-        if length > MOST_ANSWER_BYTES {
+        if length > MOST_ANSWER_BYTES && api != FIRST_METADATA {
             let (cause, fix) = match length.to_be_bytes() {
                 [0x15 | 0x16, ..] => BROKER_SPEAKS_TLS,
                 _ => ("it doesn't speak Kafka", "check the port"),
@@ -121,7 +148,8 @@ async fn exchange(shared: &Shared, broker: &mut Dialled, request: &[u8]) -> io::
             return Err(io::ErrorKind::InvalidData.into());
         }
         let mut frame = Vec::new();
-        (&mut broker.stream).take(length.into()).read_to_end(&mut frame).await?;
+        let wanted = length.min(MOST_ANSWER_BYTES);
+        (&mut broker.stream).take(wanted.into()).read_to_end(&mut frame).await?;
         Ok(frame)
     };
     timeout(SETUP_TIMEOUT, exchange).await?.inspect_err(|error| {
