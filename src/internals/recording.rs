@@ -40,10 +40,10 @@ pub struct Exchange {
     pub observed: Vec<String>,
 }
 
-/// The files in a directory of `proto-fixtures`, sorted.
+/// The files in a directory of `proto-fixtures`, sorted. Git keeps no empty directory.
 pub fn files(directory: &str) -> Vec<PathBuf> {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("proto-fixtures").join(directory);
-    let entries = fs::read_dir(directory).expect("the fixtures are checked out");
+    let entries = fs::read_dir(directory).into_iter().flatten();
     let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     files.sort();
     files
@@ -55,7 +55,9 @@ impl Recording {
             Ok(recording) => Self { file, ..recording },
             Err(why) => panic!("{}: {why}", file.display()),
         };
-        files("recorded").into_iter().map(read).collect()
+        let files = files("recorded");
+        assert!(!files.is_empty(), "proto-fixtures/recorded is missing");
+        files.into_iter().map(read).collect()
     }
 }
 

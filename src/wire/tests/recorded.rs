@@ -135,7 +135,10 @@ fn exercise_all(bytes: &[u8]) {
 }
 
 #[test]
-fn each_exchange_survives_being_cut_up_and_damaged() {
+fn damaged_exchanges_and_whatever_fuzzing_has_found_do_no_harm() {
+    for file in files("fuzzed") {
+        exercise_all(&fs::read(file).unwrap());
+    }
     let mut rng = fastrand::Rng::with_seed(1);
     for exchange in Recording::all().iter().flat_map(|recording| &recording.exchanges) {
         let whole = Input::write(1, &exchange.request(), &exchange.response()).unwrap();
