@@ -38,7 +38,7 @@ impl Cluster {
         self.context.now = self.context.now.max(answered);
         let taken = Taken { asked, answered };
         let client = source.client.as_ref();
-        if let Some((connection, _)) = client
+        if let Some((connection, client)) = client
             && matches!(
                 what,
                 Observation::Fetch(..)
@@ -48,7 +48,7 @@ impl Cluster {
                     | Observation::Group { .. }
             )
         {
-            self.context.connections.consumes(*connection);
+            self.context.connections.consumes(*connection, client);
         }
         if let Some((_, client)) = client {
             self.note_if_filtered_out(client, &what);

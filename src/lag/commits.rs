@@ -182,7 +182,7 @@ impl Cluster {
             own.and_then(|place| place.holder.as_ref()).is_some_and(|h| h.connection == connection);
         if manual {
             self.with_place(group, key, |scene| {
-                scene.place.holder.iter_mut().for_each(|holder| holder.connection = connection);
+                scene.place.reconnect(connection, scene.context.now);
             });
             Standing::Owner
         } else if evicted {
@@ -217,6 +217,7 @@ impl Cluster {
         self.with_place(&write.group, &write.key, |scene| {
             rules::on_refusal(scene, write, error);
             scene.place.commit.trusted &= !in_doubt;
+            scene.place.commit.interrupted = Some(scene.now());
         });
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use crate::observation::{ConnectionId, Moment, Name};
+use crate::observation::{Client, ConnectionId, Moment, Name};
 
 /// Longer than any wait that depends on how a connection ended.
 const REMEMBER_CLOSED: Duration = Duration::from_secs(120);
@@ -18,7 +18,8 @@ pub struct Closure {
 #[derive(Debug, Default)]
 struct Connection {
     software: Option<(Name, Name)>,
-    consumes: bool,
+    /// Set once it has fetched, committed or spoken for a group.
+    consumer: Option<Client>,
     /// Since when a Fetch response has been passing that isn't whole yet.
     underway: Option<Moment>,
     closure: Option<Closure>,
@@ -32,8 +33,8 @@ impl Connections {
         self.0.entry(id).or_default().software = Some((software, version));
     }
 
-    pub fn consumes(&mut self, id: ConnectionId) {
-        self.0.entry(id).or_default().consumes = true;
+    pub fn consumes(&mut self, id: ConnectionId, client: &Client) {
+        self.0.entry(id).or_default().consumer.get_or_insert_with(|| client.clone());
     }
 
     /// Returns the value that it replaces.
@@ -45,9 +46,13 @@ impl Connections {
         self.0.get(&id).is_some_and(|connection| connection.underway.is_some())
     }
 
+    pub fn any_underway_to(&self, client: &Client) -> bool {
+        self.0.values().any(|one| one.underway.is_some() && one.consumer.as_ref() == Some(client))
+    }
+
     pub fn close(&mut self, id: ConnectionId, closure: Closure) {
         match self.0.get_mut(&id) {
-            Some(connection) if connection.consumes => connection.closure = Some(closure),
+            Some(connection) if connection.consumer.is_some() => connection.closure = Some(closure),
             _ => drop(self.0.remove(&id)),
         }
     }

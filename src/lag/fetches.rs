@@ -297,8 +297,8 @@ impl Scene<'_> {
         if let Some(data) = records.spans.iter().rfind(|span| span.records > 0 && span.end > offset)
         {
             place.reading.data_end = place.reading.data_end.max(Some(data.end));
-            if Some(data.end) > place.last_base() {
-                place.arrivals.reach(data.end, now);
+            if Some(data.sure_end()) > place.last_base() {
+                place.arrivals.reach(data.sure_end(), now);
             }
         }
     }

@@ -33,6 +33,9 @@ impl Cluster {
             // Unless the consumer has just asked, others may have committed since it was last read.
             let asked = place.asker.take().is_some_and(|asker| asker.client == holder.client);
             place.commit.trusted &= stayed || asked;
+            if start == Start::Midway && !manual && !stayed {
+                place.commit.interrupted = Some(now);
+            }
             let before = place.holder.as_ref().filter(|_| stayed);
             let (since, assigned) =
                 before.map_or((now, wall), |holder| (holder.since, holder.assigned));

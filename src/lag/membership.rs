@@ -114,9 +114,8 @@ impl Cluster {
         if moved || returned {
             for key in member.holds.clone() {
                 let back = self.with_place(group, &key, |scene| {
-                    let holder =
-                        scene.place.holder.as_mut().filter(|holder| holder.member() == Some(id))?;
-                    holder.connection = *connection;
+                    scene.place.member().filter(|&holder| holder == id)?;
+                    scene.place.reconnect(*connection, now);
                     Some(!scene.place.is_present())
                 });
                 if back == Some(Some(true)) {

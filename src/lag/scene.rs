@@ -80,11 +80,14 @@ impl View<'_> {
 
     /// A response is passing that may take the position further than is known.
     pub fn is_being_sent(self) -> bool {
-        self.place
-            .reading
-            .streams
-            .iter()
-            .any(|stream| self.context.connections.is_underway(stream.connection))
+        let (place, connections) = (self.place, &self.context.connections);
+        let mut open =
+            place.reading.streams.iter().filter(|s| connections.is_open(s.connection)).peekable();
+        match (open.peek(), &place.holder) {
+            // Its first fetch of the partition may come on any connection.
+            (None, Some(holder)) => connections.any_underway_to(&holder.client),
+            _ => open.any(|stream| connections.is_underway(stream.connection)),
+        }
     }
 
     /// A consumer is fetching the partition, and whether for this group can't be told.

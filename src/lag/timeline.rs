@@ -195,7 +195,7 @@ impl Timeline {
                 .from(from)
                 .iter()
                 .take_while(|span| span.start < to)
-                .any(|span| span.records > 0)
+                .any(|span| span.records > 0 && span.sure_end() > from)
     }
 
     /// Whether the record at `offset` is compacted away, if a batch header has told.

@@ -95,6 +95,15 @@ impl Span {
         self.records == self.start.until(self.end)
     }
 
+    /// Its records surely reach this far. A cleaned batch keeps its last offset even if that record
+    /// is gone, and a consumer that commits the last record's offset plus one then stops short of it.
+    pub fn sure_end(&self) -> Offset {
+        match self.cleaning {
+            Cleaning::None => self.end,
+            _ => Offset(self.start.0.saturating_add(self.records)),
+        }
+    }
+
     /// At most how many of its records lie in `from..to`; exact if it is dense or wholly inside.
     pub fn records_within(&self, from: Offset, to: Offset) -> u64 {
         self.records.min(self.start.max(from).until(self.end.min(to)))

@@ -15,7 +15,7 @@ use super::{
     rules::Suspicions,
     timeline::Timeline,
 };
-use crate::observation::{Client, Isolation, Moment, Name, Offset};
+use crate::observation::{Client, ConnectionId, Isolation, Moment, Name, Offset};
 
 #[derive(Debug)]
 pub struct Place {
@@ -67,6 +67,8 @@ pub struct CommitState {
     pub by_holder: bool,
     /// The last change was made out of sight, while a consumer here held the partition.
     pub moves_unseen: bool,
+    /// When a commit last failed, or the consumer came back on a new connection to its coordinator.
+    pub interrupted: Option<Moment>,
     /// A negative commit came after it, so the broker no longer has this value.
     pub reset_asked: bool,
 }
@@ -132,6 +134,15 @@ impl Place {
 
     pub fn is_doubted(&self) -> bool {
         self.holder.as_ref().is_some_and(|holder| holder.doubted)
+    }
+
+    /// The holder has spoken to its coordinator on this connection.
+    pub fn reconnect(&mut self, connection: ConnectionId, now: Moment) {
+        if let Some(holder) = self.holder.as_mut().filter(|holder| holder.connection != connection)
+        {
+            holder.connection = connection;
+            self.commit.interrupted = Some(now);
+        }
     }
 
     /// Its consumer has had it for this long without fetching it.

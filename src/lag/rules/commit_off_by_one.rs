@@ -46,8 +46,8 @@ impl OffByOneEvidence {
 pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     let reading = &scene.place.reading;
     if write.standing == Standing::Owner
-        && !scene.view().is_being_sent()
         && reading.data_end.or(reading.position).is_some_and(|end| offset >= end)
+        && !scene.view().is_being_sent()
         && let Some(group) = scene.context.groups.get_mut(&write.group)
     {
         group.off_by_one = OffByOneEvidence { rests: Vec::new(), cleared: true };
@@ -62,6 +62,7 @@ fn rests_on_last(view: View<'_>, base: Offset) -> bool {
     let place = view.place;
     place.commit.by_holder
         && place.reading.data_end == Some(Offset(base.0 + 1))
+        && place.arrivals.passed(base).is_some()
         && evidence(view).is_some_and(|evidence| !evidence.cleared)
 }
 

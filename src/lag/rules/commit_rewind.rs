@@ -1,5 +1,7 @@
 //! A consumer's commit is lower than the one before.
 
+use std::time::Duration;
+
 use super::{Draft, draft::count};
 use crate::{
     finding::Kind,
@@ -10,10 +12,13 @@ use crate::{
     observation::Offset,
 };
 
-const ADVICE: &str = "Usually parallel workers commit in the order that they finish, an old \
-    asynchronous commit is retried, or the application seeks back. After a restart the records in \
+const ADVICE: &str = "Usually parallel workers commit in the order that they finish, a callback \
+    repeats an old commit, or the application seeks back. After a restart the records in \
     the range are delivered again, and the higher commit may have covered some that weren't done. \
     Commit only the lowest offset that is still outstanding.";
+
+/// librdkafka sends the commits that failed again, after newer ones that were queued behind them.
+const RETRIED_WITHIN: Duration = Duration::from_secs(3);
 
 pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     let commit = scene.place.commit;
@@ -22,7 +27,8 @@ pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     let before = commit.by_holder || commit.since <= write.taken.asked;
     // Coming back from beyond the log's end is a repair, or the topic was created again.
     let repair = commit.reset_asked || scene.log.end().is_some_and(|end| end < old);
-    if write.standing == Standing::Owner && before && !repair {
+    let retried = commit.interrupted.is_some_and(|at| write.taken.asked.since(at) < RETRIED_WITHIN);
+    if write.standing == Standing::Owner && before && !repair && !retried {
         let summary = format!(
             "The commit went back by {}, from {old} to {offset}.",
             count(offset.until(old), "offset")

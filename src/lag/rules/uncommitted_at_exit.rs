@@ -31,8 +31,11 @@ pub fn on_tick(scene: &mut Scene<'_>) {
         return;
     }
     let reading = &place.reading;
-    let delivered =
-        place.base().filter(|&base| reading.data_end > Some(base) && !place.commit.moves_unseen);
+    let delivered = place.base().filter(|&base| {
+        reading.data_end > Some(base)
+            && place.arrivals.passed(base).is_some()
+            && !place.commit.moves_unseen
+    });
     let range = delivered.zip(reading.position.max(reading.data_end)).map(|(base, end)| base..end);
     let explained =
         place.suspicions.rejection_told.is_some_and(|at| at + LAST_COMMIT_WITHIN >= left);

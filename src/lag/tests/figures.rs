@@ -240,3 +240,30 @@ fn deliveries_refetches_commits_and_rebalances_are_counted() {
     assert_eq!((counters.delivered_records, counters.refetched_offsets), (140, 40));
     assert_eq!((counters.commit_delay_buckets[4], counters.commit_delay_sum.round()), (1, 2.0));
 }
+
+#[test]
+fn the_manuals_worked_example() {
+    let mut story = Story::new();
+    story.produce(200);
+    for _ in 0..10 {
+        story.log().begin_transaction();
+        story.produce(49);
+        story.end_transaction(true);
+    }
+    let consumer = story.consumer();
+    story.commit(consumer, 100);
+    story.advance(seconds(580));
+    story.pause(consumer);
+    story.produce(300);
+    story.log().delete_before(200);
+    story.advance(seconds(20));
+    let row = story.row();
+    let offsets =
+        [row.lag_offsets, row.unfetched_offsets, row.uncommitted_offsets, row.deleted_offsets];
+    assert_eq!(offsets, [900, 300, 600, 100].map(Some));
+    assert_eq!((row.lag_records, row.lag_bytes), (Some(790), Some(79_000)));
+    assert_eq!(
+        (story.time_lag(), story.findings()[0].clone()),
+        (Some((600, false)), (CommitGap, 100..700))
+    );
+}

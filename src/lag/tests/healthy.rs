@@ -55,6 +55,20 @@ fn a_slow_consumer_that_works_through_one_partition_after_another() {
 }
 
 #[test]
+fn a_last_batch_whose_last_record_was_cleaned_away() {
+    let mut story = Story::new();
+    let now = story.world.wall();
+    story.log().begin_transaction();
+    story.log().append([now; 5]);
+    story.end_transaction(true);
+    story.log().compact(|offset| offset == 4);
+    let consumer = story.consumer();
+    story.commit(consumer, 4);
+    story.wait_out_stall();
+    assert_healthy(&mut story);
+}
+
+#[test]
 fn a_new_group_that_starts_at_latest() {
     let mut story = Story::new();
     story.produce(1000);
@@ -244,4 +258,23 @@ fn a_commit_of_the_last_assignment_that_lands_after_the_lookup() {
     story.act(consumer, |consumer, world| consumer.join(world, &[0]));
     story.commit(consumer, 15);
     assert_healthy(&mut story);
+}
+
+#[test]
+fn an_old_commit_that_is_retried_after_a_newer_one() {
+    let interruptions: [fn(&mut Story); 3] = [
+        |story| story.restart_lagtap(),
+        |story| story.act(0, |consumer, world| consumer.connect(world)),
+        |story| story.refuse(0, 68, ErrorCode(14)),
+    ];
+    for interrupt in interruptions {
+        let (mut story, consumer) = caught_up(60);
+        story.produce(16);
+        story.advance(seconds(5));
+        interrupt(&mut story);
+        for offset in [70, 68, 76] {
+            story.commit(consumer, offset);
+        }
+        assert_healthy(&mut story);
+    }
 }

@@ -65,7 +65,7 @@ impl History {
         if held_up && second % RECURS_EVERY > 10 {
             member.consumer.paused.insert(0);
         }
-        if second % RECURS_EVERY != 0 || second == 0 {
+        if !second.is_multiple_of(RECURS_EVERY) || second == 0 {
             return;
         }
         if held_up {
