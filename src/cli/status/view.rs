@@ -304,7 +304,7 @@ mod tests {
             let mut snapshot = samples::snapshot("billing", 2);
             let time = Timestamp::now().as_millisecond() - minutes_ago * 60_000;
             let loss = finding::Finding {
-                time: observation::Timestamp(time.try_into().unwrap()),
+                time: observation::Timestamp(time),
                 kind: Kind::RetentionLoss,
                 severity: Severity::Critical,
                 state: State::Event,
