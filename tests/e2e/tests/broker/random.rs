@@ -2,9 +2,11 @@
 //!
 //! `SEED=n` plays another history.
 
-use lagtap_e2e::java::Consumer;
-use lagtap_e2e::{Lagtap, Message, Record, eventually_some, now_ms};
+use std::collections::BTreeSet;
 use std::time::Duration;
+
+use lagtap_e2e::java::Consumer;
+use lagtap_e2e::{Lagtap, Message, Record, Row, eventually_some, now_ms};
 
 use crate::scene::{QUICK_PROBES, Scene, timed};
 
@@ -22,6 +24,9 @@ struct History {
     random: fastrand::Rng,
     /// Every record ever written, whether or not it still exists. The truth.
     log: Vec<Record>,
+    start: i64,
+    /// Offsets whose key has come again, so that the cleaner may have removed them.
+    superseded: BTreeSet<i64>,
     began: i64,
     next_age_ms: f64,
     committed: i64,
@@ -32,7 +37,7 @@ struct History {
 
 impl History {
     fn begin(seed: u64) -> Self {
-        let scene = Scene::segmented(&[QUICK_PROBES]);
+        let scene = Scene::segmented(&[QUICK_PROBES, &["--stall-after", "1h"]]);
         let watch = Lagtap::watch(
             &scene.kafka.bootstrap(),
             &["--groups", &scene.group, "--probe-interval", "200ms"],
@@ -49,6 +54,8 @@ impl History {
             scene,
             random: fastrand::Rng::with_seed(seed),
             log: Vec::new(),
+            start: 0,
+            superseded: BTreeSet::new(),
             began: now_ms(),
             next_age_ms: 20_000_000.0,
             committed: 0,
@@ -109,7 +116,10 @@ impl History {
     fn compact(&mut self) {
         self.produce(None);
         let victim = (self.committed + self.random.i64(0..3)).min(self.end() - 1);
-        self.produce(self.log[victim as usize].key.clone());
+        let key = self.log[victim as usize].key.clone();
+        let namesakes = self.log.iter().filter(|record| record.key == key);
+        self.superseded.extend(namesakes.map(|record| record.offset));
+        self.produce(key);
         self.produce(None);
         self.scene.topic.compact_away(0, victim);
         self.scene.topic.configure(&[("cleanup.policy", "delete")]);
@@ -121,6 +131,34 @@ impl History {
         let last = self.produce(None);
         self.scene.topic.expire_to(0, last, &[("retention.bytes", "1")]);
         self.scene.topic.configure(&[("retention.bytes", "-1")]);
+        self.start = last;
+    }
+
+    /// Moves the log start to near the commit, which is often inside a batch.
+    fn delete(&mut self) {
+        let before = self.committed + self.random.i64(-2..4);
+        self.start = before.clamp(self.start, self.end() - 1);
+        self.scene.kafka.admin().delete_records(&self.scene.topic, 0, self.start);
+    }
+
+    /// The backlog may count records that lagtap can't know to be gone, but it leaves none out.
+    fn check_backlog(&self, name: &str, row: &Row) {
+        let offsets = self.committed.max(self.start)..self.end();
+        let existing = offsets.filter(|offset| !self.superseded.contains(offset)).count() as i64;
+        let right = existing..=self.end() - self.committed;
+        let is_right = row.int("lag_records").is_some_and(|records| right.contains(&records));
+        assert!(is_right, "{name}'s backlog isn't within {right:?}: {row:?}");
+    }
+
+    /// The consumer's only fault is to be slow, and what it was given wasn't lost.
+    fn check_findings(&self) {
+        let received = self.consumer.received();
+        for finding in self.scene.lagtap.warnings() {
+            assert_eq!(finding.kind, "retention_loss", "{finding:?}");
+            let lost = finding.range();
+            assert!(lost.end <= self.start, "{finding:?}");
+            assert!(!received.iter().any(|record| lost.contains(&record.offset)), "{finding:?}");
+        }
     }
 
     /// Checks each lagtap's first reading that is about the present commit and log end.
@@ -132,9 +170,11 @@ impl History {
                 let timestamp = waiting.map_or_else(now_ms, |record| record.timestamp);
                 let (row, right) = timed(timestamp, || lagtap.partition(group, topic, 0));
                 let about = (row.int("committed_offset"), row.int("log_end_offset"));
-                let is_current = about == (Some(self.committed), Some(self.end()));
+                let is_current = about == (Some(self.committed), Some(self.end()))
+                    && row.int("last_stable_offset").is_none_or(|stable| stable == self.end());
                 (is_current && row.number("lag_seconds").is_some()).then_some((row, right))
             });
+            self.check_backlog(name, &row);
             let lag = row.number("lag_seconds").unwrap();
             if row.int("lag_seconds_is_lower_bound") == Some(0) {
                 assert!(
@@ -158,12 +198,13 @@ fn time_lag_is_right_or_marked_as_a_lower_bound_whatever_happens() {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
     let mut history = History::begin(seed);
     for step in 0..STEPS {
-        let (name, act): (_, fn(&mut History)) = match history.random.u8(..20) {
+        let (name, act): (_, fn(&mut History)) = match history.random.u8(..21) {
             0..3 => ("produce", |history| _ = history.produce(None)),
             3..10 => ("fetch", History::fetch),
             10..15 => ("commit", History::commit),
             15..17 => ("pause or resume", History::pause_or_resume),
             17..19 => ("compact", History::compact),
+            19 => ("delete", History::delete),
             _ => ("expire", History::expire),
         };
         act(&mut history);
@@ -174,6 +215,7 @@ fn time_lag_is_right_or_marked_as_a_lower_bound_whatever_happens() {
         );
         history.check();
     }
+    history.check_findings();
     let History { exact, marked, .. } = history;
     println!("{exact} exact readings and {marked} marked ones");
     assert!(exact >= STEPS / 4, "marking nearly everything is no way to be right");

@@ -111,8 +111,8 @@ fn two_hundred_groups_agree_with_kafka_consumer_groups_for_a_few_requests_per_br
     });
     let learning = requests_since(&kafka, &before);
     println!("until all was known, after {:?}: {learning:?}", started.elapsed());
-    // Each time lag takes one look at a batch, once.
-    assert!(learning["FetchConsumer"] <= 2000, "{learning:?}");
+    // Most partitions are behind, and each of those takes a look at one batch.
+    assert!(learning["FetchConsumer"] <= 200, "{learning:?}");
 
     let (before, started) = (client_requests(&kafka), Instant::now());
     holds_for(INTERVAL * 2, "lagtap runs", || lagtap.process().status().is_none());

@@ -32,8 +32,9 @@ public final class Server {
     public Map<String, Long> requestCounts() {
         Map<String, Long> counts = new TreeMap<>();
         KafkaYammerMetrics.defaultRegistry().allMetrics().forEach((name, metric) -> {
-            if (name.getName().equals("RequestsPerSec") && metric instanceof Meter meter) {
-                // The scope reads request.API.version.N
+            // The scope reads request.API.version.N
+            if (name.getName().equals("RequestsPerSec") && name.getScope().startsWith("request.")
+                    && metric instanceof Meter meter) {
                 counts.merge(name.getScope().split("\\.")[1], meter.count(), Long::sum);
             }
         });
