@@ -3,7 +3,7 @@
 use std::net::Shutdown;
 
 use lagtap_e2e::raw::{self, API_VERSIONS, Body, Connection, METADATA, OFFSET_COMMIT, PRODUCE};
-use lagtap_e2e::{Cluster, Lagtap, Listener, eventually, eventually_eq, now_ms, unique};
+use lagtap_e2e::{Cluster, Lagtap, Listener, eventually, now_ms, unique};
 
 /// A lagtap whose bootstrap port leads to broker 1, and that broker's own address.
 fn in_front_of_broker_1(kafka: &Cluster) -> (Lagtap, String) {
@@ -42,8 +42,13 @@ fn metadata_is_answered_after_thousands_of_unacknowledged_produces() {
     for _ in 0..3000 {
         connection.send(PRODUCE, 3, &request);
     }
+    connection.send(METADATA, 1, &Body::default().i32(0));
 
-    let metadata = connection.ask(METADATA, 1, &Body::default().i32(0));
+    // The broker takes them one at a time, which on a loaded machine outlasts any single wait.
+    for written in (0..=3000).step_by(200) {
+        eventually("the records", || kafka.admin().log_end(&topic, 0) >= written);
+    }
+    let metadata = connection.receive();
 
     // lagtap rewrites only an answer that it has matched with its request.
     let (host, port) = broker.split_once(':').unwrap();
@@ -51,7 +56,7 @@ fn metadata_is_answered_after_thousands_of_unacknowledged_produces() {
     let broker_1 = || Body::default().i32(1).string(host);
     assert!(names(broker_1()));
     assert!(!names(broker_1().i32(port.parse().unwrap())));
-    eventually_eq("the records", 3000, || kafka.admin().log_end(&topic, 0));
+    assert_eq!(kafka.admin().log_end(&topic, 0), 3000);
     assert_eq!(lagtap.metrics().sum("lagtap_observation_errors_total", &[]), 0.0);
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use lagtap_e2e::java::Consumer;
 use lagtap_e2e::{Lagtap, Message, Record, Row, eventually_some, now_ms};
 
-use crate::scene::{QUICK_PROBES, Scene, timed};
+use crate::scene::{QUICK_PROBES, Scene, number_from_env, timed};
 
 const STEPS: usize = 70;
 
@@ -195,7 +195,7 @@ impl History {
 
 #[test]
 fn time_lag_is_right_or_marked_as_a_lower_bound_whatever_happens() {
-    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
+    let seed = number_from_env("SEED", 1);
     let mut history = History::begin(seed);
     for step in 0..STEPS {
         let (name, act): (_, fn(&mut History)) = match history.random.u8(..21) {

@@ -146,6 +146,11 @@ impl Scene {
     }
 }
 
+pub fn number_from_env(name: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name} isn't a number"));
+    std::env::var(name).map_or(default, parse)
+}
+
 /// Lasting findings wait for a probe, so unless `options` set an interval it is a short one.
 fn probing_often<'a>(options: &[&[&'a str]]) -> Vec<&'a str> {
     let mut options = options.concat();

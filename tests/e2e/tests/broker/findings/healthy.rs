@@ -1,5 +1,7 @@
 //! Correct consumers at work, which raise no warning.
 
+use std::time::Duration;
+
 use lagtap_e2e::{
     Cluster, Lagtap, Listener, Properties, eventually, eventually_eq, holds_for, unique,
 };
@@ -7,20 +9,24 @@ use lagtap_e2e::{
 use super::app::Client;
 use super::verdict::{NOTICE_PAUSES, PATIENT, span};
 use super::worker::{
-    Commits, Habits, QUIET_SPELL, Worker, assert_nothing_was_missed, assert_quiet, await_all_busy,
-    await_drained, traffic,
+    Commits, Habits, QUIET_SPELL, Worker, assert_nothing_was_missed, assert_quiet,
+    assert_quiet_for, await_all_busy, await_drained, traffic,
 };
 use crate::scene::Scene;
 
 const PARTITIONS: i32 = 3;
 
+/// Nobody commits during a rebalance, and on a loaded machine several in a row take a while.
+const LENIENT: &[&str] = &["--stall-after", "20s", "--probe-interval", "1s"];
+const PAST_LENIENT: Duration = Duration::from_secs(23);
+
 fn scene() -> Scene {
     let topic = Cluster::shared().topic("orders", PARTITIONS as usize);
-    Scene::on(topic, Listener::Plaintext, &[PATIENT])
+    Scene::on(topic, Listener::Plaintext, &[LENIENT])
 }
 
 fn sidecar(scene: &Scene) -> Lagtap {
-    Lagtap::proxy(&scene.kafka.bootstrap(), PATIENT)
+    Lagtap::proxy(&scene.kafka.bootstrap(), LENIENT)
 }
 
 fn habits(commits: Commits) -> Habits {
@@ -55,7 +61,7 @@ fn assert_members_come_and_go_quietly(client: Client, properties: Properties) {
     drop(producer);
 
     await_drained(&scene, &scene.topic, PARTITIONS, &lagtaps);
-    assert_quiet(&lagtaps);
+    assert_quiet_for(PAST_LENIENT, &lagtaps);
     for lagtap in lagtaps {
         assert!(lagtap.metrics().sum("lagtap_commits_total", &[("result", "ok")]) > 0.0);
     }
@@ -101,7 +107,7 @@ fn members_that_share_one_lagtap(client: Client) {
     drop(producer);
 
     await_drained(&scene, &scene.topic, PARTITIONS, &[&scene.lagtap]);
-    assert_quiet(&[&scene.lagtap]);
+    assert_quiet_for(PAST_LENIENT, &[&scene.lagtap]);
 }
 
 on_clients!(static_members_that_restart_in_turn);
@@ -126,7 +132,7 @@ fn static_members_that_restart_in_turn(client: Client) {
 
     let lagtaps = [&scene.lagtap, &second, &moved];
     await_drained(&scene, &scene.topic, PARTITIONS, &lagtaps);
-    assert_quiet(&lagtaps);
+    assert_quiet_for(PAST_LENIENT, &lagtaps);
 }
 
 on_clients!(pausing_and_resuming: java, java_848, librdkafka);
@@ -208,7 +214,7 @@ fn a_restart_of_lagtap_under_load(client: Client) {
     drop(producer);
 
     await_drained(&scene, &scene.topic, PARTITIONS, &[&scene.lagtap]);
-    assert_quiet(&[&scene.lagtap]);
+    assert_quiet_for(PAST_LENIENT, &[&scene.lagtap]);
     assert_nothing_was_missed(&scene, PARTITIONS, &[worker.processed()]);
     eventually_eq("every fetch to have its group", 0.0, || {
         scene.lagtap.metrics().sum("lagtap_unattributed_partitions", &[])

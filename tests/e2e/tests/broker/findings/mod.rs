@@ -19,11 +19,13 @@ macro_rules! on_clients {
 
 mod app;
 mod audit;
+mod churn;
 mod handovers;
 mod healthy;
 mod lookalikes;
 mod losses;
 mod options;
+mod reshapes;
 mod run;
 mod spring;
 mod standstills;

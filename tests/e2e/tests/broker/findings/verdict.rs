@@ -44,6 +44,14 @@ fn settle(expected: &[(&str, Range<i64>)], read: impl Fn() -> Vec<Finding>) -> V
     sorted()
 }
 
+/// There is no finding so far, of any severity, unless it is of this kind.
+#[track_caller]
+pub fn assert_nothing_but(lagtap: &Lagtap, kind: &str) {
+    let mut findings = lagtap.findings();
+    findings.retain(|finding| finding.kind != kind);
+    assert_eq!(findings, []);
+}
+
 /// Waits until no finding is open.
 #[track_caller]
 pub fn await_resolved(lagtap: &Lagtap) {

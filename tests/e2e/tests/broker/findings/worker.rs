@@ -7,9 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use lagtap_e2e::java::{Jvm, Remote, merged};
-use lagtap_e2e::{
-    Lagtap, Message, Properties, Record, eventually, eventually_eq, holds_for, librdkafka,
-};
+use lagtap_e2e::{Lagtap, Message, Properties, Record, eventually, eventually_eq, librdkafka};
 use rdkafka::Message as _;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use serde::Serialize;
@@ -64,6 +62,8 @@ impl Worker {
             let settings = merged(&[&group, heartbeats, &properties]);
             return Self::Java(Jvm::shared().create("PollLoop", (settings, &*scene.topic, habits)));
         }
+        // Closing polls, and would otherwise store the offsets of records that it throws away.
+        let properties = [&properties[..], &[("enable.auto.offset.store", "false")]].concat();
         let consumer =
             librdkafka::Consumer::subscribed(&bootstrap, &scene.group, &scene.topic, &properties);
         let consumer = Arc::new(consumer);
@@ -80,6 +80,17 @@ impl Worker {
         match self {
             Self::Java(remote) => remote.call("processed", ()),
             Self::Librdkafka { log, .. } => log.lock().unwrap().clone(),
+        }
+    }
+
+    /// Leaves the group, and gives all that it has processed.
+    pub fn stop(self) -> Vec<Record> {
+        match self {
+            Self::Java(remote) => remote.call("stop", ()),
+            Self::Librdkafka { _turns: turns, log, .. } => {
+                drop(turns);
+                log.lock().unwrap().clone()
+            }
         }
     }
 
@@ -107,6 +118,8 @@ fn work(consumer: &librdkafka::Consumer, habits: Habits) -> Vec<Record> {
         let (topic, partition, offset) =
             (message.topic().into(), message.partition(), message.offset());
         batch.push(Record { topic, partition, offset, timestamp: 0, key: None, value: None });
+        // This fails for a partition that has been revoked, whose next owner reads the record again.
+        let _ = consumer.store_offset_from_message(&message);
     }
     if !batch.is_empty() && habits.commits != Commits::Auto {
         let mode =
@@ -146,13 +159,17 @@ impl Drop for Turns {
 
 /// Writes to each partition twice a second, straight to the brokers.
 pub fn traffic(scene: &Scene, partitions: i32) -> Turns {
+    traffic_every(Duration::from_millis(500), scene, partitions)
+}
+
+pub fn traffic_every(interval: Duration, scene: &Scene, partitions: i32) -> Turns {
     let producer = librdkafka::Producer::new(&scene.kafka.bootstrap(), &[]);
     let topic = scene.topic.to_string();
     Turns::start(move || {
         for partition in 0..partitions {
             producer.send(&topic, partition, &Message::many(2));
         }
-        thread::sleep(Duration::from_millis(500));
+        thread::sleep(interval);
     })
 }
 
@@ -203,8 +220,13 @@ pub fn await_drained(scene: &Scene, topic: &str, partitions: i32, lagtaps: &[&La
 /// None of the lagtaps has warned, and none does once `--stall-after` has had time to run out.
 #[track_caller]
 pub fn assert_quiet(lagtaps: &[&Lagtap]) {
-    holds_for(QUIET_SPELL, "no warning", || {
-        thread::sleep(Duration::from_millis(400));
-        lagtaps.iter().all(|lagtap| lagtap.warnings().is_empty())
-    });
+    assert_quiet_for(QUIET_SPELL, lagtaps);
+}
+
+#[track_caller]
+pub fn assert_quiet_for(spell: Duration, lagtaps: &[&Lagtap]) {
+    // Findings are kept once resolved, so a look at the end sees them all.
+    thread::sleep(spell);
+    let warnings: Vec<_> = lagtaps.iter().flat_map(|lagtap| lagtap.warnings()).collect();
+    assert_eq!(warnings, []);
 }

@@ -48,6 +48,12 @@ public final class PollLoop {
         return held;
     }
 
+    /** Leaves the group, and gives all that it has processed. */
+    public List<Received> stop() throws InterruptedException {
+        close();
+        return processed();
+    }
+
     public void close() throws InterruptedException {
         closing = true;
         thread.join();
