@@ -4,37 +4,54 @@
 E2E_THREADS ?= 12
 E2E = cargo test --locked -p lagtap-e2e
 
-.PHONY: test test-unit test-broker test-faults e2e-binary need-rust need-java demo cluster lint-java
+.PHONY: test test-unit test-broker test-faults e2e-binary need-rust need-java need-e2e need-all demo cluster lint-java
 
-test: need-java test-unit test-broker test-faults ## Run the pure tests, then those on real Kafka
+test: need-all test-unit test-broker test-faults ## Run the pure tests, then those on real Kafka
 
 test-unit: need-rust
 	cargo test --locked
 
-test-broker: need-java e2e-binary ## Run the tests on a shared cluster; ONLY=name picks some
+test-broker: need-all e2e-binary ## Run the tests on a shared cluster; ONLY=name picks some
 	$(E2E) --test broker -- --test-threads $(E2E_THREADS) $(ONLY)
 
-test-faults: need-java e2e-binary ## Run the tests that disturb brokers or lagtap
+test-faults: need-all e2e-binary ## Run the tests that disturb brokers or lagtap
 	$(E2E) --test faults -- --test-threads 4 $(ONLY)
 
 demo: e2e-binary ## Play four incidents through lagtap; ONCE=1 exits afterwards, MOCK=1 needs no Java
 	@cargo run --locked -p lagtap-e2e --bin demo -- $(if $(ONCE),--once) $(if $(MOCK),--mock)
 
-cluster: need-rust need-java ## Keep a test cluster running, for quicker test runs
+cluster: need-all ## Keep a test cluster running, for quicker test runs
 	@cargo run --locked -p lagtap-e2e --bin cluster
 
 lint-java: need-java
 	mvn -B -q -f tests/java/pom.xml checkstyle:check
 
-e2e-binary: need-rust
+e2e-binary: need-e2e
 	cargo build --locked
 
-need = @$(1) >/dev/null 2>&1 || { echo '$(2)' >&2; exit 1; }
+# $(call need,CHECK,ADVICE) stops at one missing tool. The lists name all that are missing at once.
+lacks = $(1) >/dev/null 2>&1 || { echo '$(2)' >&2; missing=1; };
+needs = @missing=0; $(1) exit $$missing
+need = $(call needs,$(call lacks,$(1),$(2)))
+
+RUST_TOOLS = \
+	$(call lacks,command -v cargo,Rust is missing. Install it from https://rustup.rs) \
+	$(call lacks,command -v $(CC),A C compiler is missing. Install it with `apt install build-essential` or `xcode-select --install`)
+# The tests build librdkafka, part of which is C++.
+E2E_TOOLS = $(RUST_TOOLS) \
+	$(call lacks,(! command -v $(CC) || command -v $(CXX) || command -v c++),A C++ compiler is missing. Install it with `apt install g++`)
+JAVA_TOOLS = \
+	$(call lacks,javac --release 17 -version,JDK 17 or later is missing. Install it with `apt install default-jdk-headless` or `brew install openjdk`) \
+	$(call lacks,command -v mvn,Maven is missing. Install it with `apt install maven` or `brew install maven`)
 
 need-rust:
-	$(call need,command -v cargo,Rust is missing. Install it from https://rustup.rs)
-	$(call need,command -v $(CC),A C compiler is missing. Install it with `apt install build-essential` or `xcode-select --install`)
+	$(call needs,$(RUST_TOOLS))
 
 need-java:
-	$(call need,javac --release 17 -version,JDK 17 or later is missing. Install it with `apt install default-jdk-headless` or `brew install openjdk`)
-	$(call need,command -v mvn,Maven is missing. Install it with `apt install maven` or `brew install maven`)
+	$(call needs,$(JAVA_TOOLS))
+
+need-e2e:
+	$(call needs,$(E2E_TOOLS))
+
+need-all:
+	$(call needs,$(E2E_TOOLS) $(JAVA_TOOLS))
