@@ -19,28 +19,28 @@ pub const SCRIPTS: &[Script] = &[
         title: "1. The filter",
         group: "fraud-check",
         topic: "payments",
-        story: "keeps up, but drops every record without committing it.",
+        story: "keeps up, but drops records without committing them.",
         play: filter,
     },
     Script {
         title: "2. The pause",
         group: "invoicing",
         topic: "invoices",
-        story: "pauses its partition, so the client's own lag figure freezes at 0.",
+        story: "pauses, so its client's own lag figure freezes at 0.",
         play: pause,
     },
     Script {
         title: "3. Compaction",
         group: "price-cache",
         topic: "prices",
-        story: "is stuck at a record that is 600 s old, and Kafka compacts it away.",
+        story: "is stuck at a record 600 s old, which Kafka compacts away.",
         play: compaction,
     },
     Script {
         title: "4. Retention",
         group: "archive",
         topic: "clicks",
-        story: "falls so far behind that retention deletes what it hasn't read.",
+        story: "is so far behind that retention deletes what it hasn't read.",
         play: retention,
     },
 ];
@@ -67,10 +67,11 @@ fn filter(part: &Part) -> Running {
     stage.keep_feeding(topic, "drop");
     let caught_up =
         |row: &Row| row.int("unfetched_offsets") == Some(0) && row.int("lag_offsets") > Some(5000);
+    part.say("To an exporter it is far behind. lagtap sees that it has read everything:");
     part.show(&["lag_offsets", "unfetched_offsets", "uncommitted_offsets"], caught_up);
     part.show_finding("commit_gap");
 
-    part.say("Retention deletes the old records. A lag in offsets goes on counting them.");
+    part.say("Retention deletes the old records. A lag in offsets goes on counting them:");
     let position = part.await_row(caught_up).int("position_offset").unwrap();
     stage.expire(topic, |added| {
         part.await_row(|row| row.int("position_offset") >= Some(position + added));
@@ -84,6 +85,7 @@ fn pause(part: &Part) -> Running {
     part.produce_old(10, "invoice");
     let consumer = part.consumer_paused_at(10);
     part.stage.keep_feeding(part.topic, "invoice");
+    part.say("Records keep coming. lagtap asks the broker, and its figures move:");
     for lag in [5, 20] {
         part.show(&["paused", "lag_records", "lag_seconds"], |row| {
             row.int("lag_records") >= Some(lag)
@@ -112,10 +114,15 @@ fn compaction(part: &Part) -> Running {
 
     stage.compact_away(topic, 100);
     consumer.resume(topic, &[0]);
-    part.say("An exporter that reads the record at the commit now gets the next, and says 45 s.");
+    part.say(
+        "An exporter that reads the record at the commit gets the next one, which is 45 s old. \
+         lagtap remembers the true age:",
+    );
     part.show(&["compaction_detected", "lag_seconds"], |row| {
         is_exact(row) && row.int("compaction_detected") == Some(1)
     });
+    // A stall or a gap, by how long the cleaner took. The closing table shouldn't call it fine.
+    part.await_row(|row| row.0["finding_active"].get(0).is_some());
     Box::new(consumer)
 }
 
@@ -126,6 +133,7 @@ fn retention(part: &Part) -> Running {
     part.stage.produce(part.topic, &Message::many(100));
 
     part.stage.expire(part.topic, |_| ());
+    part.say("Its client will skip ahead without a word. lagtap names what is lost:");
     part.show(&["lag_offsets", "deleted_offsets", "lag_records"], |row| {
         row.int("deleted_offsets") >= Some(450)
     });

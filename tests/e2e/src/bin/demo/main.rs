@@ -8,6 +8,7 @@ mod part;
 mod stage;
 
 use std::net::TcpListener;
+use std::panic::catch_unwind;
 use std::thread;
 
 use lagtap_e2e::{Lagtap, checkout, java};
@@ -24,11 +25,15 @@ fn main() {
     let takes_default = !has("--once") && TcpListener::bind(DEFAULT_ADMIN).is_ok();
     let admin: &[&str] = if takes_default { &["--admin", DEFAULT_ADMIN] } else { &[] };
     let stage = Stage::new(&brokers, SCRIPTS.iter().map(|script| script.topic), admin);
+    let (upstream, listen) = (brokers.bootstrap(), stage.lagtap.bootstrap());
     println!(
-        "lagtap is in front of it. The consumers' only change is bootstrap.servers={}.",
-        stage.lagtap.bootstrap()
+        "\n$ lagtap proxy --upstream {upstream} --listen {listen} --stall-after {STALL_AFTER} ..."
     );
-    println!("So that you needn't wait, findings come after {STALL_AFTER} here, not minutes.");
+    println!("The consumers' only change is bootstrap.servers={listen}.");
+    println!(
+        "So that you needn't wait, findings come after {STALL_AFTER} here, not after minutes."
+    );
+    println!("Lines that start with > are read from lagtap as it runs.");
 
     let _consumers = part::play_all(&stage, SCRIPTS);
     let mut warnings = stage.lagtap.warnings();
@@ -54,7 +59,10 @@ fn start_brokers(wants_mock: bool) -> Brokers {
         Brokers::mock()
     } else {
         println!("Starting Apache Kafka. The first run also fetches it from Maven Central.");
-        Brokers::kafka()
+        catch_unwind(Brokers::kafka).unwrap_or_else(|_| {
+            eprintln!("\nApache Kafka didn't start. `make demo MOCK=1` does without it.");
+            std::process::exit(1)
+        })
     }
 }
 
@@ -64,7 +72,8 @@ fn print_status_table(lagtap: &Lagtap) {
     for paragraph in lagtap.status(&[]).split("\n\n").take(2) {
         println!("{paragraph}\n");
     }
-    println!("(It goes on to explain each finding, with its usual causes.)");
+    println!("LAG is what other tools show. BACKLOG is the part of it that is really waiting.");
+    println!("`lagtap status` goes on to explain each finding, with its usual causes.");
 }
 
 fn print_where_to_look(admin: &str) {

@@ -14,6 +14,12 @@ const TWO_HOURS: i64 = 7200;
 /// More than any script says, so that none is held up until its turn to be told.
 const MOST_LINES: usize = 32;
 
+const WIDTH: usize = 80;
+
+/// The margins of what the demo says, and of what lagtap does.
+const NARRATION: &str = "  ";
+const LAGTAP_SAYS: &str = "    > ";
+
 /// A script's consumer, which runs for as long as this is kept.
 pub type Running = Box<dyn Send>;
 
@@ -37,12 +43,21 @@ pub fn play_all(stage: &Stage, scripts: &[Script]) -> Vec<Running> {
         }
         let mut running = Vec::new();
         for (script, said, player) in playing {
-            println!("\n{}: `{}` {}", script.title, script.group, script.story);
-            said.iter().for_each(|line| println!("  {line}"));
+            println!("\n{}", script.title);
+            println!(
+                "{}",
+                wrapped(NARRATION, &format!("Group `{}` {}", script.group, script.story))
+            );
+            said.iter().for_each(|line| println!("{line}"));
             running.push(player.join().unwrap_or_else(|panic| resume_unwind(panic)));
         }
         running
     })
+}
+
+fn wrapped(margin: &str, text: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).initial_indent(margin).subsequent_indent(margin);
+    textwrap::fill(text, options)
 }
 
 /// A script while it plays.
@@ -54,9 +69,13 @@ pub struct Part<'a> {
 }
 
 impl Part<'_> {
-    pub fn say(&self, line: impl Into<String>) {
+    pub fn say(&self, text: &str) {
+        self.tell(NARRATION, text);
+    }
+
+    fn tell(&self, margin: &str, text: &str) {
         // Nobody listens once another script has failed.
-        let _ = self.lines.send(line.into());
+        let _ = self.lines.send(wrapped(margin, text));
     }
 
     pub fn produce_old(&self, count: usize, value: &str) {
@@ -92,12 +111,12 @@ impl Part<'_> {
         let row =
             self.await_row(|row| is_ready(row) && names.iter().all(|name| row.int(name).is_some()));
         let figure = |name: &&str| format!("{name} {:.0}", row.number(name).unwrap());
-        self.say(format!("lagtap: {}", names.iter().map(figure).collect::<Vec<_>>().join(", ")));
+        self.tell(LAGTAP_SAYS, &names.iter().map(figure).collect::<Vec<_>>().join(", "));
     }
 
     #[track_caller]
     pub fn show_finding(&self, kind: &str) {
         let finding = self.stage.lagtap.await_finding(self.group, kind);
-        self.say(format!("lagtap: {kind}: {}", finding.summary));
+        self.tell(LAGTAP_SAYS, &format!("{} {kind}: {}", finding.severity, finding.summary));
     }
 }

@@ -40,7 +40,7 @@ impl Brokers {
         Self::Mock(MockCluster::new(1).unwrap())
     }
 
-    fn bootstrap(&self) -> String {
+    pub fn bootstrap(&self) -> String {
         match self {
             Self::Kafka(cluster) => cluster.bootstrap(),
             Self::Mock(cluster) => cluster.bootstrap_servers(),
