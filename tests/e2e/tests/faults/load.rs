@@ -21,7 +21,7 @@ const PACE: Duration = Duration::from_millis(200);
 /// Like clients older than KIP-899, these only ever retry the ports that they know.
 pub const NEVER_BOOTSTRAP_AGAIN: (&str, &str) = ("metadata.recovery.strategy", "none");
 
-/// The properties of the Java producers and consumer, and of a librdkafka consumer if there is one.
+/// The properties of the Java producers and consumers, and of a librdkafka consumer if there is one.
 #[derive(Clone, Copy)]
 pub struct Clients<'a> {
     pub java: Properties<'a>,
@@ -50,7 +50,7 @@ fn numbered(partition: usize, offset: i64) -> (String, String) {
 pub struct Load {
     state: Arc<Mutex<State>>,
     threads: Vec<JoinHandle<()>>,
-    /// One for each consumer, the Java one's first.
+    /// One for each consumer.
     pub groups: Vec<String>,
 }
 
@@ -81,9 +81,12 @@ impl Load {
             let (state, topic) = (Arc::clone(&load.state), topic.to_owned());
             load.threads.push(thread::spawn(move || write(&producer, &topic, partition, &state)));
         }
-        load.add_reader("java", |group| {
-            java::Consumer::subscribed(bootstrap, group, topic, clients.java)
-        });
+        for protocol in ["classic", "consumer"] {
+            let properties = [&[("group.protocol", protocol)], clients.java].concat();
+            load.add_reader(&format!("java-{protocol}"), |group| {
+                java::Consumer::subscribed(bootstrap, group, topic, &properties)
+            });
+        }
         if let Some(properties) = clients.librdkafka {
             let properties = [&[("reconnect.backoff.max.ms", "1000")], properties].concat();
             load.add_reader("librdkafka", |group| {

@@ -5,7 +5,9 @@ use std::fs;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine as _};
 use lagtap_e2e::java::Consumer;
 use lagtap_e2e::sasl::{self, PASSWORD};
-use lagtap_e2e::{Cluster, Lagtap, Listener, Signal, eventually, scratch_dir};
+use lagtap_e2e::{
+    Certs, Cluster, Lagtap, Listener, Ports, Process, Signal, eventually, scratch_dir,
+};
 
 use crate::load::{Clients, MARK};
 use crate::sasl::{MECHANISMS, WRONG_PASSWORD, be_refused, credentials, log_in_with_bare_tokens};
@@ -103,4 +105,31 @@ fn nothing_leaks_with_a_text_log_and_lagtaps_own_probes() {
 #[test]
 fn nothing_leaks_with_a_json_log_and_borrowed_connections() {
     assert_discreet("json", "borrow", "SCRAM-SHA-256");
+}
+
+/// An easy slip where a Kubernetes secret can fill either a file or a variable.
+#[test]
+fn a_secret_given_in_place_of_its_file_is_not_repeated() {
+    let (certs, nobody) = (Certs::generate(), Ports::reserve(1));
+    let key = fs::read_to_string(&certs.client_key).unwrap();
+    let keystore = fs::read_to_string(&certs.client_keystore).unwrap();
+    let slips = [
+        ("upstream-key", &*key, &["--upstream-cert", &certs.client_cert][..]),
+        ("upstream-cert", &keystore, &["--upstream-key", &certs.client_key]),
+        ("listen-key", &key.replace('\n', " "), &["--listen-cert", &certs.client_cert]),
+        ("sasl-password-file", PASSWORD, &["--sasl-mechanism", "PLAIN", "--sasl-username", "a"]),
+    ];
+    for (option, secret, others) in slips {
+        let mut command = Lagtap::command();
+        command.args(["proxy", "--upstream", &nobody.address(0)]).args(others);
+        let variable = format!("LAGTAP_{}", option.replace('-', "_").to_uppercase());
+        command.env(&variable, secret).env("RUST_LOG", "trace");
+        let refused = Process::spawn("lagtap", &mut command);
+        assert_eq!(refused.wait().code(), Some(2), "{option}");
+        let log = refused.log();
+        assert!(log.contains(option) || log.contains(&variable), "{log}");
+        for secret in [PASSWORD, key.lines().nth(2).unwrap()] {
+            assert_eq!(leak(&log, secret), None, "{option}");
+        }
+    }
 }

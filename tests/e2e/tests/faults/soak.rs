@@ -132,7 +132,8 @@ fn random_faults_leave_memory_and_descriptors_flat() {
             *played.entry(name).or_default() += 1;
             std::thread::sleep(Duration::from_millis(order.u64(..LONGEST_CALM_MS)));
             soak.settle(name);
-            memory.push(usage::memory(&soak.steady.stage.lagtap, "VmRSS"));
+            // The rest of the resident set is code, which the kernel may drop and so hide a leak.
+            memory.push(usage::memory(&soak.steady.stage.lagtap, "RssAnon"));
             descriptors.push(usage::descriptors(&soak.steady.stage.lagtap));
         }
         periods.push((median(memory), median(descriptors)));
@@ -144,7 +145,7 @@ fn random_faults_leave_memory_and_descriptors_flat() {
     let stalls = steady.stage.stalls.len() + killed.stalls.len();
     println!("{:.0?}, {} faults: {played:#?}", start.elapsed(), played.values().sum::<u32>());
     println!("{records} records, none lost or altered; {stalls} true stalls, no other finding");
-    println!("median (resident KiB, descriptors) by period: {periods:?}");
+    println!("median (anonymous resident KiB, descriptors) by period: {periods:?}");
     steady.stage.finish();
     killed.finish();
     let (warm, last) = (periods[1], periods[PERIODS - 1]);
