@@ -223,8 +223,35 @@ pub struct Records {
 
 impl Records {
     /// Adds the next batch, thinning so as to hold about `most_spans` at the most.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, batch: &Batch, most_spans: usize) {
+        if self.lengthen(batch).is_none() {
+            self.push_any(*batch, most_spans);
+        }
+    }
+
+    /// What [`Self::push_any`] comes to for nearly every small batch, in far fewer steps.
+    #[inline(always)]
+    fn lengthen(&mut self, batch: &Batch) -> Option<()> {
+        let last = self.spans.last_mut()?;
+        let (times, first, max) = (last.times?, batch.first_time?, batch.max_time?);
+        let (earliest, latest) =
+            (times.earliest.min(first.min(max)), times.latest.max(first.max(max)));
+        let records = u64::from(batch.records);
+        let joins = batch.kind == BatchKind::Data
+            && (batch.start, batch.start.until(batch.end)) == (last.end, records)
+            && records > 0
+            && last.cleaning == Cleaning::None
+            && last.is_dense()
+            && latest.millis_since(earliest) <= CLOSE_MILLIS;
+        joins.then(|| {
+            last.times = Some(Times { earliest, latest, ..times });
+            (last.end, last.records) = (batch.end, last.records + records);
+            self.bytes += u64::from(batch.bytes);
+        })
+    }
+
+    fn push_any(&mut self, batch: Batch, most_spans: usize) {
         let last_end = self.spans.last().map(|last| last.end);
         // A broker never sends offsets out of order; whatever does is not believed.
         if batch.end <= batch.start || last_end.is_some_and(|end| batch.start < end) {
@@ -236,7 +263,9 @@ impl Records {
         if batch.kind == BatchKind::Data {
             self.bytes += u64::from(batch.bytes);
         }
-        self.append(Span::of(batch));
+        // Most often there is no second.
+        self.spans.reserve_exact(usize::from(last_end.is_none()));
+        self.append(Span::of(&batch));
         if self.spans.len() > most_spans.max(4) {
             let half = self.spans.len() / 2;
             thin_to(&mut self.spans, half.max(3));
@@ -249,5 +278,42 @@ impl Records {
             Some(last) if last.continues_into(&span) => last.absorb(&span),
             _ => self.spans.push(span),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_way_and_the_long_way_give_the_same_spans() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut pick = |usual: i64, others: &[i64]| match rng.u8(..8) {
+            0 => others[rng.usize(..others.len())],
+            _ => usual,
+        };
+        let mut lengthened = 0;
+        for _ in 0..2000 {
+            let (mut short, mut long) = (Records::default(), Records::default());
+            let (mut next, mut time) = (100, 10_000);
+            for _ in 0..12 {
+                let (start, length) = (next + pick(0, &[-1, 3]), pick(2, &[0, 1]));
+                (next, time) = (start + length, time + pick(25, &[-300, 0, 250, 251]));
+                let batch = Batch {
+                    start: Offset(start as u64),
+                    end: Offset(next as u64),
+                    records: pick(length, &[0, 1, 3]) as u32,
+                    bytes: 100,
+                    kind: [BatchKind::Data, BatchKind::Hidden][pick(0, &[1]) as usize],
+                    first_time: Timestamp::from_wire(pick(time, &[-1, time - 100, time + 100])),
+                    max_time: Timestamp::from_wire(pick(time, &[-1])),
+                };
+                lengthened += short.clone().lengthen(&batch).map_or(0, |()| 1);
+                short.push(&batch, usize::MAX);
+                long.push_any(batch, usize::MAX);
+                assert_eq!(short, long, "after {batch:?}");
+            }
+        }
+        assert!(lengthened > 2000, "the short way was taken {lengthened} times");
     }
 }
