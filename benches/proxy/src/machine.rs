@@ -80,6 +80,11 @@ pub fn resident_bytes(pid: u32) -> f64 {
     status_bytes(pid, "VmRSS")
 }
 
+/// Leaves out the pages of code, which are loaded as they are first needed.
+pub fn data_bytes(pid: u32) -> f64 {
+    status_bytes(pid, "RssAnon")
+}
+
 pub fn peak_bytes(pid: u32) -> f64 {
     status_bytes(pid, "VmHWM")
 }

@@ -20,7 +20,7 @@ use crate::{
 
 const PARTITIONS_EACH: usize = 1000;
 
-/// A whole number of the engine's ticks, which are part of the cost.
+/// A whole number of the engine's ticks, so that their cost can be taken off.
 const TURN: Duration = Duration::from_secs(1);
 
 pub fn measure() {
@@ -48,14 +48,13 @@ fn column(groups: usize) -> Vec<(&'static str, String)> {
         thread::sleep(Duration::from_millis(25));
         consumer
     };
-    // With one group, all the code that is needed has been loaded.
     let mut consumers = vec![join(0, 1)];
-    let empty = machine::resident_bytes(pid);
+    let empty = machine::data_bytes(pid);
     let sizes = (0..groups).map(|group| PARTITIONS_EACH - usize::from(group == 0));
     consumers.extend(sizes.enumerate().map(|(group, size)| join(1 + group, size)));
     let (idle, ()) = machine::cpu_seconds(pid, || thread::sleep(2 * TURN));
     let resident = machine::resident_bytes(pid);
-    let each = (resident - empty) / (groups * PARTITIONS_EACH) as f64 / 1024.0;
+    let each = (machine::data_bytes(pid) - empty) / (groups * PARTITIONS_EACH) as f64 / 1024.0;
 
     let mut turn = 0;
     let mut fetch = || {
@@ -64,7 +63,7 @@ fn column(groups: usize) -> Vec<(&'static str, String)> {
     };
     let fetch_costs = [(); 3].map(|()| {
         let (cpu, (_, trips)) = machine::cpu_seconds(pid, || repeat(TURN, &mut fetch));
-        cpu * 1e6 / trips.len() as f64
+        (cpu - idle / 2.0) * 1e6 / trips.len() as f64
     });
 
     machine::prepare(Cores::Both);

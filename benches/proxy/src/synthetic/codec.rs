@@ -3,6 +3,7 @@
 use std::{
     io::{self, Read, Write},
     net::TcpStream,
+    ops::Range,
 };
 
 use rustix::net::{RecvFlags, recv};
@@ -102,9 +103,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// For a peer that sends one frame at a time.
 #[derive(Default)]
-pub struct Inbox(Vec<u8>);
+pub struct Inbox {
+    bytes: Vec<u8>,
+    /// What came after the last frame: a request may follow one that lagtap has slipped in.
+    ahead: Range<usize>,
+}
 
 impl Inbox {
     /// A frame and its length. Only its start is kept if `is_bulk` says so of that.
@@ -114,22 +118,24 @@ impl Inbox {
         is_bulk: impl FnOnce(&mut Reader) -> bool,
     ) -> io::Result<(Reader<'_>, usize)> {
         const START: usize = 1024;
-        self.0.resize(START.max(self.0.len()), 0);
-        let (mut read, mut length) = (0, usize::MAX);
-        while read < length.min(START) {
-            read += some(socket.read(&mut self.0[read..START])?)?;
-            if read >= 4 {
-                length = 4 + Reader(&self.0).count();
-            }
+        let Self { bytes, ahead } = self;
+        bytes.resize(START.max(bytes.len()), 0);
+        bytes.copy_within(ahead.clone(), 0);
+        let mut read = ahead.len();
+        let length = |bytes: &[u8]| 4 + Reader(bytes).count();
+        while read < 4 || read < length(bytes).min(START) {
+            read += some(socket.read(&mut bytes[read..START])?)?;
         }
-        self.0.resize(length.max(self.0.len()), 0);
-        if read < length && is_bulk(Reader(&self.0).skip(4)) {
+        let length = length(bytes);
+        *ahead = length..read.max(length);
+        bytes.resize(length.max(bytes.len()), 0);
+        if read < length && is_bulk(Reader(bytes).skip(4)) {
             while read < length {
-                read += some(recv(socket, &mut self.0[read..length], RecvFlags::TRUNC)?.1)?;
+                read += some(recv(socket, &mut bytes[read..length], RecvFlags::TRUNC)?.1)?;
             }
         }
-        socket.read_exact(&mut self.0[read..length])?;
-        Ok((Reader(&self.0[4..length]), length))
+        socket.read_exact(&mut bytes[read.min(length)..length])?;
+        Ok((Reader(&bytes[4..length]), length))
     }
 }
 
