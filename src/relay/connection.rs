@@ -24,9 +24,10 @@ use super::{
     flow::{Chunk, Flow, with_buffer},
     reporter::Reporter,
     trouble::{BROKER_SPEAKS_TLS, Trouble},
+    window::Window,
 };
 use crate::{
-    observation::ConnectionId,
+    observation::{ConnectionId, Moment},
     tap::{Fault, Tap},
 };
 
@@ -191,8 +192,11 @@ impl Connection {
     }
 
     fn read_responses(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<()>> {
-        let (ends, unread) = ((&mut self.broker.stream, &self.client), self.tap.unread_responses());
-        let chunk = match ready!(self.responses.poll_take(ends, unread, buffer, cx)) {
+        let (unread, unchanging) = (self.tap.unread_responses(), self.tap.unchanging_responses());
+        let spliceable =
+            if unchanging > unread && Window::is_at_hand() { unchanging } else { unread };
+        let ends = (&mut self.broker.stream, &self.client);
+        let chunk = match ready!(self.responses.poll_take(ends, spliceable, buffer, cx)) {
             Ok(chunk) if chunk.len() > 0 => chunk,
             ended => {
                 self.broker_ended(ended.err());
@@ -204,10 +208,7 @@ impl Connection {
         // The engine hears of a response here, before its last byte is written. Otherwise a quick
         // commit on another connection could overtake it, and look like a skip.
         let (count, sent, result) = match chunk {
-            Chunk::Spliced(count) => {
-                self.tap.skip_responses(count, now, &mut self.reporter);
-                (count, Ok(()), Ok(()))
-            }
+            Chunk::Spliced(count) => (count, Ok(()), self.scan_spliced(count, buffer, now)),
             Chunk::Read(bytes) => {
                 let (bytes, result) = self.tap.responses(bytes, now, &mut self.reporter);
                 (bytes.len(), self.responses.send(&mut self.client, cx, bytes), result)
@@ -223,6 +224,27 @@ impl Connection {
             self.fail(fault);
         }
         Poll::Ready(sent)
+    }
+
+    /// Gives the tap the batch headers among the `left` bytes that were spliced.
+    fn scan_spliced(
+        &mut self,
+        mut left: usize,
+        buffer: &mut [u8],
+        now: Moment,
+    ) -> Result<(), Fault> {
+        let Self { tap, reporter, responses, .. } = self;
+        let mut window = (tap.unread_responses() < left).then(|| responses.window()).flatten();
+        while let Some((skipped, bytes)) =
+            window.as_mut().and_then(|window| window.look(tap.unread_responses(), buffer))
+        {
+            left -= skipped + bytes.len();
+            tap.skip_responses(skipped, now, reporter);
+            tap.responses(bytes, now, reporter).1?;
+        }
+        // Should the window have failed, the tap finds that it has missed something.
+        tap.skip_responses(left, now, reporter);
+        Ok(())
     }
 
     fn broker_ended(&mut self, error: Option<io::Error>) {

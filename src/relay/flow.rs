@@ -1,6 +1,6 @@
 //! One direction of a connection. Bytes pass through the thread's buffer, and only what the
 //! receiver refuses is copied aside; until that is gone, the sender isn't read. Long stretches that
-//! needn't be looked at pass through a pipe instead.
+//! won't be changed pass through a pipe instead.
 
 use std::{
     borrow::Cow,
@@ -13,15 +13,15 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{Stream, pipe};
+use super::{Stream, pipe, window::Window};
 
 /// Large enough that system calls cost little beside the copying, and still within the L2 cache.
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// Once this much is set aside for slow receivers in all, reads shrink to [`THRIFTY_READ`], which
 /// bounds what each further one can hold.
-const ASIDE_BUDGET: usize = 2 << 20;
-const THRIFTY_READ: usize = 64 << 10;
+const ASIDE_BUDGET: usize = 1 << 20;
+const THRIFTY_READ: usize = 32 << 10;
 
 /// A splice and the short read after it cost about as much as copying this many bytes.
 const LEAST_SPLICE: usize = 128 << 10;
@@ -45,7 +45,7 @@ pub fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
 /// What was taken from the sender. It is empty at the end of the stream.
 pub enum Chunk<'a> {
     Read(&'a mut [u8]),
-    /// This many bytes are on their way unread. [`Flow::poll_clear`] sends them.
+    /// This many bytes are in a pipe. [`Flow::poll_clear`] sends them.
     Spliced(usize),
 }
 
@@ -102,18 +102,18 @@ impl Flow {
         *self = Self { stage: Stage::Ended, ..Self::default() };
     }
 
-    /// Only when [`poll_clear`](Self::poll_clear) is ready. `unread` of the next bytes may pass
-    /// without being looked at.
+    /// Only when [`poll_clear`](Self::poll_clear) is ready. `spliceable` of the next bytes may go
+    /// into a pipe.
     pub fn poll_take<'a>(
         &mut self,
         (from, to): (&mut Stream, &Stream),
-        unread: usize,
+        spliceable: usize,
         buffer: &'a mut [u8],
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<Chunk<'a>>> {
         let least = if self.splicing { SHORT_READ } else { LEAST_SPLICE };
-        if let (Stream::Plain(from), Stream::Plain(_), true) = (&*from, to, unread >= least) {
-            self.piped = ready!(pipe::poll_fill(from, unread, cx))?;
+        if let (Stream::Plain(from), Stream::Plain(_), true) = (&*from, to, spliceable >= least) {
+            self.piped = ready!(pipe::poll_fill(from, spliceable, cx))?;
             self.splicing = self.piped.is_some();
             if let Some(piped) = &self.piped {
                 return Poll::Ready(Ok(Chunk::Spliced(piped.left())));
@@ -125,6 +125,11 @@ impl Flow {
         let count = read.filled().len();
         self.splicing &= count < most;
         Poll::Ready(Ok(Chunk::Read(&mut buffer[..count])))
+    }
+
+    /// Shows what was just spliced.
+    pub fn window(&self) -> Option<Window> {
+        Window::onto(self.piped.as_ref()?)
     }
 
     /// To be followed by [`poll_clear`](Self::poll_clear).

@@ -19,6 +19,7 @@ mod state;
 mod stream;
 mod tls;
 mod trouble;
+mod window;
 
 use std::{
     io,

@@ -1,4 +1,4 @@
-//! Moves bytes that lagtap needn't look at from socket to socket without copying them, through a
+//! Moves bytes that lagtap won't change from socket to socket without copying them, through a
 //! kernel pipe. Linux only: where this gives nothing, the caller copies.
 
 use std::{
@@ -28,9 +28,9 @@ thread_local! {
     static SPARE: Cell<Option<Pipe>> = const { Cell::new(None) };
 }
 
-struct Pipe {
-    outlet: OwnedFd,
-    inlet: OwnedFd,
+pub struct Pipe {
+    pub outlet: OwnedFd,
+    pub inlet: OwnedFd,
 }
 
 /// A pipe with one connection's bytes in it. It is used again only once empty, so that they can
@@ -76,6 +76,10 @@ impl Filled {
         self.left
     }
 
+    pub fn outlet(&self) -> Option<BorrowedFd<'_>> {
+        self.pipe.as_ref().map(|pipe| pipe.outlet.as_fd())
+    }
+
     pub fn poll_empty(&mut self, to: &TcpStream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while let (Some(pipe), left @ 1..) = (&self.pipe, self.left) {
             ready!(to.poll_write_ready(cx))?;
@@ -100,8 +104,11 @@ impl Drop for Filled {
 }
 
 #[cfg(target_os = "linux")]
-fn open() -> Option<Pipe> {
+pub fn open() -> Option<Pipe> {
     use rustix::pipe::{PipeFlags, fcntl_setpipe_size, pipe_with};
+    if IS_REFUSED.load(Relaxed) {
+        return None;
+    }
     let (outlet, inlet) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
     // A user's pipes share a quota. Through a pipe of the least size, copying would be cheaper.
     if fcntl_setpipe_size(&inlet, PIPE_BYTES).is_err() {
@@ -112,17 +119,25 @@ fn open() -> Option<Pipe> {
 }
 
 #[cfg(target_os = "linux")]
-fn splice(from: BorrowedFd<'_>, to: BorrowedFd<'_>, most: usize) -> io::Result<usize> {
+pub fn splice(from: BorrowedFd<'_>, to: BorrowedFd<'_>, most: usize) -> io::Result<usize> {
     let flags = rustix::pipe::SpliceFlags::NONBLOCK;
     Ok(rustix::pipe::splice(from, None, to, None, most.min(PIPE_BYTES), flags)?)
 }
 
+#[cfg(target_os = "linux")]
+pub fn tee(from: BorrowedFd<'_>, to: BorrowedFd<'_>, most: usize) -> io::Result<usize> {
+    Ok(rustix::pipe::tee(from, to, most, rustix::pipe::SpliceFlags::NONBLOCK)?)
+}
+
 #[cfg(not(target_os = "linux"))]
-fn open() -> Option<Pipe> {
+pub fn open() -> Option<Pipe> {
     None
 }
 
 #[cfg(not(target_os = "linux"))]
-fn splice(_from: BorrowedFd<'_>, _to: BorrowedFd<'_>, _most: usize) -> io::Result<usize> {
+pub fn splice(_from: BorrowedFd<'_>, _to: BorrowedFd<'_>, _most: usize) -> io::Result<usize> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+#[cfg(not(target_os = "linux"))]
+pub use splice as tee;

@@ -34,6 +34,13 @@ impl Answer {
             Handling::Drop | Handling::Gather { .. } => 0,
         }
     }
+
+    pub fn unchanging(&self) -> usize {
+        match &self.handling {
+            Handling::Scan(scanner) => scanner.unchanging().min(self.left),
+            _ => self.unread(),
+        }
+    }
 }
 
 impl Tap {

@@ -71,6 +71,12 @@ impl Tap {
         }
     }
 
+    /// How many of the broker's next bytes will go to the client as they are, whatever they hold.
+    pub fn unchanging_responses(&self) -> usize {
+        let answer = self.responses.answer.as_deref();
+        answer.map_or(0, Answer::unchanging).max(self.unread_responses())
+    }
+
     /// Stands in for feeding `count` bytes, at most those that are [unread](Self::unread_responses).
     pub fn skip_responses(&mut self, count: usize, now: Moment, host: &mut impl Host) {
         if let Some(mut answer) = self.responses.answer.take() {

@@ -41,11 +41,33 @@ fn frames_of_150_mib_pass_under_a_memory_cap() {
     let pair = lagtap.connect(&broker);
     pair.play(&metadata(12, &[broker.node()]));
     lagtap.assert_observes(&pair, 10);
-    // Small batches are copied, and large ones spliced.
     pair.passes(&fetch(16, 10, batches(10, 9600, 16 << 10), None));
     pair.passes(&fetch(11, 96_010, batches(96_010, 2, 75 * MIB), None));
     pair.passes(&produce(9, 1, 150 * MIB, None));
     assert_eq!(lagtap.metric("lagtap_position_offset", &[]), 96_030.0);
+    assert_eq!(lagtap.metric("lagtap_observation_errors_total", &[]), 0.0);
+}
+
+#[test]
+fn no_batch_header_is_missed_among_batches_of_every_size() {
+    let (_broker, lagtap, pair) = connected(&[]);
+    lagtap.assert_observes(&pair, 10);
+    let (mut rng, mut offset) = (fastrand::Rng::with_seed(1), 10);
+    for _ in 0..20 {
+        let (start, mut records) = (offset, Vec::new());
+        for _ in 0..rng.usize(1..12) {
+            let size = 61 + rng.usize(..1 << rng.clone().usize(..21));
+            let count = rng.usize(1..=(MIB / size).clamp(1, 200)) as i64;
+            records.extend(batches(offset, count, size));
+            offset += 10 * count;
+        }
+        // The broker cuts the last batch off.
+        records.extend(&batch(offset, 200_000, 0)[..rng.usize(..200_000)]);
+        pair.passes(&fetch(11, start, records, None));
+        assert_eq!(lagtap.metric("lagtap_position_offset", &[]), offset as f64);
+    }
+    // A batch that went unseen would count as compacted away.
+    assert_eq!(lagtap.metric("lagtap_lag_records", &[]), (LOG_END - 10) as f64);
     assert_eq!(lagtap.metric("lagtap_observation_errors_total", &[]), 0.0);
 }
 

@@ -101,6 +101,16 @@ fn records_pass_at_once_but_count_as_delivered_only_with_the_last_byte() {
 }
 
 #[test]
+fn a_partitions_records_may_be_spliced_and_the_hint_after_them_may_not() {
+    let (mut talk, records) = (Talk::rewriting(), batches(0, 4, 5000));
+    let Exchange { request, response } = fetch(16, 0, records.clone(), Some(&node(2)));
+    let start = response.windows(100).position(|bytes| bytes == &records[..100]).unwrap();
+    talk.send(&request).unwrap();
+    assert_eq!(talk.answer(&response[..start + 1000]).1, Ok(()));
+    assert_eq!((talk.tap.unread_responses(), talk.tap.unchanging_responses()), (4000, 19_000));
+}
+
+#[test]
 fn the_bodies_of_batches_and_of_produce_requests_need_no_look() {
     let mut talk = Talk::rewriting();
     let Exchange { request, response } = fetch(11, 0, batches(0, 1, 5000), None);

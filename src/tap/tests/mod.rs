@@ -122,8 +122,10 @@ impl Talk {
                 received.extend(chunk);
                 continue;
             }
+            let promised = &chunk[..chunk.len().min(self.tap.unchanging_responses())];
             let mut chunk = chunk.to_vec();
             let (passed, result) = self.tap.responses(&mut chunk, self.now, &mut self.told);
+            assert!(result.is_err() || passed.starts_with(promised), "spliceable bytes changed");
             received.extend(&*passed);
             if result.is_err() {
                 return (received, result);

@@ -72,6 +72,11 @@ impl Fetch {
         self.response
     }
 
+    /// Of the partition that position `at` lies in.
+    pub fn records_left(&self, at: usize) -> usize {
+        self.batches.left(at)
+    }
+
     fn read_body(&mut self, fields: &mut Reader) -> Result<()> {
         let response = FetchResponse {
             throttled: fields.since(1, Reader::i32)?.is_some_and(|millis| millis > 0),

@@ -88,6 +88,14 @@ impl Scanner {
         if self.patch().is_some_and(patching) { 0 } else { self.stream.skippable() }
     }
 
+    /// How many of the next bytes won't be patched, though some may have to be fed.
+    pub fn unchanging(&self) -> usize {
+        match &self.grammar {
+            Grammar::Fetch(fetch) => fetch.records_left(self.position()).max(self.skippable()),
+            Grammar::Share(_) => self.skippable(),
+        }
+    }
+
     /// Stands in for feeding `count` bytes, which must be [skippable](Self::skippable).
     pub fn skip(&mut self, count: usize) {
         self.stream.skip(count);
