@@ -19,7 +19,7 @@ mod tests;
 mod versions;
 
 pub use addresses::{Addresses, Broker};
-pub use api::{Api, OnRequest, OnResponse, Treatment, api_name, key};
+pub use api::{Api, OnRequest, OnResponse, api_name, key};
 pub use header::{RequestHeader, client_id, correlation_id, throttled};
 pub use observe::Asked;
 pub use sasl::SaslReply;
