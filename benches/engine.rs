@@ -39,9 +39,8 @@ impl Stage {
         }));
         // Long enough that the member outlasts any run.
         let session_timeout = Duration::from_secs(86_400);
-        let (protocol_type, assignor) = ("consumer".into(), "range".into());
         for event in [
-            GroupEvent::Joined { protocol_type, assignor, session_timeout },
+            GroupEvent::Joined { first: true, assignor: "range".into(), session_timeout },
             GroupEvent::Synced { generation: 1, assignment: Some(topics.clone()) },
         ] {
             stage.tell(Observation::Group {

@@ -154,6 +154,8 @@ impl Cluster {
         } else if member.generation.is_some() && member.generation != write.generation {
             // It speaks of another assignment than the one that is known.
             if theirs.is_some() && !accepted { Standing::Owner } else { Standing::Unknown }
+        } else if accepted && member.may_hand_over_until > Some(write.taken.asked) {
+            Standing::Unknown
         } else if accepted {
             Standing::Trespasser
         } else if theirs.is_some() {

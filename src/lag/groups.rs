@@ -66,6 +66,8 @@ pub struct Member {
     pub unresolved: Option<Vec<PerTopic<Partition>>>,
     /// Partitions taken from it that it may still commit, and when it gave each up, if it has.
     pub handing_over: BTreeMap<Key, Option<Moment>>,
+    /// What it held before its assignment wasn't seen, so till then any commit may be a handover.
+    pub may_hand_over_until: Option<Moment>,
     /// Partitions that it was reported for committing, since its last assignment.
     pub trespassed: BTreeSet<Key>,
     pub topology: Option<Vec<Subtopology>>,
@@ -118,6 +120,7 @@ impl Member {
             unassigned_since: now,
             unresolved: None,
             handing_over: BTreeMap::new(),
+            may_hand_over_until: None,
             trespassed: BTreeSet::new(),
             topology: None,
         }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use super::{
@@ -19,6 +20,9 @@ use crate::{
         Client, ConnectionId, Description, GroupEvent, Name, Partition, PerTopic, Tasks, Topic,
     },
 };
+
+/// The default `max.poll.interval.ms`, within which a member must give up a revoked partition.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(300);
 
 /// A set of partitions, which is incomplete if some topic in it couldn't be named.
 #[derive(Default)]
@@ -49,9 +53,10 @@ impl Cluster {
             GroupEvent::Joining { rebalance_timeout } => {
                 member.expires = member.expires + rebalance_timeout
             }
-            GroupEvent::Joined { assignor, session_timeout, .. } => {
+            GroupEvent::Invited => member.joined_here = true,
+            GroupEvent::Joined { first, assignor, session_timeout } => {
                 member.protocol = Protocol::Classic;
-                member.joined_here |= !known;
+                member.joined_here |= first;
                 member.handover = Handover::of_assignor(&assignor);
                 member.session_timeout = session_timeout;
                 member.expires = now + session_timeout;
@@ -238,6 +243,9 @@ impl Cluster {
         let Some(member) = self.context.member(group, id) else { return };
         let had = std::mem::replace(&mut member.holds, assignment.keys.clone());
         let client = member.client.clone();
+        let past_known =
+            member.assignment_known || member.joined_here || member.handover == Handover::Eager;
+        member.may_hand_over_until = (!past_known).then(|| now + LONGEST_HANDOVER);
         member.assignment_known = assignment.complete;
         member.trespassed.clear();
         member.handing_over.retain(|key, released| {

@@ -232,8 +232,10 @@ pub enum Outcome {
 pub enum GroupEvent {
     /// A JoinGroup request with a member id, told when it is sent, as the answer may take minutes.
     Joining { rebalance_timeout: Duration },
-    /// A successful JoinGroup. The member id is the response's.
-    Joined { protocol_type: Name, assignor: Name, session_timeout: Duration },
+    /// A newcomer's JoinGroup was answered with the member id that it must join with (KIP-394).
+    Invited,
+    /// A successful JoinGroup. The member id is the response's; `first` if the request had none.
+    Joined { first: bool, assignor: Name, session_timeout: Duration },
     /// A successful SyncGroup. `None` if the assignment isn't in the consumer protocol's format.
     Synced { generation: i32, assignment: Option<Vec<PerTopic<Partition>>> },
     /// A classic Heartbeat that succeeded or was told of a rebalance.

@@ -68,6 +68,7 @@ impl ErrorCode {
     pub const ILLEGAL_GENERATION: Self = Self(22);
     pub const UNKNOWN_MEMBER_ID: Self = Self(25);
     pub const REBALANCE_IN_PROGRESS: Self = Self(27);
+    pub const MEMBER_ID_REQUIRED: Self = Self(79);
     pub const UNKNOWN_TOPIC_ID: Self = Self(100);
     pub const FENCED_MEMBER_EPOCH: Self = Self(110);
     pub const STALE_MEMBER_EPOCH: Self = Self(113);

@@ -30,13 +30,8 @@ pub struct Rejected {
     error: ErrorCode,
     member: Option<Name>,
     at: Moment,
-}
-
-impl Rejected {
     /// It met a rebalance, after which the next owner reads the records again, as designed.
-    fn is_routine(&self) -> bool {
-        matches!(self.error, ErrorCode::REBALANCE_IN_PROGRESS | ErrorCode::STALE_MEMBER_EPOCH)
-    }
+    routine: bool,
 }
 
 pub fn on_refusal(scene: &mut Scene<'_>, write: &Write, error: ErrorCode) {
@@ -45,7 +40,15 @@ pub fn on_refusal(scene: &mut Scene<'_>, write: &Write, error: ErrorCode) {
     let Some(offset) = advances.filter(|_| write.standing == Standing::Owner) else { return };
     let pending = scene.place.suspicions.rejected.take();
     let at = pending.as_ref().map_or(scene.now(), |first| first.at);
-    let rejected = Rejected { offset, error, member: write.member.clone(), at };
+    let routine = match error {
+        ErrorCode::REBALANCE_IN_PROGRESS | ErrorCode::STALE_MEMBER_EPOCH => true,
+        // librdkafka goes on during a cooperative rebalance, and its commits wait behind its JoinGroup.
+        ErrorCode::ILLEGAL_GENERATION => {
+            write.member.as_ref().is_some_and(|id| scene.context.member(&write.group, id).is_some())
+        }
+        _ => false,
+    };
+    let rejected = Rejected { offset, error, member: write.member.clone(), at, routine };
     // That member is no more, so there is no later commit to wait for.
     if error == ErrorCode::UNKNOWN_MEMBER_ID
         && !scene.place.is_manual()
@@ -73,7 +76,7 @@ pub fn on_tick(scene: &mut Scene<'_>) {
         Presence::Absent(at) | Presence::Released(at) => Some(at.max(rejected.at)),
     };
     let started_afresh = place.reading.since > rejected.at;
-    if rejected.is_routine() && (lost.is_some() || started_afresh) {
+    if rejected.routine && (lost.is_some() || started_afresh) {
         return;
     }
     let due = lost.map_or(rejected.at + place.stall_after, |lost| lost + LAST_COMMIT_WITHIN);

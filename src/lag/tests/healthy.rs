@@ -116,12 +116,14 @@ fn a_commit_that_is_retried() {
 
 #[test]
 fn a_commit_that_meets_a_rebalance_before_the_partition_is_revoked() {
-    let (mut story, consumer) = caught_up(100);
-    story.produce(50);
-    story.fetch(consumer);
-    story.refuse(consumer, 150, ErrorCode::REBALANCE_IN_PROGRESS);
-    story.act(consumer, |consumer, world| consumer.join(world, &[]));
-    assert_healthy(&mut story);
+    for error in [ErrorCode::REBALANCE_IN_PROGRESS, ErrorCode::ILLEGAL_GENERATION] {
+        let (mut story, consumer) = caught_up(100);
+        story.produce(50);
+        story.fetch(consumer);
+        story.refuse(consumer, 150, error);
+        story.act(consumer, |consumer, world| consumer.join(world, &[]));
+        assert_healthy(&mut story);
+    }
 }
 
 #[test]
@@ -275,6 +277,27 @@ fn an_old_commit_that_is_retried_after_a_newer_one() {
         for offset in [70, 68, 76] {
             story.commit(consumer, offset);
         }
+        assert_healthy(&mut story);
+    }
+}
+
+#[test]
+fn lagtap_restarts_in_the_middle_of_a_handover() {
+    for assignor in ["cooperative-sticky", "uniform"] {
+        let mut story = Story::new();
+        story.produce(100);
+        let consumer = story.client(|consumer| consumer.assignor = assignor);
+        story.act(consumer, |consumer, world| consumer.join(world, &[0, 1]));
+        story.fetch(consumer);
+        story.commit(consumer, 60);
+        story.restart_lagtap();
+        story.act(consumer, |consumer, world| {
+            consumer.sync(world, 2, &[0]);
+            consumer.commit(world, 1, 0);
+            consumer.take_up(world, &[0]);
+        });
+        story.advance(seconds(3));
+        story.commit(consumer, 100);
         assert_healthy(&mut story);
     }
 }

@@ -40,20 +40,23 @@ impl Join {
 
     pub fn response(self, body: &mut Reader) -> Result<Option<Observation>> {
         body.skip_since(2, 4)?; // throttle
-        if body.error()?.is_some() {
-            return Ok(None);
-        }
+        let event = match body.error()? {
+            None => None,
+            Some(ErrorCode::MEMBER_ID_REQUIRED) => Some(GroupEvent::Invited),
+            Some(_) => return Ok(None),
+        };
         body.skip(4)?; // generation
         body.since(7, Reader::skip_string)?; // protocol type
         let assignor = body.name()?;
         body.skip_string()?; // leader
         body.skip_since(9, 1)?; // skip assignment
+        let (first, session_timeout) = (self.member.id.is_empty(), self.session_timeout);
         let member = Member { id: body.name()?, ..self.member };
-        Ok(Some(member.did(GroupEvent::Joined {
-            protocol_type: CONSUMER_PROTOCOL.into(),
+        Ok(Some(member.did(event.unwrap_or(GroupEvent::Joined {
+            first,
             assignor,
-            session_timeout: self.session_timeout,
-        })))
+            session_timeout,
+        }))))
     }
 }
 

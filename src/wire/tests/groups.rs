@@ -46,7 +46,8 @@ fn join_group() {
     at_every_version::<JoinGroupRequest>(|dice| {
         let protocol = dice.pick(&["consumer", "consumer", "connect"]);
         let request = dice.message::<JoinGroupRequest>().with_protocol_type(text(protocol));
-        let response: JoinGroupResponse = dice.message();
+        let error = dice.pick(&[0, 0, 25, 79]);
+        let response = dice.message::<JoinGroupResponse>().with_error_code(error);
 
         let session_timeout = millis(request.session_timeout_ms);
         let rebalance_timeout =
@@ -54,10 +55,11 @@ fn join_group() {
         let joining = GroupEvent::Joining { rebalance_timeout };
         let assignor = name(response.protocol_name.as_deref().unwrap_or_default());
         let joined =
-            GroupEvent::Joined { protocol_type: name(protocol), assignor, session_timeout };
+            GroupEvent::Joined { first: request.member_id.is_empty(), assignor, session_timeout };
         let expected = [
             (!request.member_id.is_empty(), event(&request.group_id, &request.member_id, joining)),
             (response.error_code == 0, event(&request.group_id, &response.member_id, joined)),
+            (error == 79, event(&request.group_id, &response.member_id, GroupEvent::Invited)),
         ];
         let told = expected.into_iter().filter(|(told, _)| *told && protocol == "consumer");
         assert_eq!(dice.observe(&request, &response), Vec::from_iter(told.map(|(_, what)| what)));

@@ -172,7 +172,12 @@ impl History {
             }
             5 => member.retry(world, rng),
             6 => member.end_transaction(world, false),
-            7 => self.rebalance(),
+            7 => {
+                if rng.bool() {
+                    self.restart(tap);
+                }
+                self.rebalance();
+            }
             _ if self.members.len() == 1
                 || (self.members.len() < MOST_MEMBERS && self.rng.bool()) =>
             {

@@ -145,10 +145,10 @@ impl Consumer {
                 GroupEvent::ConsumerHeartbeat { joining, owned: None, assignment },
             );
         }
-        let (protocol_type, assignor) = ("consumer".into(), self.assignor.into());
+        let assignor = self.assignor.into();
         self.group_event(
             world,
-            GroupEvent::Joined { protocol_type, assignor, session_timeout: SESSION_TIMEOUT },
+            GroupEvent::Joined { first: joining, assignor, session_timeout: SESSION_TIMEOUT },
         );
         self.group_event(world, GroupEvent::Synced { generation, assignment });
     }
