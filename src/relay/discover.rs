@@ -102,8 +102,8 @@ async fn ask(shared: &Shared, broker: &mut Dialled) -> Result<Addresses, Failure
 
     let mut greeted = match exchange(shared, broker, GREETING).await {
         Ok(frame) => frame,
-        // A broker from before 0.10, or a load balancer with no broker behind it.
-        Err(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset) => {
+        // Kafka 0.8 hangs up, as does a load balancer with no broker behind it. 0.9 stays silent.
+        Err(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset | TimedOut) => {
             return ask_ungreeted(shared, &broker.address).await.ok_or(Failure::Unreachable);
         }
         Err(_) => return Err(Failure::Unreachable),
