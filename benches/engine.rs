@@ -105,6 +105,7 @@ impl Stage {
     fn commit(&mut self, topic: &Topic, partition: Partition, offset: Offset) {
         let result = CommitResult::Accepted;
         self.tell(Observation::Commit(Commit {
+            in_zookeeper: false,
             group: "group".into(),
             member: Some("member".into()),
             generation: Some(1),

@@ -49,10 +49,9 @@ pub enum Standing {
 
 impl Cluster {
     pub fn commit(&mut self, client: &(ConnectionId, Client), commit: Commit, taken: Taken) {
-        let Commit { group, member, generation, transaction, topics } = commit;
-        if self.context.group(&group).is_none() {
-            return;
-        }
+        let Commit { group, in_zookeeper, member, generation, transaction, topics } = commit;
+        let Some(state) = self.context.group(&group) else { return };
+        state.in_zookeeper = in_zookeeper;
         let results = topics.iter().flat_map(|topic| &topic.partitions).map(|one| one.result);
         let results = Vec::from_iter(results);
         self.count_commit(&group, &results);

@@ -26,6 +26,8 @@ pub struct Group {
     pub active: Moment,
     /// Other users of the group protocol, such as Connect workers, are not reported.
     pub consumes: bool,
+    /// Where its consumers keep their offsets.
+    pub in_zookeeper: bool,
     pub description: Option<GroupDescription>,
     pub generation: Option<i32>,
     pub rebalances: Option<u64>,

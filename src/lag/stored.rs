@@ -23,6 +23,14 @@ impl Cluster {
         let (group, watching) = (&stored.group, self.context.settings.mode == Mode::Watch);
         // Only tools ask for every topic, and a member whose assignment is known assigns itself nothing.
         let client = client.filter(|_| !stored.complete);
+        if client.is_some() && stored.in_zookeeper != self.is_in_zookeeper(group) {
+            let Some(state) = self.context.group(group) else { return };
+            state.in_zookeeper = stored.in_zookeeper;
+        }
+        // The other store has nothing of this group's, or something stale.
+        if stored.in_zookeeper != self.is_in_zookeeper(group) {
+            return;
+        }
         let members =
             self.context.groups.get(group).into_iter().flat_map(|group| group.members.values());
         let assigned =
@@ -59,6 +67,10 @@ impl Cluster {
                 self.read_commit(group, &key, Stored::Nothing, None, taken);
             }
         }
+    }
+
+    pub fn is_in_zookeeper(&self, group: &str) -> bool {
+        self.context.groups.get(group).is_some_and(|group| group.in_zookeeper)
     }
 
     fn read_commit(

@@ -171,6 +171,8 @@ pub enum Bound {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredOffsets {
     pub group: Name,
+    /// See [`Commit::in_zookeeper`].
+    pub in_zookeeper: bool,
     /// The request asked for every topic, so what is missing has no offset.
     pub complete: bool,
     /// Partitions with an error are left out, and make `complete` false.
@@ -189,6 +191,8 @@ pub enum Stored {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Commit {
     pub group: Name,
+    /// v0 of OffsetCommit and OffsetFetch use ZooKeeper, a store that later versions don't see.
+    pub in_zookeeper: bool,
     /// `None` when empty or absent: manual assignment, an admin tool, or TxnOffsetCommit before v3.
     pub member: Option<Name>,
     /// The generation or member epoch; `None` when negative or absent.

@@ -15,7 +15,7 @@ use crate::{
     relay::Towards,
     wire::ask::{
         DescribeClassic, DescribeConsumers, DescribeStreams, Described, FindCoordinators,
-        GroupOffsets, Question, ReadOffsets,
+        GroupOffsets, Question, ReadOffsets, ReadZooKeeper,
     },
 };
 
@@ -111,7 +111,13 @@ async fn read(context: &Context, mut line: Line<'_>, wanted: Vec<&WantedGroup>) 
     let mut to_read = Vec::new();
     for wanted in wanted.iter().filter(|wanted| everything || !wanted.offsets.is_empty()) {
         let partitions = (!everything).then_some(wanted.offsets.as_slice());
-        to_read.push(GroupOffsets { group: &wanted.group, partitions });
+        let offsets = GroupOffsets { group: &wanted.group, partitions };
+        if !wanted.in_zookeeper {
+            to_read.push(offsets);
+        } else if let Some((groups, stamp)) = line.ask(context, &ReadZooKeeper(offsets)).await {
+            let stored = groups.into_iter().filter_map(|group| group.into_observation());
+            stored.for_each(|stored| stamp.tell(&*context.engine, stored));
+        }
     }
     let version = line.version::<ReadOffsets>(context).await;
     for some in to_read.chunks(batch_len(version, ReadOffsets::BATCHED_FROM)) {

@@ -72,5 +72,6 @@ impl Prober {
 }
 
 fn its_offsets(group: &Name) -> WantedGroup {
-    WantedGroup { group: group.clone(), offsets: Vec::new(), describe: false, lender: None }
+    let (group, offsets) = (group.clone(), Vec::new());
+    WantedGroup { group, offsets, in_zookeeper: false, describe: false, lender: None }
 }

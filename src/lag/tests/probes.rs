@@ -129,3 +129,21 @@ fn a_pause_shows_in_a_session_that_began_unseen_once_the_log_grows() {
         (Some(Flag(true)), vec![(ConsumerStall, 100..105)])
     );
 }
+
+#[test]
+fn offsets_that_are_kept_in_zookeeper_are_read_from_there() {
+    let mut story = Story::new();
+    story.world.zookeeper = true;
+    story.produce(10);
+    story.store(4);
+    let consumer = story.consumer();
+    story.pause(consumer);
+    story.advance(seconds(30));
+    assert_eq!(story.row().lag_offsets, Some(6));
+
+    story.commit(consumer, 10);
+    story.close(consumer);
+    story.produce(7);
+    story.advance(seconds(30));
+    assert_eq!((story.row().lag_offsets, story.ever_found()), (Some(7), vec![]));
+}

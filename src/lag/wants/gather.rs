@@ -30,6 +30,7 @@ impl Cluster {
         let blank = |group: &Name| WantedGroup {
             group: group.clone(),
             offsets: Vec::new(),
+            in_zookeeper: self.is_in_zookeeper(group),
             describe: false,
             lender: None,
         };
@@ -96,6 +97,7 @@ impl Cluster {
             match groups.last_mut().filter(|last| last.group == group) {
                 Some(wanted) => wanted.offsets.push(key),
                 None => groups.push(WantedGroup {
+                    in_zookeeper: self.is_in_zookeeper(&group),
                     group,
                     offsets: vec![key],
                     describe: false,

@@ -33,6 +33,8 @@ pub struct WantedGroup {
     pub group: Name,
     /// Whose committed offsets to read, sorted.
     pub offsets: Vec<(Name, Partition)>,
+    /// They are to be read with OffsetFetch v0.
+    pub in_zookeeper: bool,
     /// Whether to describe the group, which goes before reading its offsets.
     pub describe: bool,
     pub lender: Option<Client>,

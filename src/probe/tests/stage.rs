@@ -108,7 +108,7 @@ fn no_wants() -> Wants {
 
 fn wanted_group(group: &str) -> WantedGroup {
     let (group, offsets) = (group.into(), vec![("orders".into(), Partition(0))]);
-    WantedGroup { group, offsets, describe: true, lender: Some(lender()) }
+    WantedGroup { group, offsets, in_zookeeper: false, describe: true, lender: Some(lender()) }
 }
 
 impl Stage {

@@ -137,6 +137,25 @@ impl Question for ReadOffsets<'_> {
     }
 }
 
+/// OffsetFetch v0, which reads what OffsetCommit v0 wrote. It must name the partitions.
+pub struct ReadZooKeeper<'a>(pub GroupOffsets<'a>);
+
+impl Question for ReadZooKeeper<'_> {
+    type Answer = Vec<ReadGroup>;
+    const KEY: i16 = key::OFFSET_FETCH;
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    /// The encoder has dropped v0, whose layout v1 kept.
+    fn encode(&self, _: i16, out: &mut Vec<u8>) -> Result<()> {
+        self.0.partitions.ok_or(UNENCODABLE)?;
+        ReadOffsets(&[self.0]).encode(1, out)
+    }
+
+    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+        ReadOffsets(&[self.0]).decode(request, response)
+    }
+}
+
 impl GroupOffsets<'_> {
     fn topics<T>(&self, make: impl Fn(&str, Vec<i32>) -> Result<T>) -> Result<Option<Vec<T>>> {
         let Some(partitions) = self.partitions else { return Ok(None) };

@@ -16,7 +16,7 @@ use kafka_protocol::{
 pub use self::{
     cluster::{ClusterMetadata, Topics},
     describe::{DescribeClassic, DescribeConsumers, DescribeStreams, Described},
-    groups::{FindCoordinators, GroupOffsets, ListGroups, ReadOffsets},
+    groups::{FindCoordinators, GroupOffsets, ListGroups, ReadOffsets, ReadZooKeeper},
     log::{ListBounds, Samples},
     session::{ApiVersions, SaslAuthenticate, SaslHandshake},
 };

@@ -23,7 +23,8 @@ pub fn request(body: &mut Reader) -> Result<Commit> {
         _ => 0,
     };
     let topics = body.topics(IDS_FROM, |topic| partitions(topic, between))?;
-    Ok(Commit { group, member, generation, transaction: None, topics })
+    let in_zookeeper = body.version == 0;
+    Ok(Commit { group, in_zookeeper, member, generation, transaction: None, topics })
 }
 
 pub fn transactional_request(body: &mut Reader) -> Result<Commit> {
@@ -33,7 +34,8 @@ pub fn transactional_request(body: &mut Reader) -> Result<Commit> {
     body.since(3, Reader::skip_string)?; // instance id
     let between = if body.version >= 2 { 4 } else { 0 }; // leader epoch
     let topics = body.topics(TRANSACTIONAL_IDS_FROM, |topic| partitions(topic, between))?;
-    Ok(Commit { group, member, generation, transaction: Some(transaction), topics })
+    let transaction = Some(transaction);
+    Ok(Commit { group, in_zookeeper: false, member, generation, transaction, topics })
 }
 
 fn committer(body: &mut Reader) -> Result<(Option<i32>, Option<Name>)> {

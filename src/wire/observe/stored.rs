@@ -64,7 +64,8 @@ impl Asked {
         })?;
         let error = body.since(2, Reader::error)?.flatten();
         let complete = self.0.get(&group) == Some(&true) && partition_error.is_none();
-        Ok(Answer { offsets: StoredOffsets { group, complete, topics }, error, partition_error })
+        let offsets = StoredOffsets { group, in_zookeeper: body.version == 0, complete, topics };
+        Ok(Answer { offsets, error, partition_error })
     }
 }
 
@@ -76,7 +77,9 @@ fn partition(body: &mut Reader) -> Result<((Partition, Stored), Option<ErrorCode
     };
     body.skip_since(5, 4)?; // leader epoch
     body.skip_string()?; // metadata
-    Ok(((partition, stored), body.error()?))
+    // That is how v0 says that ZooKeeper has no offset.
+    let none = (body.version == 0).then_some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    Ok(((partition, stored), body.error()?.filter(|&error| Some(error) != none)))
 }
 
 impl Answer {

@@ -30,6 +30,7 @@ fn commits_by_topic_id() {
     let accepted = response(flexible![Count(1), ORDERS, Count(1), 2, 0_i16, End, End]);
     let (partition, offset) = (Partition(2), Some(Offset(40)));
     let mut commit = Commit {
+        in_zookeeper: false,
         group: name("billing"),
         member: Some(name("member-1")),
         generation: Some(4),
@@ -58,7 +59,12 @@ fn offset_fetch_v10() {
     let answer = response(flexible![Count(2), group("billing"), group("audit")]);
     let stored = |group, complete| {
         let topics = vec![by_id(ORDERS, [(Partition(2), Stored::At(Offset(40)))])];
-        Observation::Stored(StoredOffsets { group: name(group), complete, topics })
+        Observation::Stored(StoredOffsets {
+            group: name(group),
+            in_zookeeper: false,
+            complete,
+            topics,
+        })
     };
     assert_eq!(observe(&asked, &answer), [stored("billing", false), stored("audit", true)]);
 }

@@ -167,6 +167,7 @@ fn offset_commit() {
             OffsetCommitResponsePartition
         );
         let mut commit = Commit {
+            in_zookeeper: false,
             group: name(&request.group_id),
             member: unless_empty(&request.member_id),
             generation: Some(request.generation_id_or_member_epoch).filter(|&it| it >= 0),
@@ -195,6 +196,7 @@ fn txn_offset_commit() {
             TxnOffsetCommitResponsePartition
         );
         let commit = Commit {
+            in_zookeeper: false,
             group: name(&request.group_id),
             member: unless_empty(&request.member_id),
             generation: Some(request.generation_id).filter(|&it| it >= 0),
@@ -265,6 +267,7 @@ fn stored_offsets(
     (topics, whole): (Vec<PerTopic<(Partition, Stored)>>, bool),
 ) -> Observation {
     Observation::Stored(StoredOffsets {
+        in_zookeeper: false,
         group: name(group),
         complete: asked_for_all && whole,
         topics,

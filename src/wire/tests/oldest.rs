@@ -95,6 +95,7 @@ fn offset_commit_v0_has_no_member_and_v1_a_time() {
         let refused = CommitResult::Refused(ErrorCode(12));
         let results = [committed(0, 40, CommitResult::Accepted), committed(1, 50, refused)];
         let expected = Commit {
+            in_zookeeper: version == 0,
             group: name("billing"),
             member: (version == 1).then(|| name("member-1")),
             generation: (version == 1).then_some(4),
@@ -111,7 +112,9 @@ fn offset_fetch_v0() {
         rigid![header(key::OFFSET_FETCH, 0), "billing", Count(1), "orders", Count(2), 0, 1];
     let (known, unknown) = (rigid![0, 40_i64, "", 0_i16], rigid![1, -1_i64, "", 3_i16]);
     let response = rigid![7, Count(1), "orders", Count(2), known, unknown];
-    let topics = vec![named("orders", [(Partition(0), Stored::At(Offset(40)))])];
-    let expected = StoredOffsets { group: name("billing"), complete: false, topics };
+    let stored = [(Partition(0), Stored::At(Offset(40))), (Partition(1), Stored::Nothing)];
+    let topics = vec![named("orders", stored)];
+    let expected =
+        StoredOffsets { group: name("billing"), in_zookeeper: true, complete: false, topics };
     assert_eq!(observe(&request, &response), [Observation::Stored(expected)]);
 }

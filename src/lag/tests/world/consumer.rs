@@ -296,12 +296,15 @@ impl Consumer {
         offset: Option<u64>,
         result: CommitResult,
     ) {
-        self.tell_coordinator(world, Observation::Commit(self.commit_of(index, offset, result)));
+        let commit =
+            Commit { in_zookeeper: world.zookeeper, ..self.commit_of(index, offset, result) };
+        self.tell_coordinator(world, Observation::Commit(commit));
     }
 
     fn commit_of(&self, index: usize, offset: Option<u64>, result: CommitResult) -> Commit {
         Commit {
             group: self.group.clone(),
+            in_zookeeper: false,
             member: self.member.clone(),
             generation: self.member.as_ref().map(|_| self.generation),
             transaction: None,

@@ -58,6 +58,8 @@ pub struct World {
     pub unreachable: bool,
     /// Probes fetch nothing, as on a borrowed connection.
     pub borrowing: bool,
+    /// The consumers keep their offsets there, and Kafka's own store is empty.
+    pub zookeeper: bool,
     next_id: u64,
 }
 
@@ -73,6 +75,7 @@ impl World {
             assignments: BTreeMap::new(),
             unreachable: false,
             borrowing: false,
+            zookeeper: false,
             next_id: 0,
         }
     }
@@ -140,7 +143,14 @@ impl World {
         }
         let indices =
             Vec::from_iter(wanted.offsets.iter().map(|(_, partition)| partition.0 as usize));
-        self.tell(tap, None, self.offsets(&wanted.group, &indices, false));
+        let mut answer = self.offsets(&wanted.group, &indices, false);
+        if let Observation::Stored(stored) = &mut answer
+            && wanted.in_zookeeper != self.zookeeper
+        {
+            stored.in_zookeeper = wanted.in_zookeeper;
+            stored.topics = in_topic(indices.iter().map(|&it| (partition(it), Stored::Nothing)));
+        }
+        self.tell(tap, None, answer);
     }
 
     pub fn metadata(&self) -> Observation {
@@ -164,7 +174,8 @@ impl World {
             self.committed(group, index).map_or(Stored::Nothing, |at| Stored::At(Offset(at)))
         };
         let topics = in_topic(indices.iter().map(|&index| (partition(index), value(index))));
-        Observation::Stored(StoredOffsets { group: group.clone(), complete, topics })
+        let in_zookeeper = self.zookeeper;
+        Observation::Stored(StoredOffsets { group: group.clone(), in_zookeeper, complete, topics })
     }
 
     pub fn fetched(
