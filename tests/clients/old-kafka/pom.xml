@@ -64,7 +64,18 @@
             <configuration>
               <outputDirectory>${jars}/0.9.0.0</outputDirectory>
               <artifactItems>
+                <artifactItem><groupId>org.apache.kafka</groupId><artifactId>kafka_2.10</artifactId><version>0.9.0.0</version></artifactItem>
                 <artifactItem><groupId>org.apache.kafka</groupId><artifactId>kafka-clients</artifactId><version>0.9.0.0</version></artifactItem>
+              </artifactItems>
+            </configuration>
+          </execution>
+          <execution>
+            <id>0.10.0.1</id><phase>validate</phase><goals><goal>copy</goal></goals>
+            <configuration>
+              <outputDirectory>${jars}/0.10.0.1</outputDirectory>
+              <artifactItems>
+                <artifactItem><groupId>org.apache.kafka</groupId><artifactId>kafka_2.10</artifactId><version>0.10.0.1</version></artifactItem>
+                <artifactItem><groupId>org.apache.kafka</groupId><artifactId>kafka-clients</artifactId><version>0.10.0.1</version></artifactItem>
               </artifactItems>
             </configuration>
           </execution>

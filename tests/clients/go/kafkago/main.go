@@ -26,8 +26,12 @@ func main() {
 		}
 		fmt.Println("record", record.Partition, record.Offset, value)
 		if job.Healthy || value <= contract.Trigger {
-			contract.Check(reader.CommitMessages(ctx, record))
-			fmt.Println("commit", record.Partition, record.Offset+1)
+			// A lost connection fails the commit. The reader then rejoins, and reads the record again.
+			outcome := "commit"
+			if reader.CommitMessages(ctx, record) != nil {
+				outcome = "rejected"
+			}
+			fmt.Println(outcome, record.Partition, record.Offset+1)
 		}
 	}
 	contract.Check(reader.Close())

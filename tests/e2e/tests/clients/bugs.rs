@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use lagtap_e2e::{eventually_eq, holds_for};
+use lagtap_e2e::{eventually_eq, holds_for, now_ms};
 
 use crate::Client;
 use crate::log::Log;
-use crate::stage::{GRACE, Stage};
+use crate::stage::{GRACE, STALL_AFTER, Stage};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bug {
@@ -57,6 +57,7 @@ impl Bug {
             // Or a fetch that is still open would bring the next records.
             stage.await_figures(&log, 0, &[("paused", 1)]);
         }
+        let before_writing = now_ms();
         if matches!(self, Self::Pause | Self::Skip | Self::StopCommitting) {
             log.write(0, 20);
         }
@@ -85,5 +86,15 @@ impl Bug {
             let row = stage.lagtap.partition(&log.group, &log.topic, 0);
             [row.int("committed_offset"), row.int("lag_offsets")]
         });
+
+        if matches!(self, Self::Pause | Self::StopCommitting) {
+            // Without a record's own time, the moment when lagtap first knew of it stands in.
+            let guessed = i64::from(!client.broker.has_timestamps());
+            let figures = [("lag_records", 20), ("lag_seconds_is_lower_bound", guessed)];
+            let row = stage.lagtap.await_figures(&log.group, &log.topic, 0, &figures);
+            let at_most = (now_ms() - before_writing) as f64 / 1000.0;
+            let age = row.number("lag_seconds").unwrap();
+            assert!((STALL_AFTER.as_secs_f64()..=at_most).contains(&age), "{age} s of {at_most} s");
+        }
     }
 }

@@ -24,6 +24,11 @@ impl Broker {
         matches!(self, Self::Newest | Self::Old(Release::V0_10_2, _))
     }
 
+    /// Magic 0 has none.
+    pub fn has_timestamps(self) -> bool {
+        !matches!(self, Self::Old(_, protocol) if !protocol.starts_with("0.10."))
+    }
+
     /// Before 0.9, a consumer picks its own partitions.
     pub fn manages_the_group(self) -> bool {
         !matches!(self, Self::Old(_, protocol) if protocol.starts_with("0.8."))

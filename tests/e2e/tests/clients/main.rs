@@ -9,10 +9,11 @@ mod old_kafka;
 mod program;
 mod stage;
 mod table;
+mod versions;
 
 use bugs::Bug::{self, *};
 use log::Broker::{self, Newest, Old};
-use old_kafka::Release::{V0_8_2, V0_10_2};
+use old_kafka::Release::{V0_8_2, V0_9, V0_10_0, V0_10_2};
 use program::Program::{self, *};
 
 /// One row of the manual's table.
@@ -64,7 +65,7 @@ clients! {
     java: "Java", Java("Consume"), [], Newest, CommitLast;
     java_848: "Java, KIP-848", Java("Consume"), [KIP_848], Newest, CommitAhead;
     java_0_10: "Java 0.10", OldJava("0.10.2.2"), [], Old(V0_10_2, "0.10.2"), CommitLast;
-    java_0_9: "Java 0.9", OldJava("0.9.0.0"), [], Old(V0_10_2, "0.10.2"), StopCommitting;
+    java_0_9: "Java 0.9", OldJava("0.9.0.0"), [], Old(V0_9, "0.9"), StopCommitting;
     spring: "Spring Kafka", Java("Spring"), [], Newest, StopCommitting;
     librdkafka: "librdkafka", Python("confluent"), [], Newest, Skip;
     librdkafka_848: "librdkafka, KIP-848", Python("confluent"), [KIP_848], Newest, CommitLast;
@@ -74,13 +75,13 @@ clients! {
         Old(V0_10_2, "0.10.2"), CommitAhead;
     kafka_python: "kafka-python", Python("kafka_python"), [], Newest, LateCommit;
     kafka_python_0_10: "kafka-python as 0.10.0", Python("kafka_python"), ["api_version=0.10.0"],
-        Old(V0_10_2, "0.10.0"), Pause;
+        Old(V0_10_0, "0.10.0"), StopCommitting;
     kafka_python_0_8_2: "kafka-python as 0.8.2", Python("kafka_python"), ["api_version=0.8.2"],
         Old(V0_8_2, "0.8.2"), StopCommitting;
     kafka_python_0_8_1: "kafka-python as 0.8.1", Python("kafka_python"), ["api_version=0.8.1"],
         Old(V0_8_2, "0.8.1"), LateCommit;
     kafka_python_0_8_1_probed: "kafka-python as 0.8.1, newer broker", Python("kafka_python"),
-        ["api_version=0.8.1"], Old(V0_10_2, "0.8.1"), StopCommitting;
+        ["api_version=0.8.1"], Old(V0_10_2, "0.8.1"), Pause;
     aiokafka: "aiokafka", Python("aiokafka"), [], Newest, Pause;
     franz_go: "franz-go", Built("go/franz"), [], Newest, LateCommit;
     franz_go_848: "franz-go, KIP-848", Built("go/franz"), [KIP_848], Newest, LateCommit;
@@ -92,5 +93,5 @@ clients! {
 #[test]
 fn the_manual_lists_these_clients_and_no_others() {
     let tested: Vec<_> = CLIENTS.iter().map(|client| client.name).collect();
-    assert_eq!(table::names(), tested);
+    assert_eq!(table::names("Client"), tested);
 }

@@ -1,5 +1,6 @@
-//! The manual's table of clients must say what this run saw. `make clients-table` rewrites it.
+//! The tables in `docs/clients.md` must say what this run saw. `make clients-table` rewrites them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -9,7 +10,6 @@ use lagtap_e2e::{Metrics, checkout, java};
 use crate::Client;
 use crate::log::Broker;
 
-const HEADING: &str = "| Client |";
 const APIS: [&str; 5] = ["ApiVersions", "Fetch", "ListOffsets", "OffsetCommit", "OffsetFetch"];
 
 /// Held while the page is read or written.
@@ -19,8 +19,10 @@ fn page() -> PathBuf {
     checkout().join("docs/clients.md")
 }
 
-fn rows(text: &str) -> impl Iterator<Item = &str> {
-    let body = text.lines().skip_while(|line| !line.starts_with(HEADING)).skip(2);
+/// Of the table whose first column has this heading.
+fn rows<'a>(text: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
+    let start = format!("| {heading} |");
+    let body = text.lines().skip_while(move |line| !line.starts_with(&start)).skip(2);
     body.take_while(|line| line.starts_with('|'))
 }
 
@@ -28,15 +30,20 @@ fn name_in(row: &str) -> &str {
     row.split('|').nth(1).unwrap().trim()
 }
 
-pub fn names() -> Vec<String> {
+pub fn names(heading: &str) -> Vec<String> {
     let _page = PAGE.lock();
-    rows(&fs::read_to_string(page()).unwrap()).map(|row| name_in(row).into()).collect()
+    rows(&fs::read_to_string(page()).unwrap(), heading).map(|row| name_in(row).into()).collect()
 }
 
-/// The newest version of an API that clients sent.
-pub fn version_used(metrics: &Metrics, api: &str) -> Option<u16> {
+/// The versions of an API that clients sent.
+pub fn versions_used(metrics: &Metrics, api: &str) -> BTreeSet<u16> {
     let series = metrics.series("lagtap_requests_total", &[("api", api)]);
-    series.iter().map(|sample| sample.labels["version"].parse().unwrap()).max()
+    series.iter().map(|sample| sample.labels["version"].parse().unwrap()).collect()
+}
+
+/// The newest of them.
+pub fn version_used(metrics: &Metrics, api: &str) -> Option<u16> {
+    versions_used(metrics, api).pop_last()
 }
 
 fn newest_kafka() -> String {
@@ -57,14 +64,16 @@ pub fn check_row(client: &Client, version: &str, metrics: &Metrics) {
         APIS.map(|api| version_used(metrics, api).map_or("none".into(), |v| format!("v{v}")));
     let bug = client.bug.facts();
     let cells = [client.name, version, &broker, &used.join(" | "), bug.in_words];
-    let seen = format!("| {} | `{}` |", cells.join(" | "), bug.kind);
+    check("Client", &format!("| {} | `{}` |", cells.join(" | "), bug.kind));
+}
 
+pub fn check(heading: &str, seen: &str) {
     let _page = PAGE.lock();
     let text = fs::read_to_string(page()).unwrap();
-    let written = rows(&text).find(|row| name_in(row) == client.name);
+    let written = rows(&text, heading).find(|row| name_in(row) == name_in(seen));
     let written = written.unwrap_or_else(|| panic!("docs/clients.md lacks the row\n{seen}"));
     if std::env::var_os("UPDATE_CLIENTS_TABLE").is_some() {
-        fs::write(page(), text.replacen(written, &seen, 1)).unwrap();
+        fs::write(page(), text.replacen(written, seen, 1)).unwrap();
     } else {
         assert_eq!(written, seen, "docs/clients.md is out of date: run `make clients-table`");
     }
