@@ -4,10 +4,13 @@
 
 bench: need-rust need-bench ## Measure lagtap beside HAProxy (Linux); ONLY=name picks some
 	cargo build --locked --release
-	cargo build --locked -p lagtap-bench
+	cargo build --locked -p lagtap-bench $(CHEAP_LOAD)
 	@LAGTAP_BIN=$(BENCH_TARGET)/release/lagtap PATH="$$PATH:/usr/sbin" $(BENCH_TARGET)/debug/lagtap-bench $(ONLY)
 
 BENCH_TARGET = $(or $(CARGO_TARGET_DIR),target)
+
+# The load must be cheap beside the proxy that it measures.
+CHEAP_LOAD = --config profile.dev.package.lagtap-bench.opt-level=2
 
 need-bench:
 	$(call need,PATH="$$PATH:/usr/sbin" haproxy -v,HAProxy is missing. Install it with `apt install haproxy`)
