@@ -39,6 +39,7 @@ pub struct History {
     gateway: bool,
     shared_client_id: bool,
     generation: i32,
+    stormy: bool,
     repair: Option<(u32, Repair)>,
     /// A run of disturbances must not add up to a real stall, so one follows the last at a distance.
     undisturbed_until: u32,
@@ -70,6 +71,7 @@ impl History {
             gateway: rng.bool(),
             shared_client_id: rng.bool(),
             generation: 0,
+            stormy: true,
             repair: None,
             undisturbed_until: 0,
             rng,
@@ -85,9 +87,9 @@ impl History {
 
     fn step(&mut self, second: u32) {
         self.world.tick(seconds(1));
+        self.stormy = second < STORM;
         // In the calm the topic rests, but for two bursts.
-        if second < STORM || [30..35, 90..95].iter().any(|burst| burst.contains(&(second - STORM)))
-        {
+        if self.stormy || [30..35, 90..95].iter().any(|burst| burst.contains(&(second - STORM))) {
             (0..self.world.logs.len()).for_each(|index| self.write(index, second >= STORM));
         } else {
             (0..self.world.logs.len()).for_each(|index| self.end_transaction(index, true));
@@ -95,7 +97,7 @@ impl History {
         if let Some((_, repair)) = self.repair.take_if(|(due, _)| *due <= second) {
             self.mend(repair);
         }
-        if second < STORM && second >= self.undisturbed_until && self.rng.u8(..4) == 0 {
+        if self.stormy && second >= self.undisturbed_until && self.rng.u8(..4) == 0 {
             self.disturb(second);
         }
         self.inject(second);
@@ -103,7 +105,9 @@ impl History {
             member.step(&mut self.world, &mut self.rng, second);
             self.commits += std::mem::take(&mut member.commits);
         }
-        if self.bug.is_none() && second.is_multiple_of(16) {
+        // After a restart, a member may be given the position of another with the same client id.
+        let told_apart = !(self.gateway && self.shared_client_id);
+        if self.bug.is_none() && told_apart && second.is_multiple_of(16) {
             self.check_figures();
         }
     }
@@ -172,12 +176,7 @@ impl History {
             }
             5 => member.retry(world, rng),
             6 => member.end_transaction(world, false),
-            7 => {
-                if rng.bool() {
-                    self.restart(tap);
-                }
-                self.rebalance();
-            }
+            7 => self.rebalance(),
             _ if self.members.len() == 1
                 || (self.members.len() < MOST_MEMBERS && self.rng.bool()) =>
             {
@@ -245,28 +244,48 @@ impl History {
     }
 
     pub fn rebalance(&mut self) {
-        let (world, rng) = (&mut self.world, &mut self.rng);
-        let (count, turn) = (self.members.len(), rng.usize(..MOST_MEMBERS));
-        let partitions = world.logs.len();
+        let (count, turn) = (self.members.len(), self.rng.usize(..MOST_MEMBERS));
+        let partitions = self.world.logs.len();
         let share = |who| Vec::from_iter((0..partitions).filter(|i| (i + turn) % count == who));
         let eager = self.style.assignor == "range";
-        self.generation += i32::from(!eager);
-        for (who, member) in self.members.iter_mut().enumerate() {
-            let mut kept = member.held();
+        let (revoking, assigning) = (self.generation + 1, self.generation + 2 - i32::from(eager));
+        self.generation = assigning;
+        for who in 0..count {
+            let mut kept = self.members[who].held();
             kept.retain(|index| !eager && share(who).contains(index));
-            member.end_transaction(world, true);
+            self.in_rebalance(who, |member, world, _| member.end_transaction(world, true));
             if !eager {
-                member.consumer.sync(world, self.generation, &kept);
+                self.in_rebalance(who, |member, world, _| {
+                    member.consumer.sync(world, revoking, &kept)
+                });
             }
-            member.revoke(world, rng, &kept);
-            member.consumer.take_up(world, &kept);
+            self.in_rebalance(who, |member, world, rng| member.revoke(world, rng, &kept));
+            self.in_rebalance(who, |member, world, _| member.consumer.take_up(world, &kept));
         }
-        self.generation += 1;
-        for (who, member) in self.members.iter_mut().enumerate() {
-            let had = member.held();
-            member.consumer.sync(world, self.generation, &share(who));
-            member.consumer.take_up(world, &share(who));
-            member.seek_if_buggy(&had);
+        for who in 0..count {
+            let had = self.members[who].held();
+            self.in_rebalance(who, |member, world, _| {
+                member.consumer.sync(world, assigning, &share(who))
+            });
+            self.in_rebalance(who, |member, world, _| member.consumer.take_up(world, &share(who)));
+            self.members[who].seek_if_buggy(&had);
         }
+    }
+
+    /// One step of a rebalance, which lagtap may miss, or be restarted before.
+    fn in_rebalance(
+        &mut self,
+        who: usize,
+        step: impl FnOnce(&mut Application, &mut World, &mut Rng),
+    ) {
+        let tap = self.members[who].consumer.tap;
+        let was_deaf = self.world.taps[tap].deaf;
+        match self.rng.u8(..60) {
+            0 if self.stormy => self.restart(tap),
+            1 if self.stormy => self.world.taps[tap].deaf = true,
+            _ => {}
+        }
+        step(&mut self.members[who], &mut self.world, &mut self.rng);
+        self.world.taps[tap].deaf = was_deaf;
     }
 }
