@@ -10,6 +10,8 @@ use crate::http;
 use crate::kubelet::list;
 use crate::tools::input;
 
+pub const BACKSPACE: char = '\u{e003}';
+pub const END: char = '\u{e010}';
 pub const ENTER: char = '\u{e007}';
 pub const TAB: char = '\u{e004}';
 

@@ -8,7 +8,7 @@ use lagtap_e2e::{
 };
 use serde_json::json;
 
-use crate::browser::{Browser, DESKTOP, ENTER, PHONE, TAB};
+use crate::browser::{BACKSPACE, Browser, DESKTOP, END, ENTER, PHONE, TAB};
 
 const GROUPS: &str = "tr.group .label";
 const NONE: [&str; 0] = [];
@@ -60,6 +60,8 @@ fn the_demo_shows_its_incidents_above_its_healthy_group() {
     page.press([ENTER]);
     eventually("its offsets", || page.texts(".facts dt").contains(&"Committed offset".into()));
     page.screenshot("demo-filtered", DESKTOP);
+    page.press("/".chars().chain([END]).chain([BACKSPACE; 5]).chain([TAB]).chain("invoi".chars()));
+    eventually_eq("the topic's groups", vec!["invoicing".to_owned()], || page.texts(GROUPS));
 
     let origins =
         "[...new Set(performance.getEntriesByType('resource').map(r => new URL(r.name).host))]";
@@ -89,6 +91,7 @@ fn an_empty_page_says_what_to_do_then_shows_markup_as_text_then_an_outage() {
     assert_eq!(page.texts(GROUPS), [group.as_str()]);
     assert_eq!(page.texts("#empty"), NONE);
     eventually("the finding", || page.texts("#current .where").concat().contains(&group));
+    assert!(page.texts("#current .advice").concat().contains("commit"));
     page.evaluate("document.querySelector('#table button').click()");
     eventually("the client id", || page.texts(".facts dd").contains(&client.into()));
     assert_eq!(
