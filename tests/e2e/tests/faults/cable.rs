@@ -56,7 +56,7 @@ impl Cable {
             while let Ok((client, _)) = listener.accept() {
                 let (state, to) = (Arc::clone(&state), to.clone());
                 thread::spawn(move || {
-                    Ok::<_, io::Error>(join(&client, &TcpStream::connect(to)?, &state))
+                    TcpStream::connect(to).map(|server| join(&client, &server, &state))
                 });
             }
         });
