@@ -36,14 +36,17 @@ export function drawFindings(findings, now) {
  */
 function drawCards(list, findings, now) {
   const alike = groupBy(findings, (one) => `${one.kind} ${one.state} ${groupKey(one)}${one.topic}`);
+  const areFew = alike.size <= MOST_UNFOLDED;
   const cards = [...alike].slice(0, pagers[list].most).map(([key, findings]) => ({
     key,
-    create: () => {
-      const card = fromTemplate("card");
-      find(".help", card).toggleAttribute("open", alike.size <= MOST_UNFOLDED);
-      return card;
+    create: () => fromTemplate("card"),
+    update: (/** @type {HTMLElement} */ card) => {
+      drawCard(card, findings, now);
+      // Only on a change, so that the reader's own click stands.
+      if (card.hasAttribute("data-few") !== areFew) {
+        find(".help", card).toggleAttribute("open", card.toggleAttribute("data-few", areFew));
+      }
     },
-    update: (/** @type {HTMLElement} */ card) => drawCard(card, findings, now),
   }));
   arrange(find(`#${list}`), cards);
   pagers[list].offer(find(`#more-${list}`), alike.size, "findings");

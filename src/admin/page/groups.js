@@ -211,7 +211,7 @@ function states(line) {
  */
 function facts(row, now) {
   const committed = row.last_commit_timestamp_seconds;
-  const headroom = row.retention_headroom_seconds;
+  const headroom = row.deleted_offsets ? null : row.retention_headroom_seconds;
   /** @type {[string, string | null][]} */
   const all = [
     ["Committed offset", number(row.committed_offset)],
