@@ -1,7 +1,7 @@
 # Tests against real Apache Kafka, and the demo. tests/e2e/src/lib.rs lists the variables they read.
 
 # These tests mostly wait for Kafka's timers, so many run at once even on two cores.
-E2E_THREADS ?= 12
+E2E_THREADS ?= 16
 E2E = cargo test --locked -p lagtap-e2e
 
 .PHONY: test test-unit test-broker test-faults e2e-binary need-rust need-java need-e2e need-all demo cluster lint-java

@@ -43,7 +43,9 @@ pub use ports::Ports;
 pub use process::{Process, scratch_dir};
 pub use record::{At, Message, Record, now_ms};
 pub use rustix::process::Signal;
-pub use wait::{PATIENCE, eventually, eventually_eq, eventually_some, holds_for};
+pub use wait::{
+    PATIENCE, eventually, eventually_eq, eventually_some, eventually_within, holds_for,
+};
 
 /// Kafka client or broker settings. Where a key comes twice, the later value wins.
 pub type Properties<'a> = &'a [(&'a str, &'a str)];

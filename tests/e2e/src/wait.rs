@@ -11,13 +11,22 @@ const RETRY: Duration = Duration::from_millis(100);
 
 /// Calls `attempt` until it succeeds, and panics with its last complaint if it never does.
 #[track_caller]
-pub(crate) fn retry<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub(crate) fn retry<T>(what: &str, attempt: impl FnMut() -> Result<T, String>) -> T {
+    retry_for(PATIENCE, what, attempt)
+}
+
+#[track_caller]
+fn retry_for<T>(
+    patience: Duration,
+    what: &str,
+    mut attempt: impl FnMut() -> Result<T, String>,
+) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         match attempt() {
             Ok(value) => return value,
             Err(last) if Instant::now() > deadline => {
-                panic!("waited {PATIENCE:?} for {what}: {last}")
+                panic!("waited {patience:?} for {what}: {last}")
             }
             Err(_) => sleep(RETRY),
         }
@@ -32,8 +41,14 @@ pub fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T 
 
 /// Waits until `condition` is true.
 #[track_caller]
-pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    eventually_some(what, || condition().then_some(()));
+pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
+    eventually_within(PATIENCE, what, condition);
+}
+
+/// The same, for what is several waits in one.
+#[track_caller]
+pub fn eventually_within(patience: Duration, what: &str, mut condition: impl FnMut() -> bool) {
+    retry_for(patience, what, || condition().then_some(()).ok_or_else(|| "it never came".into()));
 }
 
 /// Waits until `actual` gives `expected`.

@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use lagtap_e2e::{Process, eventually, eventually_eq, scratch_dir};
+use lagtap_e2e::{PATIENCE, Process, eventually_eq, eventually_within, scratch_dir};
 
 const DEMO: &str = env!("CARGO_BIN_EXE_demo");
 
@@ -30,8 +30,8 @@ fn running() -> Vec<(u32, u32)> {
 #[test]
 fn the_demo_plays_all_four_incidents_and_leaves_nothing_running_when_killed() {
     let demo = Process::spawn("the demo", &mut Command::new(DEMO));
-    eventually("Kafka to start", || demo.log().contains("Healthy") || demo.status().is_some());
-    eventually("the last line", || {
+    // It starts a cluster and waits for several things in turn, each with a deadline of its own.
+    eventually_within(PATIENCE * 5, "the last line", || {
         assert_eq!(demo.status(), None);
         demo.log().contains("until Ctrl-C")
     });

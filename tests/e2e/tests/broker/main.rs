@@ -1,5 +1,6 @@
 //! lagtap between real clients and one shared cluster of three real brokers.
 
+mod at_scale;
 mod backlog;
 mod compat;
 mod demo;
@@ -9,7 +10,6 @@ mod incidents;
 mod offsets;
 mod probes;
 mod random;
-mod scale;
 mod scene;
 mod transparency;
 mod watch;

@@ -6,7 +6,7 @@ use lagtap_e2e::{Cluster, Listener, eventually, eventually_eq};
 use super::app::{Client, await_empty_group, start_group_at};
 use super::standstills::caught_up;
 use super::verdict::{PATIENT, assert_exactly, span};
-use super::worker::{Habits, Worker};
+use super::worker::{Commits, Habits, Worker};
 use crate::scene::Scene;
 
 /// For a story that leaves records waiting: a stall would take five minutes.
@@ -36,13 +36,20 @@ fn a_former_owner_that_keeps_committing_is_not_the_owner(client: Client) {
     }
 }
 
+/// A consumer that seeks at once never looks its commit up, so a probe must read that before the
+/// consumer overwrites it. This one commits only when it stops.
+fn worker_resuming_at(offset: i64, client: Client, scene: &Scene) -> Worker {
+    let habits = Habits { commits: Commits::Auto, resume_at: Some(offset), ..Habits::default() };
+    Worker::start(client, scene, &scene.lagtap, habits, &[("auto.commit.interval.ms", "3600000")])
+}
+
 on_clients!(resuming_at_a_remembered_offset_is_a_start_mismatch: java, java_848);
 fn resuming_at_a_remembered_offset_is_a_start_mismatch(client: Client) {
-    let scene = Scene::new(&[PATIENT]);
+    // No round of probes is due, so only the one that the first fetch sets off can tell.
+    let scene = Scene::new(&[&["--probe-interval", "1h"]]);
     scene.topic.produce(0, 500);
     start_group_at(&scene, 500);
-    let habits = Habits { resume_at: Some(100), ..Habits::default() };
-    let worker = Worker::start(client, &scene, &scene.lagtap, habits, &[]);
+    let worker = worker_resuming_at(100, client, &scene);
     eventually_eq("the replay", 400, || worker.processed().len());
 
     let replayed = span(&worker.processed());
@@ -52,14 +59,16 @@ fn resuming_at_a_remembered_offset_is_a_start_mismatch(client: Client) {
 /// As `seekToEnd` in a rebalance listener does. It never asked for the records between.
 #[test]
 fn jumping_ahead_at_the_start_is_a_start_mismatch_and_no_skip() {
-    let scene = Scene::new(&[PATIENT]);
+    let scene = Scene::new(&[NO_STALLS]);
     scene.topic.produce(0, 500);
     start_group_at(&scene, 100);
-    let habits = Habits { resume_at: Some(450), ..Habits::default() };
-    let worker = Worker::start(Client::java(), &scene, &scene.lagtap, habits, &[]);
+    let worker = worker_resuming_at(450, Client::java(), &scene);
+    scene.await_figures(&[("committed_offset", 100), ("position_offset", 500)]);
+    eventually_eq("the rest", 50, || worker.processed().len());
+    let read = span(&worker.stop());
     scene.await_figures(&[("committed_offset", 500)]);
 
-    assert_exactly(&scene.lagtap, &[("start_mismatch", 100..worker.processed()[0].offset)]);
+    assert_exactly(&scene.lagtap, &[("start_mismatch", 100..read.start)]);
 }
 
 on_clients!(a_rejoin_that_finds_its_offset_gone_is_an_expiry);

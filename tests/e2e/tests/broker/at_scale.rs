@@ -1,4 +1,6 @@
 //! `lagtap watch` on a cluster of 2,000 partitions, beside Kafka's own tool.
+//!
+//! Tests start in the order of their names, and this one is the longest.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
