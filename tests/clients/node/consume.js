@@ -43,7 +43,8 @@ async function main() {
   console.log("version", require("kafkajs/package.json").version);
   await consumer.subscribe({ topic, fromBeginning: true });
   await consumer.run({ autoCommit: healthy, eachMessage });
-  process.stdin.on("end", () => consumer.disconnect()).resume();
+  // Just after a rebalance, disconnect() can leave a connection open, and the process with it.
+  process.stdin.on("end", () => consumer.stop().then(() => process.exit())).resume();
 }
 
 if (healthy || behaviour === "overstay") void main();

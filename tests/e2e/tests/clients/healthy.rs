@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use lagtap_e2e::{eventually, eventually_eq};
+use lagtap_e2e::{Finding, eventually, eventually_eq, holds_for};
 
 use crate::Client;
 use crate::log::{Log, PARTITIONS};
@@ -69,7 +69,7 @@ pub fn goes_through_rebalances_and_a_restart(client: &Client) {
         write_until_read_by(&members[1], &mut log);
         stage.await_caught_up(&mut log);
     }
-    stage.assert_no_finding(&log);
+    assert_eq!(undeserved(stage.findings(&log), &members), []);
     stage.assert_all_was_read();
 
     stage.lagtap.restart();
@@ -88,8 +88,26 @@ pub fn goes_through_rebalances_and_a_restart(client: &Client) {
         let all = members.iter().flat_map(|member| member.received(partition));
         assert_eq!(BTreeSet::from_iter(all), BTreeSet::from_iter(0..log.written(partition)));
     }
-    lagtap_e2e::holds_for(GRACE, "no finding", || stage.findings(&log).is_empty());
+    holds_for(GRACE, "no finding", || undeserved(stage.findings(&log), &members).is_empty());
     stage.assert_all_was_read();
+}
+
+/// After a rebalance, kafka-go's Reader still hands out the records that it had queued, and commits
+/// them in the new generation. What the programs' own commits bear out is a true finding.
+fn undeserved(mut findings: Vec<Finding>, members: &[Running]) -> Vec<Finding> {
+    findings.retain(|finding| {
+        let prefix = format!("commit {} ", finding.partition);
+        let commits = Vec::from_iter(members.iter().map(|member| member.said(&prefix)));
+        let times =
+            |offset: i64| commits.concat().iter().filter(|it| **it == offset.to_string()).count();
+        match &*finding.kind {
+            // On its way up again, the group commits the old offset once more.
+            "commit_rewind" => times(finding.range().end) < 2,
+            "commit_not_owner" => commits.iter().filter(|own| !own.is_empty()).count() < 2,
+            _ => true,
+        }
+    });
+    findings
 }
 
 fn write_until_read_by(member: &Running, log: &mut Log) {

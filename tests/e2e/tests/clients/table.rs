@@ -73,7 +73,8 @@ pub fn check(heading: &str, seen: &str) {
     let written = rows(&text, heading).find(|row| name_in(row) == name_in(seen));
     let written = written.unwrap_or_else(|| panic!("docs/clients.md lacks the row\n{seen}"));
     if std::env::var_os("UPDATE_CLIENTS_TABLE").is_some() {
-        fs::write(page(), text.replacen(written, seen, 1)).unwrap();
+        fs::write(page(), text.replacen(&format!("\n{written}\n"), &format!("\n{seen}\n"), 1))
+            .unwrap();
     } else {
         assert_eq!(written, seen, "docs/clients.md is out of date: run `make clients-table`");
     }

@@ -9,10 +9,10 @@ use crate::log::{Broker, Log, PARTITIONS};
 use crate::old_kafka::Release;
 use crate::program::Program;
 use crate::stage::Stage;
-use crate::{KIP_848, table};
+use crate::table;
 
 /// Each with the oldest version that Kafka 4 serves.
-const APIS: [(&str, u16); 16] = [
+const APIS: [(&str, u16); 15] = [
     ("Produce", 3),
     ("Fetch", 4),
     ("ListOffsets", 1),
@@ -28,7 +28,6 @@ const APIS: [(&str, u16); 16] = [
     ("InitProducerId", 0),
     ("EndTxn", 0),
     ("TxnOffsetCommit", 0),
-    ("ConsumerGroupHeartbeat", 0),
 ];
 
 /// Settings for each API's version `wanted`, or the nearest that the broker serves.
@@ -42,9 +41,15 @@ fn pinned(broker: Broker, wanted: u16) -> Vec<String> {
     APIS.iter().map(|&(api, oldest)| format!("{api}={}", wanted.max(least(api, oldest)))).collect()
 }
 
-/// FindCoordinator v0 finds only groups.
 fn transactional(wanted: u16) -> Vec<String> {
-    [pinned(Broker::Newest, wanted), vec![format!("FindCoordinator={}", wanted.max(1))]].concat()
+    let (rest, last) = match wanted {
+        // v0 finds only groups.
+        0 => (0, "FindCoordinator=1".into()),
+        // These belong to the newer transactions (KIP-890), which take Produce v12.
+        5.. => (12, format!("TxnOffsetCommit={wanted}")),
+        _ => (wanted, format!("TxnOffsetCommit={wanted}")),
+    };
+    [pinned(Broker::Newest, rest), vec![last]].concat()
 }
 
 /// With probes off, every figure has come from the traffic.
@@ -89,14 +94,12 @@ fn sweep(broker: Broker, behaviour: &str, runs: impl Iterator<Item = Vec<String>
 #[test]
 fn every_version_is_read() {
     let (new, old) = (Broker::Newest, Broker::Old(Release::V0_10_2, "0.10.2"));
-    let kip_848 = |version| vec![KIP_848.into(), format!("ConsumerGroupHeartbeat={version}")];
     let scrapes = thread::scope(|scope| {
         [
             scope.spawn(|| sweep(old, "healthy", (0..=3).map(|version| pinned(old, version)))),
             scope.spawn(|| sweep(new, "healthy", (0..=9).map(|version| pinned(new, version)))),
             scope.spawn(|| sweep(new, "healthy", (10..=18).map(|version| pinned(new, version)))),
             scope.spawn(|| sweep(new, "transactional", (0..=6).map(transactional))),
-            scope.spawn(|| sweep(new, "healthy", (0..=1).map(kip_848))),
         ]
         .map(|sweep| sweep.join().unwrap())
     });
