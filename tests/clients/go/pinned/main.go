@@ -24,7 +24,8 @@ func pinned(settings []string) *kversion.Versions {
 			if text, found := strings.CutPrefix(strings.ToLower(setting), strings.ToLower(kmsg.NameForKey(key))+"="); found {
 				version, err := strconv.ParseInt(text, 10, 16)
 				contract.Check(err)
-				versions.SetMaxKeyVersion(key, int16(version))
+				newest, _ := versions.LookupMaxKeyVersion(key)
+				versions.SetMaxKeyVersion(key, min(int16(version), newest))
 			}
 		}
 	}
