@@ -119,14 +119,19 @@ pub fn scan_in_chunks(
     mut chunk_len: impl FnMut() -> usize,
 ) -> wire::Result<(Option<FetchResponse>, Vec<u8>)> {
     let (mut scanner, mut passed) = (Scanner::new(api, frame.len()), frame.to_vec());
+    // The relay passes these on without holding them, so they can't be patched.
+    let mut unchanging_to = 0;
     while scanner.position() < frame.len() {
         let at = scanner.position();
+        unchanging_to = unchanging_to.max(at + scanner.unchanging());
         let chunk = &mut passed[at..frame.len().min(at + chunk_len())];
         if skipping && scanner.skippable() > 0 {
             scanner.skip(scanner.skippable().min(chunk.len()));
         } else {
             scanner.feed(chunk)?;
             scanner.neutralise(at, chunk);
+            let promised = chunk.len().min(unchanging_to - at);
+            assert_eq!(chunk[..promised], frame[at..at + promised]);
         }
     }
     Ok((scanner.finish()?, passed))
