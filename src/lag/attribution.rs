@@ -133,6 +133,9 @@ impl Cluster {
         if known.is_some() || self.context.filtered_out.contains_key(&fetcher.client) {
             return known;
         }
+        for place in self.topics.partition(key).into_iter().flat_map(|state| &mut state.places) {
+            place.suspicions.fetched_by(&fetcher.client);
+        }
         let now = self.context.now;
         let place = self.add_place(&Name::default(), key)?;
         place.holder = Some(Holder::new(&fetcher.client, Role::Alone, fetcher.connection, now));

@@ -183,7 +183,7 @@ impl Cluster {
             own.and_then(|place| place.holder.as_ref()).is_some_and(|h| h.connection == connection);
         if manual {
             self.with_place(group, key, |scene| {
-                scene.place.reconnect(connection, scene.context.now);
+                scene.place.reconnect(connection, &scene.context.connections, scene.context.now);
             });
             Standing::Owner
         } else if evicted {

@@ -51,8 +51,11 @@ pub struct Context {
     pub refused: u64,
     /// Clients that have a member whose assignment is unknown, so any fetch may be that member's.
     pub unassigned: BTreeSet<Client>,
-    /// Clients that have a fetch session whose beginning wasn't seen, so it may hold any partition.
+    /// Clients that may be fetching any partition unseen: by such an id as below, or in a session
+    /// whose beginning wasn't seen.
     pub half_seen: BTreeSet<Client>,
+    /// Clients that have lately fetched a topic by an id that had no name, and when they last did.
+    pub fetched_unnamed: BTreeMap<Client, Moment>,
     /// Clients that belong to a group which the filter excludes, and when that was last seen.
     pub filtered_out: BTreeMap<Client, Moment>,
     /// Places, by group, whose commit should be read before the next round of probes is due.
@@ -91,6 +94,7 @@ impl Context {
             refused: 0,
             unassigned: BTreeSet::new(),
             half_seen: BTreeSet::new(),
+            fetched_unnamed: BTreeMap::new(),
             filtered_out: BTreeMap::new(),
             urgent: BTreeSet::new(),
         }

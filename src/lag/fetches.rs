@@ -13,11 +13,14 @@ use super::{
 };
 use crate::observation::{
     Bound, Cleaning, Client, ConnectionId, ErrorCode, FetchRequest, FetchResponse, Fetched,
-    Isolation, Moment, Offset, Partition, Records, Source, Topic,
+    Isolation, Moment, Name, Offset, Partition, Records, Source, Topic,
 };
 
 /// A consumer without a group has no commit to trim its timeline by.
 const SPANS_WITHOUT_COMMIT: usize = 64;
+
+/// Longer than a consumer usually takes from one fetch to the next.
+const REMEMBER_UNNAMED_FETCH: Duration = Duration::from_secs(60);
 
 /// Who fetched, and how.
 #[derive(Clone, Debug)]
@@ -71,7 +74,7 @@ impl Cluster {
         }
         let Session { fetcher, offsets, .. } = &mut session;
         for topic in &response.topics {
-            let Some(name) = self.topics.resolve(&topic.topic) else { continue };
+            let Some(name) = self.name_fetched(fetcher, &topic.topic) else { continue };
             let offsets = offsets.entry(topic.topic.clone()).or_default();
             for fetched in &topic.partitions {
                 let offset = *offsets.entry(fetched.partition).or_default();
@@ -92,12 +95,23 @@ impl Cluster {
         }
     }
 
+    /// A client that had its metadata before lagtap started names topics by ids that it can't read.
+    fn name_fetched(&mut self, fetcher: &Fetcher, topic: &Topic) -> Option<Name> {
+        let name = self.topics.resolve(topic);
+        if name.is_none() {
+            self.context.fetched_unnamed.insert(fetcher.client.clone(), self.context.now);
+        }
+        name
+    }
+
     /// A partition kept in a session is being fetched, though neither side names it. Noting that on
     /// a timer keeps the cost of a fetch apart from the size of its session.
     pub fn sweep_sessions(&mut self) {
         let mut sessions = std::mem::take(&mut self.sessions);
         sessions.expire(&self.context.connections, self.context.now);
-        self.context.half_seen.clear();
+        let context = &mut self.context;
+        context.fetched_unnamed.retain(|_, at| context.now.since(*at) < REMEMBER_UNNAMED_FETCH);
+        context.half_seen = context.fetched_unnamed.keys().cloned().collect();
         for Session { fetcher, swept, partial, offsets } in sessions.0.values_mut() {
             if *partial && self.context.connections.is_open(fetcher.connection) {
                 self.context.half_seen.insert(fetcher.client.clone());
@@ -118,7 +132,7 @@ impl Cluster {
         topic: &Topic,
         asked: impl Iterator<Item = (Partition, Option<Offset>)>,
     ) {
-        let Some(name) = self.topics.resolve(topic) else { return };
+        let Some(name) = self.name_fetched(fetcher, topic) else { return };
         for (partition, offset) in asked {
             let key = (name.clone(), partition);
             let listed = self.topics.partition(&key).is_some_and(|state| {
@@ -229,6 +243,11 @@ impl Scene<'_> {
                 place.reading.sent_earlier = place.reading.sent_earlier.max(end);
             }
             return;
+        }
+        if place.reading.awaits_first
+            && self.context.fetched_unnamed.get(&fetcher.client) > Some(&place.reading.since)
+        {
+            place.reading.lose_count();
         }
         let stream =
             Stream { connection: fetcher.connection, broker: fetcher.source.broker, answered };

@@ -120,7 +120,7 @@ impl Cluster {
             for key in member.holds.clone() {
                 let back = self.with_place(group, &key, |scene| {
                     scene.place.member().filter(|&holder| holder == id)?;
-                    scene.place.reconnect(*connection, now);
+                    scene.place.reconnect(*connection, &scene.context.connections, now);
                     Some(!scene.place.is_present())
                 });
                 if back == Some(Some(true)) {

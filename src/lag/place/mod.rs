@@ -136,11 +136,10 @@ impl Place {
         self.holder.as_ref().is_some_and(|holder| holder.doubted)
     }
 
-    /// The holder has spoken to its coordinator on this connection.
-    pub fn reconnect(&mut self, connection: ConnectionId, now: Moment) {
-        if let Some(holder) = self.holder.as_mut().filter(|holder| holder.connection != connection)
-        {
-            holder.connection = connection;
+    /// The holder has spoken to its coordinator on this connection. Some clients use two at a time.
+    pub fn reconnect(&mut self, connection: ConnectionId, connections: &Connections, now: Moment) {
+        let Some(holder) = &mut self.holder else { return };
+        if !connections.is_open(std::mem::replace(&mut holder.connection, connection)) {
             self.commit.interrupted = Some(now);
         }
     }

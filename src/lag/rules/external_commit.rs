@@ -21,7 +21,7 @@ const FIRST_FETCH_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct External {
-    client: Client,
+    pub client: Client,
     old: Option<Offset>,
     new: Offset,
     at: Moment,

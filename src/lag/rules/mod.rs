@@ -71,6 +71,11 @@ impl Suspicions {
         self.ahead = None;
     }
 
+    /// The client fetches the partition, so its commit wasn't a tool's.
+    pub fn fetched_by(&mut self, client: &Client) {
+        self.external.take_if(|external| external.client == *client);
+    }
+
     pub fn awaits_exit(&self) -> bool {
         self.exit.is_some()
     }

@@ -345,3 +345,12 @@ fn a_consumer_that_seeks_without_looking_its_commit_up_has_it_read_at_once() {
     assert_eq!(story.findings(), [(StartMismatch, 100..500), (CommitRewind, 200..500)]);
     assert_eq!(story.world.taps[0].lag.take_urgent(), []);
 }
+
+#[test]
+fn a_rewind_shows_in_a_client_that_commits_on_a_second_connection() {
+    let (mut story, consumer) = reading(20, 5);
+    story.act(consumer, |consumer, world| consumer.connect(world));
+    story.commit(consumer, 20);
+    story.commit(consumer, 10);
+    assert_eq!(story.findings(), [(CommitRewind, 10..20)]);
+}

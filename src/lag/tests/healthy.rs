@@ -1,10 +1,7 @@
 //! What looks like a bug and isn't.
 
-use super::world::{Story, seconds};
-use crate::{
-    lag::Mode,
-    observation::{CommitResult, ErrorCode, Observation},
-};
+use super::world::{Story, partition, request, seconds};
+use crate::{lag::Mode, observation::*};
 
 fn assert_healthy(story: &mut Story) {
     story.wait_out_stall();
@@ -266,7 +263,12 @@ fn a_commit_of_the_last_assignment_that_lands_after_the_lookup() {
 fn an_old_commit_that_is_retried_after_a_newer_one() {
     let interruptions: [fn(&mut Story); 3] = [
         |story| story.restart_lagtap(),
-        |story| story.act(0, |consumer, world| consumer.connect(world)),
+        |story| {
+            story.act(0, |consumer, world| {
+                consumer.disconnect(world, false);
+                consumer.connect(world);
+            })
+        },
         |story| story.refuse(0, 68, ErrorCode(14)),
     ];
     for interrupt in interruptions {
@@ -300,4 +302,44 @@ fn lagtap_restarts_in_the_middle_of_a_handover() {
         story.commit(consumer, 100);
         assert_healthy(&mut story);
     }
+}
+
+#[test]
+fn a_consumer_without_a_member_id_that_commits_just_before_it_is_seen_to_fetch() {
+    let mut story = Story::new();
+    story.produce(100);
+    let consumer = story.client(|_| {});
+    story.commit(consumer, 100);
+    story.seek(consumer, 100);
+    assert_healthy(&mut story);
+}
+
+#[test]
+fn fetches_that_name_their_topic_by_an_id_that_lagtap_has_not_met() {
+    let mut story = Story::with(|settings| settings.probe_interval = None);
+    story.produce(100);
+    story.store(10);
+    let consumer = story.client(|_| {});
+    story.act(consumer, |consumer, world| {
+        consumer.join(world, &[0]);
+        let topic = Topic::Id(TopicId([9; 16]));
+        let offsets =
+            vec![PerTopic { topic: topic.clone(), partitions: vec![(partition(0), Offset(10))] }];
+        let topics = vec![PerTopic {
+            topic,
+            partitions: vec![world.fetched(0, 10, 90, consumer.isolation).0],
+        }];
+        let response = FetchResponse { topics, ..FetchResponse::default() };
+        let fetch = Observation::Fetch(request(consumer.isolation, offsets), response);
+        for _ in 0..15 {
+            consumer.tell_broker(world, fetch.clone());
+            consumer.heartbeat(world);
+            world.tick(seconds(1));
+        }
+    });
+    assert_eq!(story.row().paused, None);
+    story.seek(consumer, 100);
+    story.fetch(consumer);
+    story.commit(consumer, 100);
+    assert_healthy(&mut story);
 }
