@@ -77,6 +77,6 @@ fn assert_a_huge_fetch_streams(kafka: &Cluster, lagtap: &Lagtap) {
     let relayed = Connection::open(&format!("[::1]:{port}")).ask(FETCH, 4, &fetch_v4);
     assert!(relayed.len() > 150 * MIB, "only {} bytes", relayed.len());
     assert!(relayed == Connection::open(&direct).ask(FETCH, 4, &fetch_v4), "the bytes differ");
-    let growth_kib = usage::memory(lagtap, "VmHWM") - peak_before;
+    let growth_kib = usage::peak_growth(lagtap, peak_before);
     assert!(growth_kib < 32 << 10, "lagtap held {growth_kib} KiB of the response");
 }

@@ -150,7 +150,7 @@ fn assert_explained(lagtap: &Lagtap, client: Properties, advice: &str) {
     drop(consumer);
     eventually("no connection", || lagtap.metrics().sum("lagtap_connections", &[]) == 0.0);
     // Read as a Kafka length, the start of a TLS record asks for over 300 MiB.
-    let growth_kib = usage::memory(lagtap, "VmHWM") - peak_before;
+    let growth_kib = usage::peak_growth(lagtap, peak_before);
     assert!(growth_kib < 32 << 10, "{growth_kib} KiB were allocated");
 }
 

@@ -15,6 +15,11 @@ pub fn memory(lagtap: &Lagtap, name: &str) -> u64 {
     line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
+/// Since `VmHWM` was `before`. It can fall, when the kernel drops pages before it has noted the peak.
+pub fn peak_growth(lagtap: &Lagtap, before: u64) -> u64 {
+    memory(lagtap, "VmHWM").saturating_sub(before)
+}
+
 pub fn descriptors(lagtap: &Lagtap) -> u64 {
     fs::read_dir(proc_path(lagtap, "fd")).unwrap().count() as u64
 }
