@@ -24,7 +24,7 @@ func pinned(settings []string) *kversion.Versions {
 			if text, found := strings.CutPrefix(strings.ToLower(setting), strings.ToLower(kmsg.NameForKey(key))+"="); found {
 				version, err := strconv.ParseInt(text, 10, 16)
 				contract.Check(err)
-				newest, _ := versions.LookupMaxKeyVersion(key)
+				newest, _ := kversion.Stable().LookupMaxKeyVersion(key)
 				versions.SetMaxKeyVersion(key, min(int16(version), newest))
 			}
 		}
