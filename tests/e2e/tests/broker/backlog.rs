@@ -2,7 +2,7 @@
 
 use lagtap_e2e::java::{Consumer, Jvm};
 use lagtap_e2e::raw::{self, Connection, PRODUCE};
-use lagtap_e2e::{Cluster, Listener, Message, eventually, eventually_eq, now_ms};
+use lagtap_e2e::{At, Cluster, Listener, Message, eventually, eventually_eq, now_ms};
 
 use crate::scene::{PATIENT_FINDINGS, QUICK_PROBES, Scene};
 
@@ -158,6 +158,8 @@ fn a_timestamp_in_the_future_or_none_at_all_gives_no_absurd_time_lag() {
 fn a_dead_consumers_lag_keeps_growing_and_becomes_a_stall() {
     let scene = Scene::new(&[QUICK_PROBES, PATIENT_FINDINGS]);
     scene.topic.produce(0, 700);
+    // A cold JVM on a loaded machine could take longer than --stall-after to commit these itself.
+    scene.kafka.admin().set_group_offsets(&scene.group, &[At::new(&scene.topic, 0, 700)]);
     let jvm = Jvm::start(&[]);
     let consumer = Consumer::in_jvm(
         &jvm,
@@ -166,8 +168,8 @@ fn a_dead_consumers_lag_keeps_growing_and_becomes_a_stall() {
         &[("session.timeout.ms", "6000")],
     );
     consumer.subscribe(&[&scene.topic]);
-    consumer.consume(700);
-    consumer.commit();
+    consumer.keep_polling();
+    scene.await_figures(&[("position_offset", 700)]);
     jvm.process().kill();
 
     let oldest = scene.topic.produce(0, 200).remove(0);

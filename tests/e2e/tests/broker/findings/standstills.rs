@@ -213,9 +213,10 @@ fn on_one_partition_off_by_one_takes_the_place_of_the_gap_at_the_second_rest() {
     scene.await_finding("commit_gap", "open", 4..5);
 
     scene.topic.produce(0, 5);
+    scene.await_finding("commit_gap", "open", 4..10);
     app.commit(app.poll_through(10)[9].offset);
 
     let findings =
-        assert_exactly(&scene.lagtap, &[("commit_gap", 4..5), ("commit_off_by_one", 9..10)]);
+        assert_exactly(&scene.lagtap, &[("commit_gap", 4..10), ("commit_off_by_one", 9..10)]);
     assert_eq!((&*findings[0].state, &*findings[1].state), ("resolved", "open"));
 }
