@@ -218,7 +218,7 @@ impl Cluster {
         self.with_place(&write.group, &write.key, |scene| {
             rules::on_refusal(scene, write, error);
             scene.place.commit.trusted &= !in_doubt;
-            scene.place.commit.interrupted = Some(scene.now());
+            scene.place.commit.fail(write.offset, scene.context.now);
         });
     }
 
@@ -227,6 +227,7 @@ impl Cluster {
         self.tell_commit(write, || "unknown".into());
         self.with_place(&write.group, &write.key, |scene| {
             scene.place.commit.distrust(scene.context.now);
+            scene.place.commit.fail(write.offset, scene.context.now);
         });
     }
 

@@ -69,11 +69,17 @@ pub struct CommitState {
     pub moves_unseen: bool,
     /// When a commit last failed, or the consumer came back on a new connection to its coordinator.
     pub interrupted: Option<Moment>,
+    /// The highest offset whose commit was refused or unanswered.
+    pub failed: Option<Offset>,
     /// A negative commit came after it, so the broker no longer has this value.
     pub reset_asked: bool,
 }
 
 impl CommitState {
+    pub fn fail(&mut self, offset: Option<Offset>, now: Moment) {
+        (self.failed, self.interrupted) = (self.failed.max(offset), Some(now));
+    }
+
     pub fn distrust(&mut self, now: Moment) {
         (self.trusted, self.doubted) = (false, Some(now));
     }

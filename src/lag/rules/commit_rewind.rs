@@ -20,6 +20,9 @@ const ADVICE: &str = "Usually parallel workers commit in the order that they fin
 /// librdkafka sends the commits that failed again, after newer ones that were queued behind them.
 const RETRIED_WITHIN: Duration = Duration::from_secs(3);
 
+/// The same, for a commit that was seen to fail. A struggling broker makes retries slow.
+const FAILED_RETRIED_WITHIN: Duration = Duration::from_secs(60);
+
 pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     let commit = scene.place.commit;
     let Some(old) = scene.place.committed().filter(|&old| offset < old) else { return };
@@ -27,7 +30,8 @@ pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     let before = commit.by_holder || commit.since <= write.taken.asked;
     // Coming back from beyond the log's end is a repair, or the topic was created again.
     let repair = commit.reset_asked || scene.log.end().is_some_and(|end| end < old);
-    let retried = commit.interrupted.is_some_and(|at| write.taken.asked.since(at) < RETRIED_WITHIN);
+    let within = if Some(offset) <= commit.failed { FAILED_RETRIED_WITHIN } else { RETRIED_WITHIN };
+    let retried = commit.interrupted.is_some_and(|at| write.taken.asked.since(at) < within);
     if write.standing == Standing::Owner && before && !repair && !retried {
         let summary = format!(
             "The commit went back by {}, from {old} to {offset}.",

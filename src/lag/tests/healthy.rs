@@ -343,3 +343,16 @@ fn fetches_that_name_their_topic_by_an_id_that_lagtap_has_not_met() {
     story.commit(consumer, 100);
     assert_healthy(&mut story);
 }
+
+#[test]
+fn a_refused_commit_that_is_slow_to_be_retried() {
+    let (mut story, consumer) = caught_up(10);
+    story.produce(10);
+    story.fetch(consumer);
+    story.refuse(consumer, 18, ErrorCode::STALE_MEMBER_EPOCH);
+    story.commit(consumer, 20);
+    story.advance(seconds(8));
+    story.commit(consumer, 18);
+    story.commit(consumer, 20);
+    assert_healthy(&mut story);
+}

@@ -100,7 +100,9 @@ fn members_that_share_one_lagtap(client: Client) {
     let producer = traffic(&scene, PARTITIONS);
     let first = start(Commits::Sync);
     await_all_busy(&[&first], 3);
-    let (second, third) = (start(Commits::Async), start(Commits::Sync));
+    let second = start(Commits::Async);
+    await_all_busy(&[&first, &second], 3);
+    let third = start(Commits::Sync);
     await_all_busy(&[&first, &second, &third], 3);
     drop(first);
     await_all_busy(&[&second, &third], 3);
