@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crate::{
@@ -14,7 +14,8 @@ use crate::{
 /// Past it observations are dropped, since waiting would delay Kafka traffic.
 const MOST_BYTES: usize = 16 << 20;
 
-/// Observations gather this long, so that the relay wakes the engine once for many.
+/// Batches are at least this far apart, so that the relay wakes the engine once for many
+/// observations. One that comes alone is taken at once, which spares a second wake-up.
 const BATCH_WAIT: Duration = Duration::from_millis(20);
 
 /// Past this the engine is woken at once, which keeps the queue's memory small.
@@ -36,11 +37,12 @@ struct State<Request> {
     messages: Vec<Message<Request>>,
     bytes: usize,
     hurry: bool,
+    drained: Instant,
 }
 
 impl<Request> Queue<Request> {
     pub fn new() -> Self {
-        let state = State { messages: Vec::new(), bytes: 0, hurry: false };
+        let state = State { messages: Vec::new(), bytes: 0, hurry: false, drained: Instant::now() };
         Self { state: Mutex::new(state), wake: Condvar::new() }
     }
 
@@ -91,8 +93,11 @@ impl<Request> Queue<Request> {
         let waited = self.wake.wait_timeout_while(self.lock(), patience, |s| s.messages.is_empty());
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         if !state.messages.is_empty() {
-            let waited = self.wake.wait_timeout_while(state, BATCH_WAIT, |s| !s.hurry);
-            (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if let Some(gather) = BATCH_WAIT.checked_sub(state.drained.elapsed()) {
+                let waited = self.wake.wait_timeout_while(state, gather, |s| !s.hurry);
+                (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            }
+            state.drained = Instant::now();
         }
         std::mem::swap(&mut state.messages, batch);
         state.bytes = 0;
