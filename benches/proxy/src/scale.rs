@@ -3,6 +3,7 @@
 use std::{
     io::Write,
     net::TcpStream,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
@@ -110,9 +111,10 @@ fn while_scraping<T>(admin: &str, work: impl FnOnce() -> T) -> T {
                 scrape(admin);
             }
         });
-        let result = work();
+        // The scope waits for the scraper, also when the work panics.
+        let result = catch_unwind(AssertUnwindSafe(work));
         is_done.store(true, Relaxed);
-        result
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     })
 }
 
