@@ -52,7 +52,9 @@ impl Cluster {
                     place.reading.complete &= manual;
                 }
                 (Start::Midway, None) if same => {}
-                (Start::Midway, None) => place.reading = Reading::default(),
+                (Start::Midway, None) => {
+                    place.reading = Reading { since: now, ..Reading::default() }
+                }
             }
             rules::on_hold(scene, start);
         });

@@ -93,7 +93,7 @@ impl Application {
     pub fn step(&mut self, world: &mut World, rng: &mut Rng, second: u32) {
         self.consumer.heartbeat(world);
         self.end_transaction(world, true);
-        self.stall_if_buggy(second);
+        self.stall_if_buggy(world);
         let (depth, speed) = if self.style.slow { (40, 1) } else { (100, 30) };
         let mut rest = None;
         if self.queue.len() < depth {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     finding::Kind::*,
-    lag::tests::world::{Consumer, seconds},
+    lag::tests::world::{Consumer, World, seconds},
     observation::{CommitResult, ErrorCode},
 };
 
@@ -38,8 +38,9 @@ impl Application {
         offsets
     }
 
-    pub fn stall_if_buggy(&mut self, second: u32) {
-        if self.bug == Some(ConsumerStall) && second >= RECURS_EVERY {
+    /// A partition that was never committed and is never fetched has no lag, so that comes first.
+    pub fn stall_if_buggy(&mut self, world: &World) {
+        if self.bug == Some(ConsumerStall) && world.committed(GROUP, 0).is_some() {
             self.consumer.paused.insert(0);
         }
     }
