@@ -243,6 +243,8 @@ impl Cluster {
         let Some(member) = self.context.member(group, id) else { return };
         let had = std::mem::replace(&mut member.holds, assignment.keys.clone());
         let client = member.client.clone();
+        // After a hole, it is news that it still has them.
+        let kept = kept.or((!member.assignment_known).then_some(Start::Midway));
         let past_known =
             member.assignment_known || member.joined_here || member.handover == Handover::Eager;
         member.may_hand_over_until = (!past_known).then(|| now + LONGEST_HANDOVER);

@@ -147,3 +147,16 @@ fn offsets_that_are_kept_in_zookeeper_are_read_from_there() {
     story.advance(seconds(30));
     assert_eq!((story.row().lag_offsets, story.ever_found()), (Some(7), vec![]));
 }
+
+#[test]
+fn a_rebalance_that_keeps_a_partition_ends_the_doubt_after_a_hole() {
+    let mut story = Story::new();
+    let consumer = story.consumer_with(|consumer| consumer.assignor = "cooperative-sticky");
+    story.commit(consumer, 0);
+    story.pause(consumer);
+    story.produce(10);
+    story.world.taps[0].lag.hole();
+    story.act(consumer, |consumer, world| consumer.join(world, &[0]));
+    story.wait_out_stall();
+    assert_eq!(story.findings(), [(ConsumerStall, 0..10)]);
+}
