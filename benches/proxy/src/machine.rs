@@ -44,6 +44,19 @@ pub fn prepare(cores: Cores) {
 
 /// Threads and processes that it starts later inherit this.
 pub fn pin(pid: u32, cores: Cores) {
+    taskset("-apc", pid, cores);
+}
+
+/// The process's first thread has the process's id.
+pub fn pin_thread(id: u32, cores: Cores) {
+    taskset("-pc", id, cores);
+}
+
+pub fn thread_id() -> u32 {
+    field("/proc/thread-self/status", "Pid").unwrap().parse().unwrap()
+}
+
+fn taskset(flags: &str, id: u32, cores: Cores) {
     let list = match cores {
         Cores::First => "0",
         Cores::Second => "1",
@@ -51,7 +64,7 @@ pub fn pin(pid: u32, cores: Cores) {
     };
     // It fails if a thread ends while it goes through them.
     lagtap_e2e::eventually("taskset to pin the process", || {
-        let taskset = Command::new("taskset").args(["-apc", list, &pid.to_string()]).output();
+        let taskset = Command::new("taskset").args([flags, list, &id.to_string()]).output();
         taskset.expect("taskset, which util-linux has").status.success()
     });
 }

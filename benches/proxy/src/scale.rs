@@ -4,7 +4,10 @@ use std::{
     io::Write,
     net::TcpStream,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Barrier,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -70,11 +73,19 @@ fn column(groups: usize) -> Vec<(&'static str, String)> {
     machine::prepare(Cores::Both);
     machine::pin(pid, Cores::Both);
     let scrapes = [(); 3].map(|()| scrape(lagtap.admin()));
-    let (mut quiet, mut scraped) = (Vec::new(), Vec::new());
-    for _ in 0..3 {
-        quiet.push(paced_p99(&mut fetch));
-        scraped.push(while_scraping(lagtap.admin(), || paced_p99(&mut fetch)));
-    }
+    let mut p99s = |scraper| {
+        let rounds = [(); 3].map(|()| {
+            let quiet = paced_p99(&mut fetch);
+            [quiet, while_scraping(lagtap.admin(), scraper, || paced_p99(&mut fetch))]
+        });
+        [0, 1].map(|at| figure(median(&rounds.map(|round| round[at]))))
+    };
+    let [quiet, scraped] = p99s(Cores::Both);
+    // The traffic has one core, and lagtap's other threads and the scraper have the other.
+    machine::prepare(Cores::Second);
+    machine::pin(pid, Cores::First);
+    machine::pin_thread(pid, Cores::Second);
+    let [quiet_apart, scraped_apart] = p99s(Cores::First);
     let peak = machine::peak_bytes(pid);
     Consumer::check(&consumers, &route);
     vec![
@@ -85,8 +96,10 @@ fn column(groups: usize) -> Vec<(&'static str, String)> {
         ("Scrape, ms", figure(median(&scrapes.map(|(seconds, _)| seconds * 1e3)))),
         ("Scrape, MiB", figure(scrapes[0].1 as f64 / MIB)),
         ("Peak MiB with scrapes", figure(peak / MIB)),
-        ("p99 round trip, µs", figure(median(&quiet))),
-        ("The same during scrapes", figure(median(&scraped))),
+        ("p99 round trip, µs, cores shared", quiet),
+        ("The same during scrapes", scraped),
+        ("p99 round trip, µs, a core kept for traffic", quiet_apart),
+        ("The same during scrapes", scraped_apart),
     ]
 }
 
@@ -103,14 +116,17 @@ fn paced_p99(mut fetch: impl FnMut() -> usize) -> f64 {
     quantile(&trips, 0.99)
 }
 
-fn while_scraping<T>(admin: &str, work: impl FnOnce() -> T) -> T {
-    let is_done = AtomicBool::new(false);
+fn while_scraping<T>(admin: &str, cores: Cores, work: impl FnOnce() -> T) -> T {
+    let (is_done, pinned) = (AtomicBool::new(false), Barrier::new(2));
     thread::scope(|scope| {
         scope.spawn(|| {
+            machine::pin_thread(machine::thread_id(), cores);
+            pinned.wait();
             while !is_done.load(Relaxed) {
                 scrape(admin);
             }
         });
+        pinned.wait();
         // The scope waits for the scraper, also when the work panics.
         let result = catch_unwind(AssertUnwindSafe(work));
         is_done.store(true, Relaxed);
