@@ -128,6 +128,12 @@ impl Member {
         }
     }
 
+    /// Whether lagtap knows what it brings into a rebalance. An eager member brings nothing; any
+    /// other may have had its partitions all along.
+    pub fn is_past_known(&self) -> bool {
+        self.assignment_known || self.joined_here || self.handover == Handover::Eager
+    }
+
     /// The member has let go of every partition being handed over, but for those it `still_owns`.
     pub fn let_go(&mut self, still_owns: impl Fn(&Key) -> bool, now: Moment) {
         for (key, released) in &mut self.handing_over {

@@ -218,10 +218,7 @@ impl Cluster {
         let repeated = std::mem::replace(&mut state.generation, generation) == generation
             && generation.is_some();
         *state.rebalances.get_or_insert(0) += u64::from(!repeated);
-        // Unless it gives up everything, a member whose past is unknown may have had these all along.
-        let history_known =
-            member.assignment_known || member.handover == Handover::Eager || member.joined_here;
-        let gained = if history_known { Start::Fresh } else { Start::Midway };
+        let gained = if member.is_past_known() { Start::Fresh } else { Start::Midway };
         if !unbroken {
             for key in member.holds.clone() {
                 self.with_place(group, &key, |scene| scene.place.commit.trusted = false);
@@ -245,9 +242,7 @@ impl Cluster {
         let client = member.client.clone();
         // After a hole, it is news that it still has them.
         let kept = kept.or((!member.assignment_known).then_some(Start::Midway));
-        let past_known =
-            member.assignment_known || member.joined_here || member.handover == Handover::Eager;
-        member.may_hand_over_until = (!past_known).then(|| now + LONGEST_HANDOVER);
+        member.may_hand_over_until = (!member.is_past_known()).then(|| now + LONGEST_HANDOVER);
         member.assignment_known = assignment.complete;
         member.trespassed.clear();
         member.handing_over.retain(|key, released| {

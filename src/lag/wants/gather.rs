@@ -27,13 +27,6 @@ impl Cluster {
         let context = &self.context;
         let (mut bounds, mut samples) = (Vec::new(), Vec::new());
         let mut groups = BTreeMap::<&Name, WantedGroup>::new();
-        let blank = |group: &Name| WantedGroup {
-            group: group.clone(),
-            offsets: Vec::new(),
-            in_zookeeper: self.is_in_zookeeper(group),
-            describe: false,
-            lender: None,
-        };
         for (name, topic) in &self.topics.by_name {
             for (&partition, state) in &topic.partitions {
                 let mut wanted: Option<WantedBounds> = None;
@@ -54,8 +47,9 @@ impl Cluster {
                         wanted.lender = wanted.lender.take().or_else(|| view.lender());
                     }
                     if view.wants_commit() {
-                        let wanted =
-                            groups.entry(&place.group).or_insert_with(|| blank(&place.group));
+                        let wanted = groups
+                            .entry(&place.group)
+                            .or_insert_with(|| self.nothing_wanted_of(&place.group));
                         wanted.offsets.push((name.clone(), partition));
                         wanted.describe |= !place.is_present();
                         wanted.lender = wanted.lender.take().or_else(|| view.lender());
@@ -77,7 +71,7 @@ impl Cluster {
         }
         for (name, group) in &context.groups {
             if let Some(client) = group.unplaced_member(now) {
-                let wanted = groups.entry(name).or_insert_with(|| blank(name));
+                let wanted = groups.entry(name).or_insert_with(|| self.nothing_wanted_of(name));
                 wanted.describe = true;
                 wanted.lender = Some(client.clone());
             }
@@ -97,15 +91,23 @@ impl Cluster {
             match groups.last_mut().filter(|last| last.group == group) {
                 Some(wanted) => wanted.offsets.push(key),
                 None => groups.push(WantedGroup {
-                    in_zookeeper: self.is_in_zookeeper(&group),
-                    group,
                     offsets: vec![key],
-                    describe: false,
                     lender: Some(lender),
+                    ..self.nothing_wanted_of(&group)
                 }),
             }
         }
         Wants { cluster, unnamed: Vec::new(), bounds: Vec::new(), groups, samples: Vec::new() }
+    }
+
+    fn nothing_wanted_of(&self, group: &Name) -> WantedGroup {
+        WantedGroup {
+            group: group.clone(),
+            offsets: Vec::new(),
+            in_zookeeper: self.is_in_zookeeper(group),
+            describe: false,
+            lender: None,
+        }
     }
 }
 
