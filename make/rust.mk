@@ -19,5 +19,5 @@ $(CARGO_DENY)/.done:
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge cargo-deny
 	touch $@
 
-simulate: need-rust ## Play 10,000 random histories with and without a bug; HISTORIES and SEED vary it
+simulate: need-rust ## Play 10,000 random histories with and without a bug; HISTORIES, SEED and RECORD vary it
 	HISTORIES=$(HISTORIES) cargo test --locked --release --lib lag::tests::simulation -- --nocapture

@@ -2,7 +2,10 @@
 
 use fastrand::Rng;
 
-use super::application::{Application, Style};
+use super::{
+    application::{Application, Style},
+    record::Figures,
+};
 use crate::{
     finding::{Event, Finding, Kind},
     lag::{
@@ -35,6 +38,7 @@ pub struct History {
     pub members: Vec<Application>,
     pub commits: u64,
     pub disturbances: u64,
+    pub figures: Figures,
     /// All members share one lagtap, or each has its own.
     gateway: bool,
     shared_client_id: bool,
@@ -68,6 +72,7 @@ impl History {
             members: Vec::new(),
             commits: 0,
             disturbances: 0,
+            figures: Figures::new(),
             gateway: rng.bool(),
             shared_client_id: rng.bool(),
             generation: 0,
@@ -104,6 +109,9 @@ impl History {
         for member in &mut self.members {
             member.step(&mut self.world, &mut self.rng, second);
             self.commits += std::mem::take(&mut member.commits);
+        }
+        if second % 20 == 19 {
+            self.figures.add(&self.world);
         }
         // After a restart, a member may be given the position of another with the same client id.
         let told_apart = !(self.gateway && self.shared_client_id);

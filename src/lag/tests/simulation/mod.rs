@@ -4,10 +4,11 @@
 mod application;
 mod bugs;
 mod history;
+mod record;
 
 use std::ops::Range;
 
-use self::history::History;
+use self::{history::History, record::Record};
 use crate::finding::{Finding, Kind, Severity};
 
 fn seeds() -> Range<u64> {
@@ -20,8 +21,10 @@ fn seeds() -> Range<u64> {
 fn correct_consumers_get_no_warning() {
     let (mut warned, mut commits, mut disturbances) = (Vec::new(), 0, 0);
     let mut misinformed = 0;
+    let mut record = Record::create("correct");
     for seed in seeds() {
         let history = History::play(seed, None);
+        record.add(seed, &history);
         // `uncommitted_at_exit` is true of a member that crashes.
         let is_false_info = |found: &Finding| found.kind != Kind::UncommittedAtExit;
         misinformed += u32::from(history.findings().any(is_false_info));
@@ -45,9 +48,11 @@ fn correct_consumers_get_no_warning() {
 #[test]
 fn an_injected_bug_is_found() {
     let mut missed = Vec::new();
+    let mut record = Record::create("buggy");
     for seed in seeds() {
         let bug = Kind::ALL[seed as usize % Kind::ALL.len()];
         let history = History::play(seed, Some(bug));
+        record.add(seed, &history);
         // A gap that comes due during a pause opens as a stall, and stays one.
         let names_it = |kind| kind == bug || (bug, kind) == (Kind::CommitGap, Kind::ConsumerStall);
         if !history.findings().any(|found| names_it(found.kind)) {
