@@ -178,7 +178,7 @@ async fn drain(relay: Relay, patience: Duration) {
 async fn settle(engine: &Engine, audit: Option<Audit>) {
     // The engine tells a batch's events after it has answered the batch's requests, so only the
     // answer to a later request shows that it has.
-    engine.wants().await;
+    engine.probe_plan().await;
     if audit.is_some_and(|audit| !audit.spool.flush(FLUSH_PATIENCE)) {
         tracing::warn!("the audit log's reader takes no more, so its last lines are lost");
     }

@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod counters;
 mod engine;
+mod failpoints;
 mod failure;
 mod finding;
 #[cfg(any(test, feature = "internals"))]
@@ -18,7 +19,6 @@ mod observation;
 mod output;
 mod probe;
 mod relay;
-mod sabotage;
 #[cfg(test)]
 mod samples;
 mod snapshot;

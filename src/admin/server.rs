@@ -24,7 +24,7 @@ use crate::relay::StartError;
 
 /// For each listener. Past it the oldest is closed, so that idle connections can neither shut out a
 /// health check nor take the descriptors that the relay needs.
-const MOST_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 
 /// Above the usual scrape intervals, so that Prometheus keeps its connection.
 const IDLE: Duration = Duration::from_secs(75);
@@ -92,7 +92,7 @@ async fn accept(listener: TcpListener, routes: Arc<Routes>, reach: Reach) {
             continue;
         };
         open.retain(|task| !task.is_finished());
-        if open.len() >= MOST_CONNECTIONS
+        if open.len() >= MAX_CONNECTIONS
             && let Some(oldest) = open.pop_front()
         {
             oldest.abort();

@@ -22,7 +22,7 @@ use tokio::{
 };
 
 /// Each holds a snapshot. This is room for two Prometheus servers, a browser and a terminal.
-const MOST_AT_ONCE: usize = 4;
+const MAX_AT_ONCE: usize = 4;
 
 const CHUNK_BYTES: usize = 32 << 10;
 
@@ -30,7 +30,7 @@ const CHUNK_BYTES: usize = 32 << 10;
 const STALL: Duration = Duration::from_secs(1);
 
 /// And after this many such times in a row, in any case.
-const MOST_STALLS: u32 = 60;
+const MAX_STALLS: u32 = 60;
 
 pub struct Turns {
     free: Arc<Semaphore>,
@@ -45,7 +45,7 @@ pub struct Turn {
 
 impl Turns {
     pub fn new() -> Self {
-        Self { free: Arc::new(Semaphore::new(MOST_AT_ONCE)), waiting: Arc::default() }
+        Self { free: Arc::new(Semaphore::new(MAX_AT_ONCE)), waiting: Arc::default() }
     }
 
     pub async fn wait(&self) -> Turn {
@@ -109,7 +109,7 @@ impl Pipe {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
         let sent = self.runtime.block_on(async {
-            for _ in 0..MOST_STALLS {
+            for _ in 0..MAX_STALLS {
                 match timeout(STALL, self.chunks.reserve()).await {
                     Ok(room) => return room.map(|room| room.send(chunk)).map_err(io::Error::other),
                     Err(_) if self.turn.others_waiting.load(Relaxed) > 0 => break,
@@ -165,10 +165,10 @@ mod tests {
     async fn readers_that_stall_give_way_and_never_see_a_clean_end() {
         let turns = Turns::new();
         let mut stalled = Vec::new();
-        for _ in 0..MOST_AT_ONCE {
+        for _ in 0..MAX_AT_ONCE {
             stalled.push(turns.wait().await.stream(false, megabyte).unwrap());
         }
-        let turn = timeout(STALL * MOST_STALLS / 2, turns.wait()).await.unwrap();
+        let turn = timeout(STALL * MAX_STALLS / 2, turns.wait()).await.unwrap();
         let whole = turn.stream(false, megabyte).unwrap().collect().await.unwrap();
         assert_eq!(whole.to_bytes().len(), 1 << 20);
 

@@ -30,7 +30,7 @@ use crate::{
 const PLACEHOLDER: &[u8] = b"{bootstrap}";
 
 /// Signals that wait to be passed on. The system merges repeats of one anyway.
-const MOST_SIGNALS: usize = 16;
+const MAX_SIGNALS: usize = 16;
 
 pub async fn run(config: &Config, command: &[OsString], log: Spool) -> Result<u8, Failure> {
     // Before the command runs: a wrong path shouldn't cost a whole test run.
@@ -109,7 +109,7 @@ fn fill_in(argument: &OsStr, bootstrap: &str) -> OsString {
 fn catch_signals() -> io::Result<mpsc::Receiver<Signal>> {
     let mut caught =
         SignalsInfo::<WithRawSiginfo>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-    let (sender, receiver) = mpsc::channel(MOST_SIGNALS);
+    let (sender, receiver) = mpsc::channel(MAX_SIGNALS);
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for info in &mut caught {
             // A terminal sends Ctrl-C to the command too, and many take a second one to mean "now".

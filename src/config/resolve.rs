@@ -27,7 +27,7 @@ const DRAIN: Duration = Duration::from_secs(20);
 const RUN_DRAIN: Duration = Duration::from_secs(2);
 
 /// Far above any password. A larger file is the wrong file.
-const MOST_PASSWORD_BYTES: usize = 64 << 10;
+const MAX_PASSWORD_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct Config {
@@ -267,7 +267,7 @@ fn sasl(cluster: &Cluster) -> Result<Option<probe::Sasl>> {
         (None, None, None) => return Ok(None),
         (Some(mechanism), Some(username), Some(path)) => {
             let name = path.display();
-            let text = read_text(path, MOST_PASSWORD_BYTES)
+            let text = read_text(path, MAX_PASSWORD_BYTES)
                 // Not the name, which may be the password itself.
                 .map_err(|error| {
                     format!(

@@ -14,10 +14,10 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use self::queue::{Message, Queue};
 use crate::{
     counters::Counters,
+    failpoints,
     finding::Event,
-    lag::{Lag, Settings, Wants},
+    lag::{Lag, ProbePlan, Settings},
     observation::{Moment, Observed, Timestamp},
-    sabotage,
     snapshot::Snapshot,
 };
 
@@ -25,10 +25,10 @@ use crate::{
 const TICK: Duration = Duration::from_secs(1);
 
 /// Requests for snapshots that come this close together share the check of timers.
-const LEAST_TICK: Duration = Duration::from_millis(50);
+const MIN_TICK: Duration = Duration::from_millis(50);
 
 /// Past this many that the prober hasn't taken, urgent questions wait for its next round.
-const MOST_URGENT: usize = 16;
+const MAX_URGENT: usize = 16;
 
 /// A handle to the engine. Requests are answered after every observation sent before them.
 #[derive(Clone)]
@@ -38,12 +38,12 @@ struct Shared {
     queue: Queue<Request>,
     started: Instant,
     counters: Arc<Counters>,
-    urgent: Mutex<mpsc::Receiver<Vec<Wants>>>,
+    urgent: Mutex<mpsc::Receiver<Vec<ProbePlan>>>,
 }
 
 enum Request {
     Snapshot(oneshot::Sender<Snapshot>),
-    Wants(oneshot::Sender<Vec<Wants>>),
+    ProbePlan(oneshot::Sender<Vec<ProbePlan>>),
     Finish(oneshot::Sender<Snapshot>),
 }
 
@@ -54,7 +54,7 @@ impl Engine {
         counters: Arc<Counters>,
         tell: impl FnMut(Event) + Send + 'static,
     ) -> io::Result<Self> {
-        let (hurry, urgent) = mpsc::channel(MOST_URGENT);
+        let (hurry, urgent) = mpsc::channel(MAX_URGENT);
         let (queue, started, urgent) = (Queue::new(), Instant::now(), Mutex::new(urgent));
         let engine = Self(Arc::new(Shared { queue, started, counters, urgent }));
         let handle = engine.clone();
@@ -83,16 +83,16 @@ impl Engine {
 
     /// Empty if the lag core failed while making it.
     pub async fn snapshot(&self) -> Snapshot {
-        self.ask(Request::Snapshot).await
+        self.request(Request::Snapshot).await
     }
 
     /// One entry for each cluster that lagtap wants to know something about.
-    pub async fn wants(&self) -> Vec<Wants> {
-        self.ask(Request::Wants).await
+    pub async fn probe_plan(&self) -> Vec<ProbePlan> {
+        self.request(Request::ProbePlan).await
     }
 
     /// Waits until some commits should be read at once, outside any round. Cancel-safe.
-    pub async fn urgent(&self) -> Vec<Wants> {
+    pub async fn urgent(&self) -> Vec<ProbePlan> {
         match self.0.urgent.lock().await.recv().await {
             Some(wants) => wants,
             None => std::future::pending().await,
@@ -101,10 +101,10 @@ impl Engine {
 
     /// Every consumer is gone for good: settles what was waiting for evidence, for a final report.
     pub async fn finish(&self) -> Snapshot {
-        self.ask(Request::Finish).await
+        self.request(Request::Finish).await
     }
 
-    async fn ask<T: Default>(&self, request: fn(oneshot::Sender<T>) -> Request) -> T {
+    async fn request<T: Default>(&self, request: fn(oneshot::Sender<T>) -> Request) -> T {
         let (reply, answer) = oneshot::channel();
         self.0.queue.request(request(reply));
         answer.await.unwrap_or_default()
@@ -114,7 +114,7 @@ impl Engine {
     fn run(
         self,
         settings: &Settings,
-        hurry: &mpsc::Sender<Vec<Wants>>,
+        hurry: &mpsc::Sender<Vec<ProbePlan>>,
         mut tell: impl FnMut(Event),
     ) {
         let mut core =
@@ -122,12 +122,12 @@ impl Engine {
         let mut batch = Vec::new();
         while Arc::strong_count(&self.0) > 1 {
             let patience = (core.ticked + TICK).since(self.now());
-            sabotage::stall_engine();
+            failpoints::stall_engine();
             self.0.queue.drain(&mut batch, patience);
             let now = self.now();
             let wall = wall_clock();
             let work = AssertUnwindSafe(|| {
-                sabotage::panic_on("engine-panic");
+                failpoints::panic_on("engine-panic");
                 for message in batch.drain(..) {
                     core.handle(message, now, wall);
                 }
@@ -165,10 +165,12 @@ impl Core {
             }
             Message::Hole => self.lag.hole(),
             Message::Request(Request::Snapshot(reply)) => {
-                self.tick_if_older(LEAST_TICK, now, wall);
+                self.tick_if_older(MIN_TICK, now, wall);
                 drop(reply.send(self.lag.snapshot(now)));
             }
-            Message::Request(Request::Wants(reply)) => drop(reply.send(self.lag.wants(now))),
+            Message::Request(Request::ProbePlan(reply)) => {
+                drop(reply.send(self.lag.probe_plan(now)))
+            }
             Message::Request(Request::Finish(reply)) => {
                 self.lag.finish(now, wall);
                 drop(reply.send(self.lag.snapshot(now)));

@@ -6,13 +6,13 @@ use std::{
 };
 
 use crate::{
+    failpoints,
     observation::{Observation, Observed, Span},
-    sabotage,
 };
 
 /// A guess: seconds of a busy client's traffic, where the engine drains it every [`BATCH_WAIT`].
 /// Past it observations are dropped, since waiting would delay Kafka traffic.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 /// Batches are at least this far apart, so that the relay wakes the engine once for many
 /// observations. One that comes alone is taken at once, which spares a second wake-up.
@@ -56,7 +56,7 @@ impl<Request> Queue<Request> {
         // There is one close for each connection, and state would leak without it.
         let must_arrive = matches!(observed.what, Observation::Closed { .. });
         let mut state = self.lock();
-        if state.bytes >= sabotage::queue_bytes(MOST_BYTES) && !must_arrive {
+        if state.bytes >= failpoints::queue_bytes(MAX_BYTES) && !must_arrive {
             if !matches!(state.messages.last(), Some(Message::Hole)) {
                 state.messages.push(Message::Hole);
             }

@@ -5,13 +5,13 @@ use crate::{
     observation::{Bound, FetchResponse, Moment, Name, NodeId, Observation, Partition},
     tap::{Fault, Host, Miss, Tap},
     wire::{
-        self, AcksReader, Addresses, Api, Asked, RequestHeader, SaslReply, Scanner, Versions,
-        ask::{
+        self, AcksReader, Addresses, Api, ObservedRequest, RequestHeader, SaslReply, Scanner,
+        Versions, key,
+        request::{
             ApiVersions, DescribeClassic, DescribeConsumers, DescribeStreams, FindCoordinators,
-            GroupOffsets, ListBounds, ListGroups, Question, ReadOffsets, SaslAuthenticate,
+            GroupOffsets, ListBounds, ListGroups, ReadOffsets, Request, SaslAuthenticate,
             SaslHandshake, Topics,
         },
-        key,
     },
 };
 
@@ -56,7 +56,7 @@ impl<'a> Input<'a> {
 /// No decoder panics, and a rewritten response names the same brokers, all at the local host.
 pub fn decoders(input: &Input) {
     let Some((api, request, response)) = input.frames() else { return };
-    if let Ok(asked) = Asked::decode(request) {
+    if let Ok(asked) = ObservedRequest::decode(request) {
         let _ = (asked.on_request(), asked.clone().unanswered(), asked.on_response(response));
     }
     let _ = (SaslReply::decode(api, response), wire::throttled(api, response));
@@ -73,7 +73,7 @@ pub fn decoders(input: &Input) {
 
 /// Reads `response` as the answer to whichever of lagtap's own questions has this API.
 fn answers(api: Api, response: &[u8]) {
-    fn read<Q: Question>(question: Q, api: Api, response: &[u8]) {
+    fn read<Q: Request>(question: Q, api: Api, response: &[u8]) {
         if api.key == Q::KEY && Q::VERSIONS.contains(&api.version) {
             let request = question.request(api.version, 0).expect("it has this version");
             drop(question.decode(&request, response));

@@ -4,8 +4,8 @@ use super::{
     cluster::Cluster,
     fetches::Fetcher,
     holding::Start,
-    place::{Holder, Place, Presence, Role},
-    topics::Key,
+    place::{GroupPartition, Owner, Presence, Role},
+    topics::TopicPartition,
 };
 use crate::observation::{Name, Offset};
 
@@ -17,7 +17,7 @@ pub struct Readers {
 }
 
 impl Readers {
-    fn among(places: &[Place], mut fits: impl FnMut(&Place) -> bool) -> Self {
+    fn among(places: &[GroupPartition], mut fits: impl FnMut(&GroupPartition) -> bool) -> Self {
         let mut found = (0..places.len()).filter(|&index| fits(&places[index]));
         Self { first: found.next(), others: found.collect() }
     }
@@ -32,10 +32,17 @@ impl Readers {
 }
 
 impl Cluster {
-    pub fn attribute(&mut self, fetcher: &Fetcher, key: &Key, offset: Option<Offset>) -> Readers {
+    pub fn attribute(
+        &mut self,
+        fetcher: &Fetcher,
+        key: &TopicPartition,
+        offset: Option<Offset>,
+    ) -> Readers {
         let client = &fetcher.client;
-        let holds = |place: &Place| place.is_present() && place.has_group() && place.was_of(client);
-        let streams = |place: &Place| place.reading.stream(fetcher.connection).is_some();
+        let holds = |place: &GroupPartition| {
+            place.is_present() && place.has_group() && place.was_of(client)
+        };
+        let streams = |place: &GroupPartition| place.reading.stream(fetcher.connection).is_some();
         if let Some(state) = self.topics.partition(key) {
             let holders = Readers::among(&state.places, holds);
             if holders.indices().any(|index| streams(&state.places[index])) {
@@ -58,7 +65,12 @@ impl Cluster {
 
     /// No holder has fetched the partition on this connection. Either one has just connected, or
     /// this is another consumer.
-    fn sort_out_newcomer(&mut self, fetcher: &Fetcher, key: &Key, offset: Option<Offset>) {
+    fn sort_out_newcomer(
+        &mut self,
+        fetcher: &Fetcher,
+        key: &TopicPartition,
+        offset: Option<Offset>,
+    ) {
         let (client, now) = (&fetcher.client, self.context.now);
         let Some(state) = self.topics.partition(key) else { return };
         let connections = &self.context.connections;
@@ -98,7 +110,7 @@ impl Cluster {
                 self.hold(
                     &group,
                     key,
-                    Holder { since: now, doubted: false, ..holder },
+                    Owner { since: now, doubted: false, ..holder },
                     Start::Midway,
                 );
             }
@@ -109,7 +121,7 @@ impl Cluster {
                 None => self.hold(
                     &group,
                     key,
-                    Holder::new(client, Role::Manual, connection, now),
+                    Owner::new(client, Role::Manual, connection, now),
                     Start::Fresh,
                 ),
             }
@@ -126,8 +138,8 @@ impl Cluster {
     }
 
     /// The place of a client for which no group is known, added if there is room.
-    fn place_alone(&mut self, fetcher: &Fetcher, key: &Key) -> Option<usize> {
-        let is_its = |place: &Place| !place.has_group() && place.was_of(&fetcher.client);
+    fn place_alone(&mut self, fetcher: &Fetcher, key: &TopicPartition) -> Option<usize> {
+        let is_its = |place: &GroupPartition| !place.has_group() && place.was_of(&fetcher.client);
         let known =
             self.topics.partition(key).and_then(|state| state.places.iter().position(is_its));
         if known.is_some() || self.context.filtered_out.contains_key(&fetcher.client) {
@@ -138,7 +150,7 @@ impl Cluster {
         }
         let now = self.context.now;
         let place = self.add_place(&Name::default(), key)?;
-        place.holder = Some(Holder::new(&fetcher.client, Role::Alone, fetcher.connection, now));
+        place.holder = Some(Owner::new(&fetcher.client, Role::Alone, fetcher.connection, now));
         place.presence = Presence::Present;
         Some(self.topics.partition(key)?.places.len() - 1)
     }

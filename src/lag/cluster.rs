@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use super::{
     connections::Closure,
     context::Context,
-    log::{Log, Taken},
-    place::{Place, Presence},
+    log::{Log, RequestTiming},
+    place::{GroupPartition, Presence},
     rules,
     scene::Scene,
     sessions::Sessions,
-    topics::{Key, PartitionState, Topics},
+    topics::{PartitionState, TopicPartition, Topics},
     transactions::OpenTransaction,
 };
 use crate::observation::{
@@ -36,7 +36,7 @@ impl Cluster {
 
     pub fn observe(&mut self, Observed { source, asked, answered, what }: Observed) {
         self.context.now = self.context.now.max(answered);
-        let taken = Taken { asked, answered };
+        let taken = RequestTiming { asked, answered };
         let client = source.client.as_ref();
         if let Some((connection, client)) = client
             && matches!(
@@ -196,7 +196,7 @@ impl Cluster {
         }
     }
 
-    fn bounds(&mut self, readings: &[BoundReading], taken: Taken) {
+    fn bounds(&mut self, readings: &[BoundReading], taken: RequestTiming) {
         for reading in readings {
             let key = (reading.topic.clone(), reading.partition);
             if let Some(state) = self.topics.partition(&key) {
@@ -210,7 +210,7 @@ impl Cluster {
     pub fn with_place<T>(
         &mut self,
         group: &str,
-        key: &Key,
+        key: &TopicPartition,
         act: impl FnOnce(&mut Scene<'_>) -> T,
     ) -> Option<T> {
         let state = self.topics.partition(key)?;
@@ -238,7 +238,7 @@ impl Cluster {
         known.unwrap_or_else(|| self.context.settings.topics.admits(name))
     }
 
-    pub fn untrack(&mut self, group: &str, key: &Key) {
+    pub fn untrack(&mut self, group: &str, key: &TopicPartition) {
         let Some(state) = self.topics.partition(key) else { return };
         if let Some(index) = state.position_of(group) {
             state.remove(index, &key.0, key.1, &mut self.context);
@@ -246,13 +246,13 @@ impl Cluster {
     }
 
     /// Gives the group a place in a partition, if it has none and the filters and the limit allow.
-    pub fn track(&mut self, group: &Name, key: &Key) {
+    pub fn track(&mut self, group: &Name, key: &TopicPartition) {
         if self.topics.partition(key).is_none_or(|state| state.position_of(group).is_none()) {
             self.add_place(group, key);
         }
     }
 
-    pub fn add_place(&mut self, group: &Name, key: &Key) -> Option<&mut Place> {
+    pub fn add_place(&mut self, group: &Name, key: &TopicPartition) -> Option<&mut GroupPartition> {
         if !self.admits_topic(&key.0) {
             return None;
         }
@@ -273,7 +273,7 @@ impl Cluster {
         }
         let places = &mut topic.partitions.entry(*partition).or_default().places;
         places.reserve_exact(1 + places.len() / 4);
-        places.push(Place::new(group, stall_after, context.now));
+        places.push(GroupPartition::new(group, stall_after, context.now));
         places.last_mut()
     }
 }
@@ -301,7 +301,7 @@ impl PartitionState {
         }
     }
 
-    pub fn read_from_leader(&mut self, bound: Bound, offset: Offset, taken: Taken) {
+    pub fn read_from_leader(&mut self, bound: Bound, offset: Offset, taken: RequestTiming) {
         let before = self.log.end();
         self.log.read_from_leader(bound, offset, taken);
         if let Some(end) = self.log.end().filter(|&end| Some(end) < before) {
@@ -315,7 +315,7 @@ impl PartitionState {
         topic: &Name,
         partition: Partition,
         context: &mut Context,
-    ) -> Place {
+    ) -> GroupPartition {
         self.scene(index, topic, partition, context).resolve_all();
         let place = self.places.remove(index);
         context.tracked -= 1;
@@ -330,7 +330,7 @@ impl PartitionState {
         self.each_scene(topic, partition, context, |scene| {
             scene.resolve_all();
             let (now, place) = (scene.now(), &mut *scene.place);
-            let mut fresh = Place::new(place.group.clone(), place.stall_after, now);
+            let mut fresh = GroupPartition::new(place.group.clone(), place.stall_after, now);
             fresh.reading.since = now;
             fresh.commit.distrust(now);
             if place.is_present() {

@@ -5,11 +5,11 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{
     cluster::Cluster,
     holding::Start,
-    log::Taken,
-    place::{Holder, Presence, Reading, Role},
+    log::RequestTiming,
+    place::{FetchProgress, Owner, Presence, Role},
     rules,
     scene::Scene,
-    topics::Key,
+    topics::TopicPartition,
 };
 use crate::{
     finding::{CommitEvent, Event, SCHEMA},
@@ -22,22 +22,22 @@ const HANDOVER_GRACE: Duration = Duration::from_secs(1);
 
 /// One partition's part of a commit.
 #[derive(Clone, Debug)]
-pub struct Write {
+pub struct PartitionCommit {
     pub group: Name,
-    pub key: Key,
+    pub key: TopicPartition,
     /// `None` asks for a reset.
     pub offset: Option<Offset>,
     pub client: Client,
     pub member: Option<Name>,
     pub generation: Option<i32>,
-    pub standing: Standing,
+    pub standing: CommitterRole,
     pub transactional: bool,
-    pub taken: Taken,
+    pub taken: RequestTiming,
 }
 
 /// What the committer is to the partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum CommitterRole {
     /// Its consumer, or the one that is handing it over.
     Owner,
     /// A member of the group that holds other partitions.
@@ -48,7 +48,12 @@ pub enum Standing {
 }
 
 impl Cluster {
-    pub fn commit(&mut self, client: &(ConnectionId, Client), commit: Commit, taken: Taken) {
+    pub fn commit(
+        &mut self,
+        client: &(ConnectionId, Client),
+        commit: Commit,
+        taken: RequestTiming,
+    ) {
         let Commit { group, in_zookeeper, member, generation, transaction, topics } = commit;
         let Some(state) = self.context.group(&group) else { return };
         state.in_zookeeper = in_zookeeper;
@@ -72,14 +77,14 @@ impl Cluster {
                 continue;
             }
             for one in &topic.partitions {
-                let mut write = Write {
+                let mut write = PartitionCommit {
                     group: group.clone(),
                     key: (name.clone(), one.partition),
                     offset: one.offset,
                     client: client.1.clone(),
                     member: member.clone(),
                     generation,
-                    standing: Standing::Unknown,
+                    standing: CommitterRole::Unknown,
                     transactional: transaction.is_some(),
                     taken,
                 };
@@ -117,50 +122,64 @@ impl Cluster {
     }
 
     /// An accepted commit is also evidence of who holds the partition, where that wasn't known.
-    fn standing(&mut self, connection: ConnectionId, write: &Write, accepted: bool) -> Standing {
+    fn standing(
+        &mut self,
+        connection: ConnectionId,
+        write: &PartitionCommit,
+        accepted: bool,
+    ) -> CommitterRole {
         match &write.member {
             Some(id) => self.standing_of_member(id, write, accepted),
             None if write.transactional => {
                 let present =
                     self.with_place(&write.group, &write.key, |scene| scene.place.is_present());
-                if present == Some(true) { Standing::Owner } else { Standing::Unknown }
+                if present == Some(true) { CommitterRole::Owner } else { CommitterRole::Unknown }
             }
             None => self.standing_without_member(connection, write, accepted),
         }
     }
 
-    fn standing_of_member(&mut self, id: &Name, write: &Write, accepted: bool) -> Standing {
-        let Write { group, key, .. } = write;
+    fn standing_of_member(
+        &mut self,
+        id: &Name,
+        write: &PartitionCommit,
+        accepted: bool,
+    ) -> CommitterRole {
+        let PartitionCommit { group, key, .. } = write;
         let theirs = self.with_place(group, key, |scene| {
             (scene.place.member() == Some(id))
                 .then(|| scene.place.is_present() && !scene.place.is_doubted())
         });
         let theirs = theirs.flatten();
         let Some(member) = self.context.member(group, id) else {
-            return if theirs.is_some() { Standing::Owner } else { Standing::Unknown };
+            return if theirs.is_some() { CommitterRole::Owner } else { CommitterRole::Unknown };
         };
         if !member.assignment_known {
             if accepted && theirs != Some(true) {
                 self.hold_as_member(group, id, key, Start::Midway);
             }
-            return Standing::Owner;
+            return CommitterRole::Owner;
         }
         let handover = member.handing_over.get(key);
         let handing_over =
             handover.is_some_and(|at| at.is_none_or(|at| write.taken.asked <= at + HANDOVER_GRACE));
         if member.holds.contains(key) || handing_over {
-            Standing::Owner
+            CommitterRole::Owner
         } else if member.generation.is_some() && member.generation != write.generation {
             // It speaks of another assignment than the one that is known.
-            if theirs.is_some() && !accepted { Standing::Owner } else { Standing::Unknown }
+            if theirs.is_some() && !accepted {
+                CommitterRole::Owner
+            } else {
+                CommitterRole::Unknown
+            }
         } else if accepted && member.may_hand_over_until > Some(write.taken.asked) {
-            Standing::Unknown
+            CommitterRole::Unknown
         } else if accepted {
-            Standing::Trespasser
+            CommitterRole::Trespasser
         } else if theirs.is_some() {
-            Standing::Owner
+            CommitterRole::Owner
         } else {
-            Standing::Unknown
+            CommitterRole::Unknown
         }
     }
 
@@ -168,10 +187,10 @@ impl Cluster {
     fn standing_without_member(
         &mut self,
         connection: ConnectionId,
-        write: &Write,
+        write: &PartitionCommit,
         accepted: bool,
-    ) -> Standing {
-        let Write { group, key, client, .. } = write;
+    ) -> CommitterRole {
+        let PartitionCommit { group, key, client, .. } = write;
         let places = self.topics.partition(key).map_or(&[][..], |state| &state.places);
         let its = || places.iter().filter(|place| place.was_of(client));
         let alone = its().any(|place| !place.has_group());
@@ -185,33 +204,33 @@ impl Cluster {
             self.with_place(group, key, |scene| {
                 scene.place.reconnect(connection, &scene.context.connections, scene.context.now);
             });
-            Standing::Owner
+            CommitterRole::Owner
         } else if evicted {
-            Standing::Owner
+            CommitterRole::Owner
         } else if alone && accepted {
-            let holder = Holder::new(client, Role::Manual, connection, self.context.now);
+            let holder = Owner::new(client, Role::Manual, connection, self.context.now);
             self.hold(group, key, holder, Start::Midway);
-            Standing::Owner
+            CommitterRole::Owner
         } else if reads_for_another || !accepted {
-            Standing::Unknown
+            CommitterRole::Unknown
         } else {
-            Standing::Outsider
+            CommitterRole::Outsider
         }
     }
 
     /// The broker has stored this.
-    pub fn apply(&mut self, write: &Write) {
-        if write.standing == Standing::Outsider {
+    pub fn apply(&mut self, write: &PartitionCommit) {
+        if write.standing == CommitterRole::Outsider {
             self.track(&write.group, &write.key);
         }
         self.tell_commit(write, || "ok".into());
-        if write.standing == Standing::Trespasser {
+        if write.standing == CommitterRole::Trespasser {
             rules::on_trespass(self, write);
         }
         self.with_place(&write.group, &write.key, |scene| scene.accept(write));
     }
 
-    fn refused(&mut self, write: &Write, error: ErrorCode) {
+    fn refused(&mut self, write: &PartitionCommit, error: ErrorCode) {
         // The coordinator gave up waiting for replicas, and may have written it all the same.
         let in_doubt = error == ErrorCode::REQUEST_TIMED_OUT && !write.transactional;
         self.tell_commit(write, || error.name().into());
@@ -223,7 +242,7 @@ impl Cluster {
     }
 
     /// It may or may not have been stored.
-    pub fn unseen(&mut self, write: &Write) {
+    pub fn unseen(&mut self, write: &PartitionCommit) {
         self.tell_commit(write, || "unknown".into());
         self.with_place(&write.group, &write.key, |scene| {
             scene.place.commit.distrust(scene.context.now);
@@ -231,7 +250,7 @@ impl Cluster {
         });
     }
 
-    pub fn tell_commit(&mut self, write: &Write, result: impl FnOnce() -> Name) {
+    pub fn tell_commit(&mut self, write: &PartitionCommit, result: impl FnOnce() -> Name) {
         if !self.context.settings.tell_commits {
             return;
         }
@@ -256,8 +275,8 @@ impl Cluster {
 }
 
 impl Scene<'_> {
-    fn accept(&mut self, write: &Write) {
-        let (now, owner) = (self.now(), write.standing == Standing::Owner);
+    fn accept(&mut self, write: &PartitionCommit) {
+        let (now, owner) = (self.now(), write.standing == CommitterRole::Owner);
         let Some(offset) = write.offset else {
             self.place.commit.reset_asked = true;
             return;
@@ -268,10 +287,10 @@ impl Scene<'_> {
         }
         rules::on_commit(self, write, offset);
         let place = &mut *self.place;
-        if write.standing == Standing::Outsider && !place.is_present() {
+        if write.standing == CommitterRole::Outsider && !place.is_present() {
             place.presence = Presence::Absent(now);
             // The last consumer's position says nothing of where the next will start.
-            place.reading = Reading::default();
+            place.reading = FetchProgress::default();
         }
         let moved = place.commit.last_seen != Some(Some(offset));
         place.set_commit(Some(offset), write.taken.asked, now);

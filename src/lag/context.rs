@@ -7,12 +7,12 @@ use std::{
 
 use super::{
     Settings,
-    book::Book,
     connections::Connections,
+    findings::FindingStore,
     groups::{Group, Member},
-    place::Place,
-    rules::Draft,
-    topics::Key,
+    place::GroupPartition,
+    rules::FindingBuilder,
+    topics::TopicPartition,
 };
 use crate::{
     finding::{Finding, SCHEMA, State},
@@ -43,7 +43,7 @@ pub struct Context {
     pub finishing: bool,
     pub groups: BTreeMap<Name, Group>,
     pub connections: Connections,
-    pub book: Book,
+    pub book: FindingStore,
     /// Places tracked in this cluster, and how many it may have, given those in others.
     pub tracked: usize,
     pub room: usize,
@@ -59,7 +59,7 @@ pub struct Context {
     /// Clients that belong to a group which the filter excludes, and when that was last seen.
     pub filtered_out: BTreeMap<Client, Moment>,
     /// Places, by group, whose commit should be read before the next round of probes is due.
-    pub urgent: BTreeSet<(Name, Key)>,
+    pub urgent: BTreeSet<(Name, TopicPartition)>,
 }
 
 /// Whom and what a finding is about.
@@ -72,7 +72,7 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn of(place: &'a Place, topic: &'a Name, partition: Partition) -> Self {
+    pub fn of(place: &'a GroupPartition, topic: &'a Name, partition: Partition) -> Self {
         let client = place.holder.as_ref().map(|holder| &holder.client);
         Self { group: &place.group, topic, partition, client }
     }
@@ -88,7 +88,7 @@ impl Context {
             finishing: false,
             groups: BTreeMap::new(),
             connections: Connections::default(),
-            book: Book::default(),
+            book: FindingStore::default(),
             tracked: 0,
             room: 0,
             refused: 0,
@@ -123,14 +123,19 @@ impl Context {
         self.groups.get_mut(group)?.members.get_mut(member)
     }
 
-    pub fn raise(&mut self, subject: Subject<'_>, draft: Draft) {
+    pub fn raise(&mut self, subject: Subject<'_>, draft: FindingBuilder) {
         if let Some(finding) = self.admit(subject, draft, State::Event) {
             self.book.raise(finding);
         }
     }
 
     /// Counts a new finding and writes it out, unless `--ignore` silences it.
-    pub fn admit(&mut self, subject: Subject<'_>, draft: Draft, state: State) -> Option<Finding> {
+    pub fn admit(
+        &mut self,
+        subject: Subject<'_>,
+        draft: FindingBuilder,
+        state: State,
+    ) -> Option<Finding> {
         if self.settings.ignores(draft.kind, subject.group, subject.topic) {
             return None;
         }
@@ -145,7 +150,7 @@ impl Context {
         Some(finding)
     }
 
-    pub fn write(&self, subject: Subject<'_>, draft: Draft, state: State) -> Finding {
+    pub fn write(&self, subject: Subject<'_>, draft: FindingBuilder, state: State) -> Finding {
         Finding {
             schema: SCHEMA,
             time: self.wall(),

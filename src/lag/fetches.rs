@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     cluster::Cluster,
-    log::Taken,
+    log::RequestTiming,
     place::{Role, Stream},
     rules,
     scene::Scene,
     sessions::Session,
-    topics::{Key, PartitionState},
+    topics::{PartitionState, TopicPartition},
 };
 use crate::observation::{
     Bound, Cleaning, Client, ConnectionId, ErrorCode, FetchRequest, FetchResponse, Fetched,
@@ -28,7 +28,7 @@ pub struct Fetcher {
     pub source: Arc<Source>,
     pub connection: ConnectionId,
     pub client: Client,
-    pub taken: Taken,
+    pub taken: RequestTiming,
     /// When the first of the response reached the client.
     began: Moment,
     isolation: Isolation,
@@ -51,7 +51,7 @@ impl Cluster {
     pub fn fetch(
         &mut self,
         source: &Arc<Source>,
-        taken: Taken,
+        taken: RequestTiming,
         request: &FetchRequest,
         response: &FetchResponse,
     ) {
@@ -149,7 +149,7 @@ impl Cluster {
     fn fetched(
         &mut self,
         fetcher: &Fetcher,
-        key: &Key,
+        key: &TopicPartition,
         offset: Option<Offset>,
         fetched: Option<&Fetched>,
     ) {
@@ -185,7 +185,12 @@ impl Cluster {
     }
 
     /// A probe's fetch, which is for batch headers alone.
-    pub fn sample(&mut self, request: &FetchRequest, response: &FetchResponse, taken: Taken) {
+    pub fn sample(
+        &mut self,
+        request: &FetchRequest,
+        response: &FetchResponse,
+        taken: RequestTiming,
+    ) {
         let wall = self.context.wall();
         for topic in &response.topics {
             let Some(name) = self.topics.resolve(&topic.topic) else { continue };
@@ -209,7 +214,7 @@ impl Cluster {
 }
 
 impl PartitionState {
-    fn read_fetched(&mut self, fetched: &Fetched, from_leader: bool, taken: Taken) {
+    fn read_fetched(&mut self, fetched: &Fetched, from_leader: bool, taken: RequestTiming) {
         let bounds = [
             (Bound::End, fetched.high_watermark),
             (Bound::Stable, fetched.last_stable),
@@ -234,7 +239,7 @@ impl Scene<'_> {
         offset: Option<Offset>,
         answer: Answer<'_>,
     ) {
-        let Taken { asked, answered } = fetcher.taken;
+        let RequestTiming { asked, answered } = fetcher.taken;
         let (wall, place) = (self.context.wall(), &mut *self.place);
         if asked < place.reading.since {
             // It belongs to the last assignment, but a client may keep it if its position is the same.

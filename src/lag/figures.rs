@@ -2,10 +2,10 @@
 
 use super::{
     log::Log,
-    place::{Presence, Tenant},
-    scene::View,
+    place::{Presence, RemoteOwnership},
+    scene::PartitionView,
     settings::Mode,
-    timeline::RecordTime,
+    timestamp_index::RecordTime,
 };
 use crate::{
     observation::{Moment, Name, Partition},
@@ -30,7 +30,7 @@ impl Log {
     }
 }
 
-impl View<'_> {
+impl PartitionView<'_> {
     pub fn row(self, topic: &Name, partition: Partition) -> PartitionRow {
         let Self { log, place, context, now } = self;
         let (committed, base, position) = (place.committed(), place.base(), place.reading.position);
@@ -50,8 +50,8 @@ impl View<'_> {
             member_host,
             consumer: match (place.presence, &place.tenant) {
                 (Presence::Present, _) => ConsumerState::Present,
-                (_, Tenant::Nobody) => ConsumerState::Gone,
-                (_, Tenant::Unasked) if place.holder.is_some() => ConsumerState::Gone,
+                (_, RemoteOwnership::Nobody) => ConsumerState::Gone,
+                (_, RemoteOwnership::Unasked) if place.holder.is_some() => ConsumerState::Gone,
                 _ => ConsumerState::Elsewhere,
             },
             committed_offset: committed,
@@ -89,7 +89,7 @@ impl View<'_> {
     /// The client id, member id and host of whoever holds the partition, or last did.
     fn consumer(self) -> (Option<Name>, Option<Name>, Option<Name>) {
         match (&self.place.tenant, &self.place.holder) {
-            (Tenant::Member(other), _) => {
+            (RemoteOwnership::Member(other), _) => {
                 (Some(other.client_id.clone()), Some(other.id.clone()), Some(other.host.clone()))
             }
             (_, Some(holder)) => {

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{prefetch::Progress, rules::OffByOneEvidence, topics::Key};
+use super::{prefetch::Progress, rules::OffByOneEvidence, topics::TopicPartition};
 use crate::{
     finding::{Kind, Severity},
     observation::{
@@ -21,7 +21,7 @@ pub const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 pub struct Group {
     pub members: BTreeMap<Name, Member>,
     /// The partitions in which it has a place.
-    pub keys: BTreeSet<Key>,
+    pub keys: BTreeSet<TopicPartition>,
     /// When it last had a member or a place.
     pub active: Moment,
     /// Other users of the group protocol, such as Connect workers, are not reported.
@@ -60,18 +60,18 @@ pub struct Member {
     /// Its connections closed, so its partitions were marked as without a consumer.
     pub away: bool,
     pub generation: Option<i32>,
-    pub holds: BTreeSet<Key>,
+    pub holds: BTreeSet<TopicPartition>,
     /// Whether `holds` is its whole assignment, and not only what it was seen to commit.
     pub assignment_known: bool,
     pub unassigned_since: Moment,
     /// An assignment that has topic ids whose names are yet to be learnt.
     pub unresolved: Option<Vec<PerTopic<Partition>>>,
     /// Partitions taken from it that it may still commit, and when it gave each up, if it has.
-    pub handing_over: BTreeMap<Key, Option<Moment>>,
+    pub handing_over: BTreeMap<TopicPartition, Option<Moment>>,
     /// What it held before its assignment wasn't seen, so till then any commit may be a handover.
     pub may_hand_over_until: Option<Moment>,
     /// Partitions that it was reported for committing, since its last assignment.
-    pub trespassed: BTreeSet<Key>,
+    pub trespassed: BTreeSet<TopicPartition>,
     pub topology: Option<Vec<Subtopology>>,
 }
 
@@ -135,7 +135,7 @@ impl Member {
     }
 
     /// The member has let go of every partition being handed over, but for those it `still_owns`.
-    pub fn let_go(&mut self, still_owns: impl Fn(&Key) -> bool, now: Moment) {
+    pub fn let_go(&mut self, still_owns: impl Fn(&TopicPartition) -> bool, now: Moment) {
         for (key, released) in &mut self.handing_over {
             if !still_owns(key) {
                 released.get_or_insert(now);

@@ -2,10 +2,10 @@
 
 use super::{
     cluster::Cluster,
-    place::{Holder, Presence, Reading, Role, Tenant},
+    place::{FetchProgress, Owner, Presence, RemoteOwnership, Role},
     rules,
     scene::Scene,
-    topics::Key,
+    topics::TopicPartition,
 };
 use crate::observation::{Client, Name};
 
@@ -19,7 +19,7 @@ pub enum Start {
 }
 
 impl Cluster {
-    pub fn hold(&mut self, group: &Name, key: &Key, holder: Holder, start: Start) {
+    pub fn hold(&mut self, group: &Name, key: &TopicPartition, holder: Owner, start: Start) {
         let alone = self.take_alone(&holder.client, key);
         self.track(group, key);
         self.with_place(group, key, |scene| {
@@ -39,12 +39,12 @@ impl Cluster {
             let before = place.holder.as_ref().filter(|_| stayed);
             let (since, assigned) =
                 before.map_or((now, wall), |holder| (holder.since, holder.assigned));
-            place.holder = Some(Holder { since, assigned, ..holder });
-            (place.presence, place.tenant) = (Presence::Present, Tenant::Unasked);
+            place.holder = Some(Owner { since, assigned, ..holder });
+            (place.presence, place.tenant) = (Presence::Present, RemoteOwnership::Unasked);
             match (start, alone) {
                 (Start::Fresh, _) => {
                     let sent_earlier = place.ever_sent.filter(|_| same && !manual);
-                    place.reading = Reading { sent_earlier, ..Reading::fresh(now) };
+                    place.reading = FetchProgress { sent_earlier, ..FetchProgress::fresh(now) };
                 }
                 (Start::Midway, Some(alone)) => {
                     place.adopt(alone);
@@ -53,7 +53,7 @@ impl Cluster {
                 }
                 (Start::Midway, None) if same => {}
                 (Start::Midway, None) => {
-                    place.reading = Reading { since: now, ..Reading::default() }
+                    place.reading = FetchProgress { since: now, ..FetchProgress::default() }
                 }
             }
             rules::on_hold(scene, start);
@@ -61,7 +61,11 @@ impl Cluster {
     }
 
     /// Takes out what was seen of the client's fetches while no group was known for them.
-    fn take_alone(&mut self, client: &Client, key: &Key) -> Option<super::place::Place> {
+    fn take_alone(
+        &mut self,
+        client: &Client,
+        key: &TopicPartition,
+    ) -> Option<super::place::GroupPartition> {
         let state = self.topics.partition(key)?;
         let index =
             state.places.iter().position(|place| !place.has_group() && place.was_of(client))?;
@@ -69,7 +73,7 @@ impl Cluster {
     }
 
     /// The member no longer has the partition, unless another has taken it up already.
-    pub fn let_go(&mut self, group: &str, member: &Name, key: &Key, presence: Presence) {
+    pub fn let_go(&mut self, group: &str, member: &Name, key: &TopicPartition, presence: Presence) {
         let client = self.with_place(group, key, |scene| {
             let theirs = scene.place.member() == Some(member);
             theirs.then(|| scene.set_presence(presence))?;

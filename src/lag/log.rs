@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::frontier::Frontier;
+use super::offset_history::OffsetHistory;
 use crate::observation::{Bound, Cleaning, Isolation, Moment, Offset, Records, Span};
 
 /// The rate of retention is taken over the last this many moves of the log start, or twice that.
@@ -10,14 +10,14 @@ const MOVES_PER_WINDOW: u32 = 8;
 
 /// Once the log start has stood still for this many of its usual steps, there is no estimate.
 const OVERDUE_STEPS: f64 = 10.0;
-const LEAST_OVERDUE_SECONDS: f64 = 120.0;
+const MIN_OVERDUE_SECONDS: f64 = 120.0;
 
 /// The mean record size follows about this many of the latest records.
 const SIZE_WINDOW_RECORDS: u64 = 1 << 20;
 
 /// The span of time in which the broker took a reading.
 #[derive(Clone, Copy, Debug)]
-pub struct Taken {
+pub struct RequestTiming {
     pub asked: Moment,
     pub answered: Moment,
 }
@@ -25,7 +25,7 @@ pub struct Taken {
 #[derive(Clone, Copy, Debug)]
 struct Reading {
     offset: Offset,
-    taken: Taken,
+    taken: RequestTiming,
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +40,7 @@ pub struct Log {
     /// When a client's fetch last showed the high watermark.
     pub fetched: Option<Moment>,
     /// When the high watermark first passed each offset.
-    pub growth: Frontier,
+    pub growth: OffsetHistory,
     /// Transactions have been seen here, so an offset that is unseen may hold no data record.
     pub transactional: bool,
     retention: Option<Box<Retention>>,
@@ -105,7 +105,7 @@ impl Log {
         self.reached = self.reached.max(Some(offset));
     }
 
-    pub fn read_from_leader(&mut self, bound: Bound, offset: Offset, taken: Taken) {
+    pub fn read_from_leader(&mut self, bound: Bound, offset: Offset, taken: RequestTiming) {
         match bound {
             Bound::Start => {
                 let before = self.start();
@@ -130,7 +130,7 @@ impl Log {
     }
 
     /// A follower trails its leader, and applies retention in its own time.
-    pub fn read_from_follower(&mut self, bound: Bound, offset: Offset, taken: Taken) {
+    pub fn read_from_follower(&mut self, bound: Bound, offset: Offset, taken: RequestTiming) {
         let slot = match bound {
             Bound::Start => return,
             Bound::End => &mut self.end,
@@ -142,7 +142,7 @@ impl Log {
     }
 
     /// An incremental fetch left the partition out, which says that nothing changed (KIP-227).
-    pub fn unchanged(&mut self, from_leader: bool, taken: Taken) {
+    pub fn unchanged(&mut self, from_leader: bool, taken: RequestTiming) {
         let refresh = |slot: &mut Option<Reading>| {
             if let Some(reading) = slot.filter(|reading| reading.taken.answered < taken.answered) {
                 *slot = Some(Reading { taken, ..reading });
@@ -156,7 +156,7 @@ impl Log {
     }
 
     /// The high watermark is at least any other bound, but that is no reading of it.
-    fn raise_end(&mut self, offset: Offset, taken: Taken) {
+    fn raise_end(&mut self, offset: Offset, taken: RequestTiming) {
         if let Some(end) = self.end.as_mut().filter(|end| end.offset < offset) {
             end.offset = offset;
             self.grown(taken.answered);
@@ -203,7 +203,7 @@ impl Log {
         let took = retention.moved.since(began).as_secs_f64();
         let step = took / f64::from(retention.moves);
         let still = now.since(retention.moved).as_secs_f64();
-        if still > (step * OVERDUE_STEPS).max(LEAST_OVERDUE_SECONDS) {
+        if still > (step * OVERDUE_STEPS).max(MIN_OVERDUE_SECONDS) {
             return None;
         }
         let seconds = start.until(offset) as f64 * took / first.until(start).max(1) as f64;
@@ -230,10 +230,10 @@ impl Log {
 
 /// A lower value is believed only if it was asked for after the known one was answered. A response
 /// that a slow client took long to read is old news, and must not step a bound back.
-fn settle(slot: &mut Option<Reading>, offset: Offset, taken: Taken) {
+fn settle(slot: &mut Option<Reading>, offset: Offset, taken: RequestTiming) {
     if slot.is_none_or(|known| offset >= known.offset || taken.asked >= known.taken.answered) {
         let answered =
             slot.map_or(taken.answered, |known| known.taken.answered.max(taken.answered));
-        *slot = Some(Reading { offset, taken: Taken { answered, ..taken } });
+        *slot = Some(Reading { offset, taken: RequestTiming { answered, ..taken } });
     }
 }

@@ -10,9 +10,9 @@ use super::{
     cluster::Cluster,
     groups::{GroupDescription, Handover, Member, Protocol},
     holding::Start,
-    place::{Holder, Presence, Role, Stranger, Tenant},
+    place::{Owner, Presence, RemoteMember, RemoteOwnership, Role},
     settings::Mode,
-    topics::Key,
+    topics::TopicPartition,
 };
 use crate::{
     finding::{AssignmentEvent, Event, SCHEMA},
@@ -27,7 +27,7 @@ const LONGEST_HANDOVER: Duration = Duration::from_secs(300);
 /// A set of partitions, which is incomplete if some topic in it couldn't be named.
 #[derive(Default)]
 struct Assignment {
-    keys: BTreeSet<Key>,
+    keys: BTreeSet<TopicPartition>,
     complete: bool,
 }
 
@@ -131,11 +131,11 @@ impl Cluster {
         self.context.member(group, id)
     }
 
-    pub fn hold_as_member(&mut self, group: &Name, id: &Name, key: &Key, start: Start) {
+    pub fn hold_as_member(&mut self, group: &Name, id: &Name, key: &TopicPartition, start: Start) {
         let now = self.context.now;
         let Some(member) = self.context.member(group, id) else { return };
         member.holds.insert(key.clone());
-        let holder = Holder::new(&member.client, Role::Member(id.clone()), member.connection, now);
+        let holder = Owner::new(&member.client, Role::Member(id.clone()), member.connection, now);
         self.hold(group, key, holder, start);
     }
 
@@ -310,7 +310,7 @@ impl Cluster {
         self.context.groups.get_mut(group).map(|state| state.members.remove(id));
     }
 
-    fn tell_assignment(&mut self, group: &Name, id: &Name, keys: &BTreeSet<Key>) {
+    fn tell_assignment(&mut self, group: &Name, id: &Name, keys: &BTreeSet<TopicPartition>) {
         let (time, kafka_cluster) = (self.context.wall(), self.context.cluster.clone());
         let Some(member) = self.context.member(group, id) else { return };
         let mut partitions = BTreeMap::<Name, Vec<Partition>>::new();
@@ -343,7 +343,7 @@ impl Cluster {
                 unplaced.push(&member.id);
                 continue;
             };
-            let stranger = Stranger {
+            let stranger = RemoteMember {
                 id: member.id.clone(),
                 client_id: member.client_id.clone(),
                 host: member.host.clone(),
@@ -365,11 +365,13 @@ impl Cluster {
             // A member that died stays in its group until its session times out.
             let is_other = |id: &Name| scene.place.member() != Some(id);
             scene.place.tenant = match tenants.get(&(scene.topic.clone(), scene.partition)) {
-                Some(stranger) if is_other(&stranger.id) => Tenant::Member(stranger.clone()),
-                None if unplaced.iter().copied().any(is_other) => Tenant::Perhaps,
-                _ => Tenant::Nobody,
+                Some(stranger) if is_other(&stranger.id) => {
+                    RemoteOwnership::Member(stranger.clone())
+                }
+                None if unplaced.iter().copied().any(is_other) => RemoteOwnership::Perhaps,
+                _ => RemoteOwnership::Nobody,
             };
-            if matches!(scene.place.tenant, Tenant::Member(_))
+            if matches!(scene.place.tenant, RemoteOwnership::Member(_))
                 && !scene.place.suspicions.awaits_exit()
             {
                 scene.place.reading.lose_track();

@@ -1,41 +1,41 @@
 //! Who consumes what, how far behind they are, and whether they commit correctly.
 //!
-//! A [`place::Place`] is one group's state in one partition. Observations change it through
+//! A [`place::GroupPartition`] is one group's state in one partition. Observations change it through
 //! [`cluster::Cluster`], the [`rules`] judge it, and `report` turns it into a [`Snapshot`].
 
 mod attribution;
-mod book;
 mod cluster;
 mod commits;
 mod connections;
 mod context;
 mod fetches;
 mod figures;
-mod frontier;
+mod findings;
 mod groups;
 mod holding;
 mod log;
 mod membership;
+mod offset_fetch;
+mod offset_history;
 mod place;
 mod prefetch;
+mod probe_plan;
 mod report;
 mod rules;
 mod scene;
 mod sessions;
 mod settings;
-mod stored;
 #[cfg(test)]
 mod tests;
-mod timeline;
+mod timers;
+mod timestamp_index;
 mod topics;
 mod transactions;
-mod upkeep;
-mod wants;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+pub use probe_plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample};
 pub use settings::{Filter, Mode, Scope, Settings};
-pub use wants::{WantedBounds, WantedGroup, WantedSample, Wants};
 
 use self::{
     cluster::Cluster,
@@ -126,7 +126,7 @@ impl Lag {
         }
         snapshot.findings.sort_by_key(|finding| finding.time);
         let past = snapshot.findings.iter().filter(|finding| finding.state != State::Open).count();
-        let mut excess = past.saturating_sub(book::MOST_RECENT);
+        let mut excess = past.saturating_sub(findings::MAX_RECENT);
         snapshot.findings.retain(|finding| {
             let forget = finding.state != State::Open && excess > 0;
             excess -= usize::from(forget);
@@ -135,13 +135,13 @@ impl Lag {
         snapshot
     }
 
-    pub fn wants(&self, now: Moment) -> Vec<Wants> {
-        let all = self.clusters.iter().map(|(&key, cluster)| cluster.wants(key, now));
+    pub fn probe_plan(&self, now: Moment) -> Vec<ProbePlan> {
+        let all = self.clusters.iter().map(|(&key, cluster)| cluster.probe_plan(key, now));
         all.filter(|wants| !wants.is_empty()).collect()
     }
 
     /// Commits that are about to be overwritten unread. Each is told once.
-    pub fn take_urgent(&mut self) -> Vec<Wants> {
+    pub fn take_urgent(&mut self) -> Vec<ProbePlan> {
         let all = self.clusters.iter_mut().map(|(&key, cluster)| cluster.take_urgent(key));
         all.filter(|wants| !wants.is_empty()).collect()
     }

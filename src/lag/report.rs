@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     cluster::Cluster,
     groups::{Group, Protocol},
-    place::{Holder, Role},
-    scene::{PROBE_ROUND_SLACK, PROBE_ROUNDS_MISSED, View},
+    place::{Owner, Role},
+    scene::{PROBE_ROUND_SLACK, PROBE_ROUNDS_MISSED, PartitionView},
 };
 use crate::{
     observation::{ConnectionId, Moment, Name},
@@ -22,13 +22,17 @@ impl Cluster {
         for (name, topic) in self.topics.by_name.iter().filter(|(_, topic)| !topic.deleted) {
             let mut logs = Vec::new();
             for (&partition, state) in &topic.partitions {
-                let views =
-                    state.places.iter().map(|place| View { log: &state.log, place, context, now });
+                let views = state.places.iter().map(|place| PartitionView {
+                    log: &state.log,
+                    place,
+                    context,
+                    now,
+                });
                 snapshot.unattributed_partitions +=
-                    u64::from(views.clone().any(View::is_unattributed));
+                    u64::from(views.clone().any(PartitionView::is_unattributed));
                 let mut shown = Vec::from_iter(views.filter(|view| view.is_shown()));
                 // Consumers without a group are told apart by client id, which hosts may share.
-                let label = |view: &View<'_>| {
+                let label = |view: &PartitionView<'_>| {
                     (
                         view.place.group.clone(),
                         view.place.holder.as_ref().map(|h| h.client.id.clone()),
@@ -58,7 +62,7 @@ impl Cluster {
             }
         }
         snapshot.partitions.reserve(rows.values().map(Vec::len).sum());
-        let row = |(view, topic, partition): (View<'_>, _, _)| -> PartitionRow {
+        let row = |(view, topic, partition): (PartitionView<'_>, _, _)| -> PartitionRow {
             view.row(topic, partition)
         };
         snapshot.partitions.extend(rows.into_values().flatten().map(row));
@@ -110,7 +114,7 @@ impl Cluster {
         }
     }
 
-    fn info_of(&self, holder: &Holder) -> ConsumerInfo {
+    fn info_of(&self, holder: &Owner) -> ConsumerInfo {
         let protocol = if holder.role == Role::Manual { "manual" } else { "none" };
         self.info(&holder.client.id, holder.connection, protocol)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     context::Context,
     log::Log,
-    place::{Place, Presence},
+    place::{GroupPartition, Presence},
     settings::Mode,
 };
 use crate::observation::{Moment, Name, Partition};
@@ -22,7 +22,7 @@ pub struct Scene<'a> {
     pub topic: &'a Name,
     pub partition: Partition,
     pub log: &'a Log,
-    pub place: &'a mut Place,
+    pub place: &'a mut GroupPartition,
     pub context: &'a mut Context,
 }
 
@@ -31,21 +31,26 @@ impl Scene<'_> {
         self.context.now
     }
 
-    pub fn view(&self) -> View<'_> {
-        View { log: self.log, place: self.place, context: self.context, now: self.context.now }
+    pub fn view(&self) -> PartitionView<'_> {
+        PartitionView {
+            log: self.log,
+            place: self.place,
+            context: self.context,
+            now: self.context.now,
+        }
     }
 }
 
 /// A scene to be read and not changed.
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub struct PartitionView<'a> {
     pub log: &'a Log,
-    pub place: &'a Place,
+    pub place: &'a GroupPartition,
     pub context: &'a Context,
     pub now: Moment,
 }
 
-impl View<'_> {
+impl PartitionView<'_> {
     /// Whether a present consumer has stopped fetching the partition, if that can be told.
     pub fn paused(self) -> Option<bool> {
         let holder = self.place.holder.as_ref().filter(|_| self.place.is_present())?;

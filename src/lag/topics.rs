@@ -4,22 +4,22 @@ use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::HashMap;
 
-use super::{log::Log, place::Place};
+use super::{log::Log, place::GroupPartition};
 use crate::observation::{Moment, Name, NodeId, Partition, Topic, TopicId};
 
 /// Clients refresh metadata every few minutes, so a topic unmentioned for this long isn't in use.
 const REMEMBER_UNTRACKED: Duration = Duration::from_secs(3600);
 
 /// Metadata may list a whole cluster. Past this many, topics are only added to be tracked.
-const MOST_TOPICS: usize = 200_000;
+const MAX_TOPICS: usize = 200_000;
 
 /// A client that fetches by id has asked for metadata, so few ids wait for a name at one time.
-const MOST_UNNAMED: usize = 1024;
+const MAX_UNNAMED: usize = 1024;
 
 /// The id of a deleted topic never gets a name. One that is still in use is met again.
 const REMEMBER_UNNAMED: Duration = Duration::from_secs(60);
 
-pub type Key = (Name, Partition);
+pub type TopicPartition = (Name, Partition);
 
 #[derive(Debug, Default)]
 pub struct Topics {
@@ -50,12 +50,12 @@ pub struct TopicState {
 #[derive(Debug, Default)]
 pub struct PartitionState {
     pub log: Log,
-    pub places: Vec<Place>,
+    pub places: Vec<GroupPartition>,
 }
 
 impl Topics {
     pub fn has_room(&self) -> bool {
-        self.by_name.len() < MOST_TOPICS
+        self.by_name.len() < MAX_TOPICS
     }
 
     pub fn entry(
@@ -85,7 +85,7 @@ impl Topics {
             Topic::Name(name) => Some(name.clone()),
             Topic::Id(id) => {
                 let name = self.names.get(id).cloned();
-                if name.is_none() && self.unnamed.len() < MOST_UNNAMED {
+                if name.is_none() && self.unnamed.len() < MAX_UNNAMED {
                     self.unnamed.entry(*id).or_insert(self.now);
                 }
                 // Traffic about a deleted topic says nothing of the new one with its name.
@@ -107,11 +107,14 @@ impl Topics {
         self.unnamed.remove(&id);
     }
 
-    pub fn partition(&mut self, (topic, partition): &Key) -> Option<&mut PartitionState> {
+    pub fn partition(
+        &mut self,
+        (topic, partition): &TopicPartition,
+    ) -> Option<&mut PartitionState> {
         self.by_name.get_mut(topic)?.partitions.get_mut(partition).map(Box::as_mut)
     }
 
-    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
+    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut GroupPartition> {
         let states = self.by_name.values_mut().flat_map(|topic| topic.partitions.values_mut());
         states.flat_map(|state| &mut state.places)
     }

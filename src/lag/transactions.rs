@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{cluster::Cluster, commits::Write, topics::Key};
+use super::{cluster::Cluster, commits::PartitionCommit, topics::TopicPartition};
 use crate::observation::{Client, Moment, Name, Outcome, Transaction};
 
 /// EndTxn is answered before its markers are written, so OffsetFetch can trail it by this long.
@@ -20,7 +20,7 @@ pub struct OpenTransaction {
     producer: (i64, i16),
     began: Moment,
     doubted: bool,
-    writes: BTreeMap<(Name, Key), Write>,
+    writes: BTreeMap<(Name, TopicPartition), PartitionCommit>,
 }
 
 impl Cluster {
@@ -28,7 +28,7 @@ impl Cluster {
         &mut self,
         client: &Client,
         transaction: Transaction,
-        writes: Vec<Write>,
+        writes: Vec<PartitionCommit>,
     ) {
         let producer = (transaction.producer_id, transaction.producer_epoch);
         if writes.is_empty() {
@@ -63,7 +63,7 @@ impl Cluster {
         }
     }
 
-    fn commit_write(&mut self, write: &Write) {
+    fn commit_write(&mut self, write: &PartitionCommit) {
         // Of a plain commit and a transactional one, the broker keeps the one written later.
         let overtaken = self.with_place(&write.group, &write.key, |scene| {
             scene.place.commit.settles = scene.now() + MARKERS_WRITTEN_WITHIN;

@@ -12,7 +12,7 @@ use std::{
 };
 
 /// A few thousand lines: a burst of findings, or a disk that stalls for some seconds.
-const MOST_BYTES: usize = 2 << 20;
+const MAX_BYTES: usize = 2 << 20;
 
 /// How soon a hole is marked once the sink works again, if no new line comes first.
 const RETRY: Duration = Duration::from_secs(1);
@@ -59,7 +59,7 @@ impl Spool {
     /// Returns false if the line was dropped.
     pub fn push(&self, line: Vec<u8>) -> bool {
         let mut state = self.lock();
-        let fits = state.bytes < MOST_BYTES;
+        let fits = state.bytes < MAX_BYTES;
         if fits {
             state.bytes += line.capacity();
             state.entries.push_back(Entry::Line(line));

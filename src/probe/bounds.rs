@@ -14,7 +14,7 @@ use crate::{
     lag::WantedBounds,
     observation::{Bound, Client, ClusterKey, ErrorCode, Name, NodeId, Observation, Partition},
     relay::Towards,
-    wire::ask::ListBounds,
+    wire::request::ListBounds,
 };
 
 /// A broker answers this many in a few milliseconds, so a client's next request doesn't wait long.
@@ -129,7 +129,7 @@ async fn read_some(
             continue;
         }
         let question = ListBounds { bound, partitions: &partitions };
-        let Some((answer, answered)) = line.ask(context, &question).await else { break };
+        let Some((answer, answered)) = line.request(context, &question).await else { break };
         if bound == Bound::Start {
             // A broker that doesn't lead a partition has just said so, and isn't asked twice more.
             outcome.led.extend(answer.readings.iter().map(|it| (it.topic.clone(), it.partition)));

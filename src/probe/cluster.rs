@@ -18,7 +18,7 @@ use crate::{
     relay::{Address, Cluster, Network},
     wire::{
         Broker,
-        ask::{ClusterMetadata, Question, Topics},
+        request::{ClusterMetadata, Request, Topics},
     },
 };
 
@@ -170,13 +170,13 @@ impl Prober {
         open.into_iter().chain(&mut self.bootstrap).chain(closed).collect()
     }
 
-    async fn ask_any<Q: Question>(
+    async fn ask_any<Q: Request>(
         &mut self,
         context: &Context,
         question: &Q,
-    ) -> Option<(Q::Answer, Stamp)> {
+    ) -> Option<(Q::Response, Stamp)> {
         for link in self.any_broker() {
-            let answer = link.ask(context, question).await;
+            let answer = link.request(context, question).await;
             if answer.is_some() {
                 return answer;
             }

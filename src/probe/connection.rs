@@ -16,7 +16,7 @@ use crate::{
     relay::{Address, Dialled, Network, tls_error},
     wire::{
         self, Malformed, Scanner, Versions, api_name,
-        ask::{ApiVersions, Question, Request, Topics},
+        request::{ApiVersions, EncodedRequest, Request, Topics},
     },
 };
 
@@ -92,27 +92,30 @@ impl Connection {
         self.stale_at.is_some_and(|stale_at| Instant::now() >= stale_at)
     }
 
-    pub fn version<Q: Question>(&self) -> Option<i16> {
+    pub fn version<Q: Request>(&self) -> Option<i16> {
         Q::version(&self.versions)
     }
 
     /// The answer, and whether it was throttled. After an error the connection is useless.
-    pub async fn ask<Q: Question>(&mut self, question: &Q) -> Result<(Q::Answer, bool), Error> {
+    pub async fn request<Q: Request>(
+        &mut self,
+        question: &Q,
+    ) -> Result<(Q::Response, bool), Error> {
         self.exchange(question).await.map_err(|cause| cause.at(self.peer))
     }
 
-    pub async fn exchange<Q: Question>(
+    pub async fn exchange<Q: Request>(
         &mut self,
         question: &Q,
-    ) -> Result<(Q::Answer, bool), Cause> {
+    ) -> Result<(Q::Response, bool), Cause> {
         self.exchange_in(self.needed_version::<Q>()?, question).await
     }
 
-    async fn exchange_in<Q: Question>(
+    async fn exchange_in<Q: Request>(
         &mut self,
         version: i16,
         question: &Q,
-    ) -> Result<(Q::Answer, bool), Cause> {
+    ) -> Result<(Q::Response, bool), Cause> {
         let request = self.prepare_in(version, question)?;
         self.send(&request.bytes).await?;
         let frame = patiently(self.read_frame()).await?;
@@ -127,16 +130,20 @@ impl Connection {
         patiently(self.read_frame()).await
     }
 
-    pub fn prepare<Q: Question>(&mut self, question: &Q) -> Result<Request, Cause> {
+    pub fn prepare<Q: Request>(&mut self, question: &Q) -> Result<EncodedRequest, Cause> {
         self.prepare_in(self.needed_version::<Q>()?, question)
     }
 
-    fn prepare_in(&mut self, version: i16, question: &impl Question) -> Result<Request, Cause> {
+    fn prepare_in(
+        &mut self,
+        version: i16,
+        question: &impl Request,
+    ) -> Result<EncodedRequest, Cause> {
         self.correlation_id = self.correlation_id.wrapping_add(1);
         Ok(question.request(version, self.correlation_id)?)
     }
 
-    fn needed_version<Q: Question>(&self) -> Result<i16, Cause> {
+    fn needed_version<Q: Request>(&self) -> Result<i16, Cause> {
         self.version::<Q>().ok_or(Cause::Unsupported(api_name(Q::KEY).unwrap_or("an API")))
     }
 
@@ -152,7 +159,7 @@ impl Connection {
     /// records, after which the connection is still good.
     pub async fn scan(
         &mut self,
-        request: &Request,
+        request: &EncodedRequest,
     ) -> Result<(wire::Result<Option<FetchResponse>>, usize), Cause> {
         patiently(async {
             let length = self.read_length().await?;
@@ -195,7 +202,7 @@ impl Connection {
     }
 }
 
-fn check_answers(request: &Request, frame: &[u8]) -> Result<(), Cause> {
+fn check_answers(request: &EncodedRequest, frame: &[u8]) -> Result<(), Cause> {
     let matches = wire::correlation_id(frame) == Some(request.correlation_id);
     if matches { Ok(()) } else { Err(Malformed("it answers another request").into()) }
 }

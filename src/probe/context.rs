@@ -13,7 +13,7 @@ use super::Settings;
 use crate::{
     counters::Counters,
     engine::Engine,
-    lag::Wants,
+    lag::ProbePlan,
     observation::{ClusterKey, Moment, NodeId, Observation, Observed, Source},
     relay::Network,
     wire::api_name,
@@ -22,9 +22,9 @@ use crate::{
 /// What the prober needs of the engine. Its tests put a script in the engine's place.
 pub trait Core: Send + Sync {
     fn now(&self) -> Moment;
-    fn wants(&self) -> BoxFuture<'_, Vec<Wants>>;
+    fn probe_plan(&self) -> BoxFuture<'_, Vec<ProbePlan>>;
     /// Waits for commits that are to be read at once. Cancel-safe.
-    fn urgent(&self) -> BoxFuture<'_, Vec<Wants>>;
+    fn urgent(&self) -> BoxFuture<'_, Vec<ProbePlan>>;
     fn observe(&self, observed: Observed);
 }
 
@@ -33,11 +33,11 @@ impl Core for Engine {
         self.now()
     }
 
-    fn wants(&self) -> BoxFuture<'_, Vec<Wants>> {
-        Box::pin(self.wants())
+    fn probe_plan(&self) -> BoxFuture<'_, Vec<ProbePlan>> {
+        Box::pin(self.probe_plan())
     }
 
-    fn urgent(&self) -> BoxFuture<'_, Vec<Wants>> {
+    fn urgent(&self) -> BoxFuture<'_, Vec<ProbePlan>> {
         Box::pin(self.urgent())
     }
 
@@ -71,8 +71,8 @@ impl Context {
         Self { settings, engine: Box::new(engine), network, counters, warned: Mutex::default() }
     }
 
-    pub async fn wants(&self, cluster: ClusterKey) -> Option<Wants> {
-        self.engine.wants().await.into_iter().find(|wants| wants.cluster == cluster)
+    pub async fn probe_plan(&self, cluster: ClusterKey) -> Option<ProbePlan> {
+        self.engine.probe_plan().await.into_iter().find(|wants| wants.cluster == cluster)
     }
 
     /// `throttled` is `None` if there was no answer.

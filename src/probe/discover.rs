@@ -14,7 +14,7 @@ use crate::{
     engine::Engine,
     observation::{ClusterKey, Observation},
     relay::Network,
-    wire::ask::Topics,
+    wire::request::Topics,
 };
 
 /// Between attempts. Clients' own reconnects back off to about a second too.
@@ -71,7 +71,7 @@ pub async fn discover(
         tries -= 1;
     };
     let asked = engine.now();
-    let (answer, _) = connection.ask(&Topics::Named(&[])).await?;
+    let (answer, _) = connection.request(&Topics::Named(&[])).await?;
     tell_network(network, key, &answer);
     let stamp = Stamp::new(engine, key, connection.peer, None, asked);
     stamp.tell(engine, Observation::Metadata(answer.metadata));

@@ -13,9 +13,9 @@ use crate::{
     lag::WantedGroup,
     observation::{ErrorCode, Name, Observation},
     relay::Towards,
-    wire::ask::{
+    wire::request::{
         DescribeClassic, DescribeConsumers, DescribeStreams, Described, FindCoordinators,
-        GroupOffsets, Question, ReadOffsets, ReadZooKeeper,
+        GroupOffsets, ReadOffsets, ReadZooKeeper, Request,
     },
 };
 
@@ -75,7 +75,7 @@ impl Prober {
             let mut line = Line::Own(link);
             let version = line.version::<FindCoordinators>(context).await;
             for some in groups.chunks(batch_len(version, FindCoordinators::BATCHED_FROM)) {
-                let Some((answer, _)) = line.ask(context, &FindCoordinators(some)).await else {
+                let Some((answer, _)) = line.request(context, &FindCoordinators(some)).await else {
                     break;
                 };
                 found.extend(answer);
@@ -114,14 +114,14 @@ async fn read(context: &Context, mut line: Line<'_>, wanted: Vec<&WantedGroup>) 
         let offsets = GroupOffsets { group: &wanted.group, partitions };
         if !wanted.in_zookeeper {
             to_read.push(offsets);
-        } else if let Some((groups, stamp)) = line.ask(context, &ReadZooKeeper(offsets)).await {
+        } else if let Some((groups, stamp)) = line.request(context, &ReadZooKeeper(offsets)).await {
             let stored = groups.into_iter().filter_map(|group| group.into_observation());
             stored.for_each(|stored| stamp.tell(&*context.engine, stored));
         }
     }
     let version = line.version::<ReadOffsets>(context).await;
     for some in to_read.chunks(batch_len(version, ReadOffsets::BATCHED_FROM)) {
-        let Some((groups, stamp)) = line.ask(context, &ReadOffsets(some)).await else { break };
+        let Some((groups, stamp)) = line.request(context, &ReadOffsets(some)).await else { break };
         for group in groups {
             let error = group.error.or(group.partition_error.filter(|&error| is_refusal(error)));
             errors.extend(error.map(|error| (group.offsets.group.clone(), error)));
@@ -136,9 +136,9 @@ async fn read(context: &Context, mut line: Line<'_>, wanted: Vec<&WantedGroup>) 
 /// Each protocol's request finds only its own groups, so a group is dead once all have failed to.
 async fn describe(context: &Context, line: &mut Line<'_>, groups: &[Name], errors: &mut Errors) {
     let mut search = Search { context, line, errors, stamp: None };
-    let left = search.ask(groups, &DescribeClassic(groups)).await;
-    let left = search.ask(&left, &DescribeConsumers(&left)).await;
-    let left = search.ask(&left, &DescribeStreams(&left)).await;
+    let left = search.request(groups, &DescribeClassic(groups)).await;
+    let left = search.request(&left, &DescribeConsumers(&left)).await;
+    let left = search.request(&left, &DescribeStreams(&left)).await;
     if let Some(stamp) = search.stamp {
         for group in left {
             stamp.tell(&*context.engine, Observation::Described(Described::dead(group)));
@@ -155,9 +155,9 @@ struct Search<'a, 'line> {
 
 impl Search<'_, '_> {
     /// Tells the engine of the groups that are found, and returns those that surely aren't.
-    async fn ask<Q>(&mut self, groups: &[Name], question: &Q) -> Vec<Name>
+    async fn request<Q>(&mut self, groups: &[Name], question: &Q) -> Vec<Name>
     where
-        Q: Question<Answer = Vec<Described>>,
+        Q: Request<Response = Vec<Described>>,
     {
         let context = self.context;
         if groups.is_empty() || !self.line.is_up(context).await {
@@ -167,7 +167,7 @@ impl Search<'_, '_> {
             // A broker without the request has no groups of its protocol.
             return groups.to_vec();
         }
-        let Some((answers, stamp)) = self.line.ask(context, question).await else {
+        let Some((answers, stamp)) = self.line.request(context, question).await else {
             return Vec::new();
         };
         let mut missing = Vec::new();

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     observation::ClusterKey,
     relay::{Loan, LoanError},
-    wire::{self, ask::Question},
+    wire::{self, request::Request},
 };
 
 pub enum Line<'a> {
@@ -26,31 +26,31 @@ impl Line<'_> {
     }
 
     /// The version that a question of this kind would be asked in, on a line that [is up](Self::is_up).
-    pub async fn version<Q: Question>(&mut self, context: &Context) -> Option<i16> {
+    pub async fn version<Q: Request>(&mut self, context: &Context) -> Option<i16> {
         match self {
             Self::Own(link) => link.connection(context).await?.version::<Q>(),
             Self::Borrowed(_, loan) => Q::version(loan.as_ref()?.versions()?.as_ref()),
         }
     }
 
-    pub async fn ask<Q: Question>(
+    pub async fn request<Q: Request>(
         &mut self,
         context: &Context,
         question: &Q,
-    ) -> Option<(Q::Answer, Stamp)> {
+    ) -> Option<(Q::Response, Stamp)> {
         match self {
-            Self::Own(link) => link.ask(context, question).await,
+            Self::Own(link) => link.request(context, question).await,
             Self::Borrowed(cluster, loan) => borrow(context, *cluster, loan, question).await,
         }
     }
 }
 
-async fn borrow<Q: Question>(
+async fn borrow<Q: Request>(
     context: &Context,
     cluster: ClusterKey,
     held: &mut Option<Loan>,
     question: &Q,
-) -> Option<(Q::Answer, Stamp)> {
+) -> Option<(Q::Response, Stamp)> {
     // A version that the broker didn't advertise would make it close the client's connection.
     let Some(versions) = held.as_ref()?.versions() else {
         let why = "a client never asked its broker for API versions, so its connection can't be \
@@ -61,7 +61,7 @@ async fn borrow<Q: Question>(
     let request = question.request(Q::version(&versions)?, 0).ok()?;
     let loan = held.take()?;
     let asked = context.engine.now();
-    let frame = match loan.ask(request.bytes.clone()).await {
+    let frame = match loan.request(request.bytes.clone()).await {
         Ok(frame) => frame,
         Err(LoanError::Unavailable) => return None,
         Err(_) => {

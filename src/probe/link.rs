@@ -16,7 +16,7 @@ use super::{
 use crate::{
     observation::{ClusterKey, Moment, NodeId},
     relay::Address,
-    wire::{ask::Question, key},
+    wire::{key, request::Request},
 };
 
 /// How long a round waits for a connection. It goes on opening in the background, so that a broker
@@ -26,9 +26,9 @@ const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LATER_WAIT: Duration = Duration::from_millis(250);
 
 /// After a failure; it doubles with each further one.
-const LEAST_BACKOFF: Duration = Duration::from_millis(500);
+const MIN_BACKOFF: Duration = Duration::from_millis(500);
 /// Short enough that figures come back soon after a broker does.
-const MOST_BACKOFF: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// A few rounds at the default interval.
 const IDLE: Duration = Duration::from_secs(30);
@@ -119,16 +119,16 @@ impl Link {
         self.state = State::Opening(opening, Instant::now() + wait);
     }
 
-    pub async fn ask<Q: Question>(
+    pub async fn request<Q: Request>(
         &mut self,
         context: &Context,
         question: &Q,
-    ) -> Option<(Q::Answer, Stamp)> {
+    ) -> Option<(Q::Response, Stamp)> {
         loop {
             let reused = self.is_open();
             let connection = self.connection(context).await?;
             let (peer, asked) = (connection.peer, context.engine.now());
-            match connection.ask(question).await {
+            match connection.request(question).await {
                 Ok((answer, throttled)) => {
                     context.count(Via::Own, Q::KEY, Some(throttled));
                     return Some((answer, self.answered(context, peer, asked)));
@@ -171,8 +171,8 @@ impl Link {
 
     fn back_off(&mut self) {
         self.close();
-        let wait = LEAST_BACKOFF.saturating_mul(2_u32.saturating_pow(self.failures));
-        self.retry_at = Instant::now() + wait.min(MOST_BACKOFF);
+        let wait = MIN_BACKOFF.saturating_mul(2_u32.saturating_pow(self.failures));
+        self.retry_at = Instant::now() + wait.min(MAX_BACKOFF);
         self.failures = self.failures.saturating_add(1);
     }
 }

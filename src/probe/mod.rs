@@ -39,7 +39,7 @@ pub use self::{
 use crate::{
     counters::Counters,
     engine::Engine,
-    lag::{Filter, Wants},
+    lag::{Filter, ProbePlan},
     observation::ClusterKey,
     relay::Network,
 };
@@ -151,8 +151,8 @@ impl Clusters {
         Self { context, probers: BTreeMap::new() }
     }
 
-    async fn hurry(&mut self, urgent: &[Wants]) {
-        for Wants { cluster, groups, .. } in urgent {
+    async fn hurry(&mut self, urgent: &[ProbePlan]) {
+        for ProbePlan { cluster, groups, .. } in urgent {
             let prober = self.probers.entry(*cluster).or_insert_with(|| Prober::new(*cluster));
             prober.hurry(&self.context, groups).await;
         }
@@ -166,7 +166,7 @@ impl Clusters {
             self.probers.entry(key).or_insert_with(|| Prober::new(key)).watch(context).await;
             return true;
         }
-        let mut all_wants = context.engine.wants().await;
+        let mut all_wants = context.engine.probe_plan().await;
         all_wants.retain(|wants| !wants.is_empty());
         for wants in &all_wants {
             self.probers.entry(wants.cluster).or_insert_with(|| Prober::new(wants.cluster));

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use super::{How, cluster::Prober, context::Context};
 use crate::{
-    lag::{WantedGroup, Wants},
+    lag::{ProbePlan, WantedGroup},
     observation::Name,
-    wire::ask::Topics,
+    wire::request::Topics,
 };
 
 impl Prober {
     /// Bounds are read before groups: a finding about a consumer that has left needs its commit to
     /// be newer than they are.
-    pub async fn round(&mut self, context: &Context, wants: &Wants) {
+    pub async fn round(&mut self, context: &Context, wants: &ProbePlan) {
         let own = self.prepare_own(context) && self.orient(context, wants).await;
         let mut bounds: Vec<_> = wants.bounds.iter().collect();
         if own {
@@ -61,7 +61,7 @@ impl Prober {
     }
 
     /// Reads the round's Metadata. False if no broker answered.
-    async fn orient(&mut self, context: &Context, wants: &Wants) -> bool {
+    async fn orient(&mut self, context: &Context, wants: &ProbePlan) -> bool {
         let bounded = wants.bounds.iter().map(|wanted| &wanted.topic);
         let sampled = wants.samples.iter().map(|wanted| &wanted.topic);
         let topics = self.askable(bounded.chain(sampled));

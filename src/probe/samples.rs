@@ -19,33 +19,33 @@ use crate::{
     observation::{
         FetchResponse, Fetched, Isolation, Name, NodeId, Observation, Offset, Partition, Topic,
     },
-    wire::{Asked, ask::Samples, key},
+    wire::{ObservedRequest, key, request::Samples},
 };
 
 /// For each broker in each round. What doesn't fit is first in the next round.
-const MOST_SAMPLES: usize = 2048;
+const MAX_SAMPLES: usize = 2048;
 /// The same, for the answers: 2,048 batches of the Java producer's default size.
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 
 /// A batch in tiered storage or on a cold disk is slow to come, and must not hold up the next
 /// round's bounds. So no more are asked for after one interval, or after this if that is shorter.
-const LEAST_TIME: Duration = Duration::from_secs(2);
+const MIN_TIME: Duration = Duration::from_secs(2);
 
 /// An answer may only show that the batch is a marker or aborted, so that the next is wanted.
-const MOST_PASSES: usize = 16;
+const MAX_PASSES: usize = 16;
 
 /// Few enough that a broker reads them all in a moment, even from disk.
 const PARTITIONS_PER_FETCH: usize = 64;
 
 /// A broker sends a partition's first batch only if it fits the limit, and then fills the limit up.
 /// So the limit starts low, and rises for the partitions that came back empty.
-const LEAST_PARTITION_BYTES: i32 = 1 << 10;
+const MIN_PARTITION_BYTES: i32 = 1 << 10;
 const PARTITION_BYTES_GROWTH: i32 = 4;
 const RESPONSE_BYTES: i32 = 4 << 20;
 
 /// A sample that is still wanted after it was read gave nothing. It waits twice as many rounds each
 /// time, up to this.
-const MOST_ROUNDS_SKIPPED: u64 = 32;
+const MAX_ROUNDS_SKIPPED: u64 = 32;
 
 /// How long a broker that throttled a sample is asked for no more.
 const ROUNDS_AFTER_THROTTLE: u64 = 6;
@@ -94,12 +94,13 @@ struct Pass {
 impl Prober {
     pub async fn read_samples(&mut self, context: &Context) {
         let began = Instant::now();
-        let has_time = || began.elapsed() < context.settings.interval.max(LEAST_TIME);
+        let has_time = || began.elapsed() < context.settings.interval.max(MIN_TIME);
         self.sampler.begin_round();
         self.sampler.brokers.retain(|node, _| self.links.contains_key(node));
         let (mut wanted_at_all, mut looked_up) = (HashSet::default(), HashSet::default());
-        for _ in 0..MOST_PASSES {
-            let mut wanted = context.wants(self.key).await.map(|it| it.samples).unwrap_or_default();
+        for _ in 0..MAX_PASSES {
+            let mut wanted =
+                context.probe_plan(self.key).await.map(|it| it.samples).unwrap_or_default();
             wanted_at_all.extend(wanted.iter().cloned());
             wanted.retain(|sample| self.sampler.is_due(sample));
 
@@ -165,7 +166,7 @@ impl Sampler {
     fn note(&mut self, context: &Context, node: NodeId, mut pass: Pass) {
         for sample in pass.read {
             let (due, waited) = self.tried.entry(sample).or_default();
-            *waited = (*waited * 2).clamp(1, MOST_ROUNDS_SKIPPED);
+            *waited = (*waited * 2).clamp(1, MAX_ROUNDS_SKIPPED);
             *due = self.round + *waited;
         }
         for topic in pass.refused {
@@ -211,15 +212,15 @@ async fn read(
     let mut wanted = take_turns(wanted);
     let served = wanted.partition_point(|(turn, _)| Some(turn) <= ration.cursor.as_ref());
     wanted.rotate_left(served);
-    wanted.truncate(MOST_SAMPLES.saturating_sub(ration.samples));
+    wanted.truncate(MAX_SAMPLES.saturating_sub(ration.samples));
 
     let mut pass = Pass { ration, ..Pass::default() };
     let layers = wanted.chunk_by(|(a, _), (b, _)| a.layer == b.layer && a < b);
     for share in layers.flat_map(|layer| layer.chunks(PARTITIONS_PER_FETCH)) {
         let mut pending: Vec<_> = share.iter().map(|(_, sample)| sample).collect();
-        let mut limit = LEAST_PARTITION_BYTES;
+        let mut limit = MIN_PARTITION_BYTES;
         while !pending.is_empty() {
-            let spent = pass.ration.bytes >= MOST_BYTES || (!pass.read.is_empty() && !has_time());
+            let spent = pass.ration.bytes >= MAX_BYTES || (!pass.read.is_empty() && !has_time());
             if spent || !pass.fetch(context, link, &mut pending, limit).await {
                 return pass;
             }
@@ -295,7 +296,7 @@ impl Pass {
                 self.refused.push(name.clone());
             }
         }
-        Ok(Asked::decode(request.frame())?.on_fetch(response))
+        Ok(ObservedRequest::decode(request.frame())?.on_fetch(response))
     }
 }
 

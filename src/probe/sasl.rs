@@ -7,7 +7,7 @@ use rsasl::prelude::{Mechname, SASLClient, SASLConfig, Session, State};
 use super::{connection::Connection, error::Cause};
 use crate::{
     observation::{ErrorCode, Name},
-    wire::ask::{SaslAuthenticate, SaslHandshake},
+    wire::request::{SaslAuthenticate, SaslHandshake},
 };
 
 const UNSUPPORTED_SASL_MECHANISM: ErrorCode = ErrorCode(33);

@@ -8,7 +8,7 @@ use super::{cluster::Prober, context::Context};
 use crate::{
     lag::WantedGroup,
     observation::{Name, Observation},
-    wire::ask::ListGroups,
+    wire::request::ListGroups,
 };
 
 impl Prober {
@@ -20,14 +20,14 @@ impl Prober {
 
         // Reading a group's offsets is what makes the lag core track it. One that it doesn't ask
         // about is new, or had no offsets when last read.
-        let mut wants = context.wants(self.key).await;
+        let mut wants = context.probe_plan(self.key).await;
         let tracked: BTreeSet<_> =
             wants.iter().flat_map(|wants| &wants.groups).map(|wanted| &wanted.group).collect();
         let others: Vec<_> =
             self.listed.iter().filter(|&group| !tracked.contains(group)).map(its_offsets).collect();
         if !others.is_empty() {
             self.read_groups(context, &Vec::from_iter(&others)).await;
-            wants = context.wants(self.key).await;
+            wants = context.probe_plan(self.key).await;
         }
         if let Some(wants) = wants {
             self.round(context, &wants).await;
@@ -38,7 +38,7 @@ impl Prober {
     async fn list_groups(&mut self, context: &Context) {
         let mut asking = Vec::new();
         for (&node, link) in &mut self.links {
-            asking.push(async move { (node, link.ask(context, &ListGroups).await) });
+            asking.push(async move { (node, link.request(context, &ListGroups).await) });
         }
         let (mut listed, mut whole, mut stamp) = (BTreeSet::new(), true, None);
         for (node, answer) in join_all(asking).await {

@@ -19,12 +19,12 @@ use super::{
     Dialled, Shared, Stream,
     admission::Refusal,
     canonical,
-    clusters::Place,
+    clusters::BrokerRef,
     connection::Connection,
     dial::SETUP_TIMEOUT,
+    errors::ConnectionError,
     intercept, lock,
     stream::{opens_with_tls, tune},
-    trouble::Trouble,
 };
 use crate::observation::{ClusterKey, ConnectionId};
 
@@ -40,7 +40,7 @@ pub struct Listener {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Door {
+pub enum ListenerKind {
     Bootstrap,
     Broker,
     Redirected,
@@ -53,7 +53,7 @@ pub struct Route {
     pub host: IpAddr,
     pub broker: Dialled,
     /// `None` in intercept mode, where it is found out later.
-    pub place: Option<Place>,
+    pub place: Option<BrokerRef>,
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<Listener> {
@@ -72,22 +72,22 @@ pub fn listen(socket: Socket, address: SocketAddr) -> io::Result<Listener> {
 
 pub fn open_broker_port(shared: &Arc<Shared>, address: SocketAddr) -> io::Result<u16> {
     let listener = bind(address).inspect_err(|error| {
-        shared.report(Trouble::PortUnavailable(address, error));
+        shared.report(ConnectionError::PortUnavailable(address, error));
     })?;
     let port = listener.address.port();
-    serve(shared, listener, Door::Broker);
+    serve(shared, listener, ListenerKind::Broker);
     Ok(port)
 }
 
-pub fn serve(shared: &Arc<Shared>, listener: Listener, door: Door) {
+pub fn serve(shared: &Arc<Shared>, listener: Listener, kind: ListenerKind) {
     let shared = shared.clone();
     tokio::spawn(async move {
         loop {
             match listener.socket.accept().await {
-                Ok((socket, peer)) => admit(&shared, socket, canonical(peer), door),
+                Ok((socket, peer)) => admit(&shared, socket, canonical(peer), kind),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    shared.report(Trouble::Accept(&error));
+                    shared.report(ConnectionError::Accept(&error));
                     sleep(ACCEPT_PAUSE).await;
                 }
             }
@@ -95,38 +95,38 @@ pub fn serve(shared: &Arc<Shared>, listener: Listener, door: Door) {
     });
 }
 
-fn admit(shared: &Arc<Shared>, socket: TcpStream, peer: SocketAddr, door: Door) {
-    let seat = match shared.admission.admit() {
-        Ok(id) => Seat::new(shared.clone(), id),
-        Err(Refusal::Full) => return shared.report(Trouble::Full),
+fn admit(shared: &Arc<Shared>, socket: TcpStream, peer: SocketAddr, kind: ListenerKind) {
+    let permit = match shared.admission.admit() {
+        Ok(id) => ConnectionPermit::new(shared.clone(), id),
+        Err(Refusal::Full) => return shared.report(ConnectionError::Full),
         Err(Refusal::Closed) => return,
     };
-    let id = seat.id;
+    let id = permit.id;
     let task = tokio::spawn(async move {
         // Boxed, so that a connection doesn't carry the room for its handshakes all its life.
-        if let Some(route) = Box::pin(route(&seat.shared, socket, peer, door)).await {
-            let mut connection = Box::new(Connection::new(&seat.shared, seat.id, peer, route));
+        if let Some(route) = Box::pin(route(&permit.shared, socket, peer, kind)).await {
+            let mut connection = Box::new(Connection::new(&permit.shared, permit.id, peer, route));
             connection.run().await;
         }
-        drop(seat);
+        drop(permit);
     });
     shared.admission.served_by(id, task.abort_handle());
 }
 
 /// Holds a connection's place, however its task ends.
-struct Seat {
+struct ConnectionPermit {
     shared: Arc<Shared>,
     id: ConnectionId,
 }
 
-impl Seat {
+impl ConnectionPermit {
     fn new(shared: Arc<Shared>, id: ConnectionId) -> Self {
         shared.counters.connections.fetch_add(1, Relaxed);
         Self { shared, id }
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
         self.shared.counters.connections.fetch_sub(1, Relaxed);
         self.shared.admission.leave(self.id);
@@ -138,19 +138,19 @@ async fn route(
     shared: &Arc<Shared>,
     socket: TcpStream,
     peer: SocketAddr,
-    door: Door,
+    kind: ListenerKind,
 ) -> Option<Route> {
     tune(&socket);
     let local = canonical(socket.local_addr().ok()?);
-    if door == Door::Redirected {
+    if kind == ListenerKind::Redirected {
         return intercept::route(shared, socket, peer, local).await;
     }
     if shared.dialler.is_own(peer, local) {
-        shared.report(Trouble::UpstreamLoop(local));
+        shared.report(ConnectionError::UpstreamLoop(local));
         return None;
     }
     let client = greet(shared, socket, peer).await?;
-    let (node, dialled) = if door == Door::Bootstrap {
+    let (node, dialled) = if kind == ListenerKind::Bootstrap {
         (None, shared.dial_upstream().await)
     } else {
         let (node, address) = lock(shared.ports.as_ref()?).broker_at(local.port())?;
@@ -160,25 +160,30 @@ async fn route(
             dialled.inspect_err(|_| shared.brokers_in_doubt.iter().for_each(Notify::notify_one)),
         )
     };
-    let broker = dialled.inspect_err(|_| shared.report(Trouble::Unreachable)).ok()?;
+    let broker = dialled.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()?;
     // A client that dials `localhost` comes from either family, and is one client.
     let host =
         if peer.ip() == Ipv6Addr::LOCALHOST { Ipv4Addr::LOCALHOST.into() } else { peer.ip() };
-    Some(Route { client, host, broker, place: Some(Place { cluster: ClusterKey::UPSTREAM, node }) })
+    Some(Route {
+        client,
+        host,
+        broker,
+        place: Some(BrokerRef { cluster: ClusterKey::UPSTREAM, node }),
+    })
 }
 
 async fn greet(shared: &Shared, socket: TcpStream, peer: SocketAddr) -> Option<Stream> {
     let Some(tls) = &shared.listen_tls else { return Some(Stream::Plain(socket)) };
     // One that says nothing is a health check, and no trouble.
     if !timeout(SETUP_TIMEOUT, opens_with_tls(&socket)).await.ok()?.ok()? {
-        shared.report(Trouble::ClientSpeaksPlaintext(peer));
+        shared.report(ConnectionError::ClientSpeaksPlaintext(peer));
         return None;
     }
     let handshake = timeout(SETUP_TIMEOUT, TlsAcceptor::from(tls.current()).accept(socket));
     match Box::pin(handshake).await.unwrap_or_else(|late| Err(late.into())) {
         Ok(tls) => Some(Stream::Tls(Box::new(tls.into()))),
         Err(error) => {
-            shared.report(Trouble::ClientHandshake(peer, &error));
+            shared.report(ConnectionError::ClientHandshake(peer, &error));
             None
         }
     }

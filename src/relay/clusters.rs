@@ -9,13 +9,13 @@ use super::Address;
 use crate::observation::{ClusterKey, NodeId};
 
 /// A guess: one process seldom talks to more than two. Traffic to further ones goes unobserved.
-const MOST_CLUSTERS: usize = 64;
+const MAX_CLUSTERS: usize = 64;
 
 /// More than any cluster has at once. Past it, those that the latest answer omits are forgotten.
-const MOST_BROKERS: usize = 4096;
+const MAX_BROKERS: usize = 4096;
 
 /// Past this all are forgotten, and those still in use are resolved again.
-const MOST_SOCKETS: usize = 16_384;
+const MAX_SOCKETS: usize = 16_384;
 
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -29,7 +29,7 @@ pub struct Cluster {
 
 /// Where a connection leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct BrokerRef {
     pub cluster: ClusterKey,
     pub node: Option<NodeId>,
 }
@@ -39,7 +39,7 @@ pub struct Clusters {
     /// Indexed by key.
     all: Vec<Cluster>,
     /// Only in intercept mode, where a connection comes with nothing but its destination.
-    sockets: HashMap<SocketAddr, (Place, Address)>,
+    sockets: HashMap<SocketAddr, (BrokerRef, Address)>,
 }
 
 impl Clusters {
@@ -78,18 +78,18 @@ impl Clusters {
         key: ClusterKey,
         id: Option<&str>,
         brokers: &[(NodeId, Address)],
-    ) -> Vec<(Place, Address)> {
+    ) -> Vec<(BrokerRef, Address)> {
         let Some(cluster) = self.all.get_mut(key.0 as usize) else { return Vec::new() };
         if let Some(id) = id {
             cluster.id = Some(id.into());
         }
-        if cluster.brokers.len() >= MOST_BROKERS {
+        if cluster.brokers.len() >= MAX_BROKERS {
             cluster.brokers.clear();
         }
         let mut news = Vec::new();
-        for (node, address) in brokers.iter().take(MOST_BROKERS) {
+        for (node, address) in brokers.iter().take(MAX_BROKERS) {
             if cluster.brokers.insert(*node, address.clone()).as_ref() != Some(address) {
-                news.push((Place { cluster: key, node: Some(*node) }, address.clone()));
+                news.push((BrokerRef { cluster: key, node: Some(*node) }, address.clone()));
             }
         }
         news
@@ -114,29 +114,29 @@ impl Clusters {
         });
         let key = match by_id.or(by_address) {
             Some(cluster) => cluster.key,
-            None if self.all.len() < MOST_CLUSTERS => self.add(vec![socket.into()]),
+            None if self.all.len() < MAX_CLUSTERS => self.add(vec![socket.into()]),
             None => return None,
         };
-        self.locate(socket, Place { cluster: key, node: None }, &socket.into());
+        self.locate(socket, BrokerRef { cluster: key, node: None }, &socket.into());
         Some(key)
     }
 
     /// Notes that the broker called `name` is at `socket`. Returns whether that is news.
-    pub fn locate(&mut self, socket: SocketAddr, place: Place, name: &Address) -> bool {
-        let says_as_much = |known: Place| {
+    pub fn locate(&mut self, socket: SocketAddr, place: BrokerRef, name: &Address) -> bool {
+        let says_as_much = |known: BrokerRef| {
             known == place || (known.cluster == place.cluster && place.node.is_none())
         };
         if self.place(socket).is_some_and(says_as_much) {
             return false;
         }
-        if self.sockets.len() >= MOST_SOCKETS {
+        if self.sockets.len() >= MAX_SOCKETS {
             self.sockets.clear();
         }
         self.sockets.insert(socket, (place, name.clone()));
         true
     }
 
-    pub fn place(&self, socket: SocketAddr) -> Option<Place> {
+    pub fn place(&self, socket: SocketAddr) -> Option<BrokerRef> {
         self.sockets.get(&socket).map(|(place, _)| *place)
     }
 
@@ -146,13 +146,13 @@ impl Clusters {
     }
 
     /// Every name that leads to a known cluster.
-    pub fn names(&self) -> Vec<(Place, Address)> {
+    pub fn names(&self) -> Vec<(BrokerRef, Address)> {
         let mut names = Vec::new();
         for cluster in &self.all {
             let bootstrap = cluster.bootstrap.iter().map(|address| (None, address));
             let brokers = cluster.brokers.iter().map(|(&node, address)| (Some(node), address));
             for (node, address) in bootstrap.chain(brokers) {
-                names.push((Place { cluster: cluster.key, node }, address.clone()));
+                names.push((BrokerRef { cluster: cluster.key, node }, address.clone()));
             }
         }
         names

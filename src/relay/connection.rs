@@ -21,10 +21,10 @@ use super::{
     Dialled, Shared, Stream,
     accept::Route,
     dial::{tls_error, tls_fix},
+    errors::{BROKER_SPEAKS_TLS, ConnectionError},
     flow::{Chunk, Flow, with_buffer},
+    pipe_peek::PipePeek,
     reporter::Reporter,
-    trouble::{BROKER_SPEAKS_TLS, Trouble},
-    window::Window,
 };
 use crate::{
     observation::{ConnectionId, Moment},
@@ -194,7 +194,7 @@ impl Connection {
     fn read_responses(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<()>> {
         let (unread, unchanging) = (self.tap.unread_responses(), self.tap.unchanging_responses());
         let spliceable =
-            if unchanging > unread && Window::is_at_hand() { unchanging } else { unread };
+            if unchanging > unread && PipePeek::is_at_hand() { unchanging } else { unread };
         let ends = (&mut self.broker.stream, &self.client);
         let chunk = match ready!(self.responses.poll_take(ends, spliceable, buffer, cx)) {
             Ok(chunk) if chunk.len() > 0 => chunk,
@@ -271,7 +271,7 @@ impl Connection {
             let (cause, fix) = BROKER_SPEAKS_TLS;
             shared.dialler.unusable(&self.broker.address, cause, fix);
         }
-        shared.report(Trouble::Closed(self.reporter.peer, fault));
+        shared.report(ConnectionError::Closed(self.reporter.peer, fault));
         self.ended_by.get_or_insert(Side::Lagtap);
         self.requests.end();
         self.responses.end();

@@ -27,19 +27,19 @@ pub const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
 const STAGGER: Duration = Duration::from_millis(250);
 
 /// More brokers than any cluster has. Past it outages are forgotten, and so logged again.
-const MOST_OUTAGES: usize = 4096;
+const MAX_OUTAGES: usize = 4096;
 
 /// lagtap's open sockets, each by its own address and the one it dialled.
 type OwnSockets = Arc<Mutex<HashSet<(SocketAddr, SocketAddr)>>>;
 
 pub struct Dialler {
     tls: Option<Reloading<ClientConfig>>,
-    outages: Mutex<HashSet<(Address, Trouble)>>,
+    outages: Mutex<HashSet<(Address, ConnectionError)>>,
     own: OwnSockets,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Trouble {
+enum ConnectionError {
     Unreachable,
     /// It accepts connections, but they are of no use.
     Unusable,
@@ -81,7 +81,7 @@ impl Dialler {
             let sockets = sockets.unwrap_or_else(|late| Err(late.into())).inspect_err(|error| {
                 let fix = "lagtap must be able to resolve --upstream and every name in the \
                            brokers' advertised.listeners";
-                self.complain(address, Trouble::Unreachable, error, fix);
+                self.complain(address, ConnectionError::Unreachable, error, fix);
             })?;
             self.secure(self.plain(address, sockets.collect()).await?).await
         });
@@ -100,9 +100,9 @@ impl Dialler {
                      advertised.listeners can be reached from here"
                 }
             };
-            self.complain(address, Trouble::Unreachable, error, fix);
+            self.complain(address, ConnectionError::Unreachable, error, fix);
         })?;
-        self.recover(address, Trouble::Unreachable);
+        self.recover(address, ConnectionError::Unreachable);
         Ok(dialled)
     }
 
@@ -154,16 +154,22 @@ impl Dialler {
 
     /// Logged once, until the broker has [`answered`](Self::answered).
     pub fn unusable(&self, address: &Address, cause: impl Display, fix: &str) {
-        self.complain(address, Trouble::Unusable, cause, fix);
+        self.complain(address, ConnectionError::Unusable, cause, fix);
     }
 
     pub fn answered(&self, address: &Address) {
-        self.recover(address, Trouble::Unusable);
+        self.recover(address, ConnectionError::Unusable);
     }
 
-    fn complain(&self, address: &Address, trouble: Trouble, cause: impl Display, fix: &str) {
+    fn complain(
+        &self,
+        address: &Address,
+        trouble: ConnectionError,
+        cause: impl Display,
+        fix: &str,
+    ) {
         let mut outages = lock(&self.outages);
-        if outages.len() >= MOST_OUTAGES {
+        if outages.len() >= MAX_OUTAGES {
             outages.clear();
         }
         let is_news = outages.insert((address.clone(), trouble));
@@ -175,7 +181,7 @@ impl Dialler {
         }
     }
 
-    fn recover(&self, address: &Address, trouble: Trouble) {
+    fn recover(&self, address: &Address, trouble: ConnectionError) {
         if lock(&self.outages).remove(&(address.clone(), trouble)) {
             tracing::info!("the broker at {address} is back");
         }

@@ -10,8 +10,8 @@ use tokio::{
 use super::{
     Address, Dialled, Shared,
     dial::{SETUP_TIMEOUT, tls_error, tls_fix},
+    errors::BROKER_SPEAKS_TLS,
     lock,
-    trouble::BROKER_SPEAKS_TLS,
 };
 use crate::{
     observation::{ClusterKey, Metadata, NodeId, Observation, Observed, Source},
@@ -28,7 +28,7 @@ const METADATA: Api = Api { key: key::METADATA, version: 2 };
 const FIRST_METADATA: Api = Api { version: 0, ..METADATA };
 
 /// Room for thousands of brokers. They come before the topics, which are left unread past this.
-const MOST_ANSWER_BYTES: u32 = 1 << 20;
+const MAX_ANSWER_BYTES: u32 = 1 << 20;
 
 /// Between attempts. Clients' own reconnects back off to about a second too.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -139,7 +139,7 @@ async fn exchange(shared: &Shared, broker: &mut Dialled, api: Api) -> io::Result
         broker.stream.write_all(&request(api)).await?;
         broker.stream.flush().await?;
         let length = broker.stream.read_u32().await?;
-        if length > MOST_ANSWER_BYTES && api != FIRST_METADATA {
+        if length > MAX_ANSWER_BYTES && api != FIRST_METADATA {
             let (cause, fix) = match length.to_be_bytes() {
                 [0x15 | 0x16, ..] => BROKER_SPEAKS_TLS,
                 _ => ("it doesn't speak Kafka", "check the port"),
@@ -148,7 +148,7 @@ async fn exchange(shared: &Shared, broker: &mut Dialled, api: Api) -> io::Result
             return Err(io::ErrorKind::InvalidData.into());
         }
         let mut frame = Vec::new();
-        let wanted = length.min(MOST_ANSWER_BYTES);
+        let wanted = length.min(MAX_ANSWER_BYTES);
         (&mut broker.stream).take(wanted.into()).read_to_end(&mut frame).await?;
         Ok(frame)
     };

@@ -13,7 +13,7 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{Stream, pipe, window::Window};
+use super::{Stream, pipe, pipe_peek::PipePeek};
 
 /// Large enough that system calls cost little beside the copying, and still within the L2 cache.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -24,7 +24,7 @@ const ASIDE_BUDGET: usize = 1 << 20;
 const THRIFTY_READ: usize = 32 << 10;
 
 /// A splice and the short read after it cost about as much as copying this many bytes.
-const LEAST_SPLICE: usize = 128 << 10;
+const MIN_SPLICE: usize = 128 << 10;
 
 /// One long stretch is most often followed by another, so only this much is read to find out.
 const SHORT_READ: usize = 4 << 10;
@@ -111,7 +111,7 @@ impl Flow {
         buffer: &'a mut [u8],
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<Chunk<'a>>> {
-        let least = if self.splicing { SHORT_READ } else { LEAST_SPLICE };
+        let least = if self.splicing { SHORT_READ } else { MIN_SPLICE };
         if let (Stream::Plain(from), Stream::Plain(_), true) = (&*from, to, spliceable >= least) {
             self.piped = ready!(pipe::poll_fill(from, spliceable, cx))?;
             self.splicing = self.piped.is_some();
@@ -128,8 +128,8 @@ impl Flow {
     }
 
     /// Shows what was just spliced.
-    pub fn window(&self) -> Option<Window> {
-        Window::onto(self.piped.as_ref()?)
+    pub fn window(&self) -> Option<PipePeek> {
+        PipePeek::onto(self.piped.as_ref()?)
     }
 
     /// To be followed by [`poll_clear`](Self::poll_clear).

@@ -13,10 +13,10 @@ use super::{
     Address, Shared, Stream,
     accept::{self, Listener, Route},
     canonical,
-    clusters::Place,
+    clusters::BrokerRef,
+    errors::ConnectionError,
     lock,
     stream::opens_with_tls,
-    trouble::Trouble,
 };
 use crate::observation::NodeId;
 
@@ -57,11 +57,11 @@ pub async fn route(
 ) -> Option<Route> {
     // A connection that wasn't redirected has lagtap's own address as its destination.
     let Some(destination) = original_destination(&socket, local).filter(|&to| to != local) else {
-        shared.report(Trouble::NotRedirected(peer));
+        shared.report(ConnectionError::NotRedirected(peer));
         return None;
     };
     if shared.dialler.is_own(peer, destination) {
-        shared.report(Trouble::RedirectLoop);
+        shared.report(ConnectionError::RedirectLoop);
         return None;
     }
     let adds_tls = shared.dialler.uses_tls() && !opens_with_tls(&socket).await.ok()?;
@@ -70,7 +70,7 @@ pub async fn route(
     if adds_tls && let Ok(plain) = dialled {
         dialled = shared.dialler.secure(plain).await;
     }
-    let broker = dialled.inspect_err(|_| shared.report(Trouble::Unreachable)).ok()?;
+    let broker = dialled.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()?;
     // Only this namespace's own traffic is redirected to loopback. The kernel picked its source
     // address for the route to the broker, so one client may show several.
     let host = if local.ip().is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer.ip() };
@@ -91,7 +91,7 @@ fn original_destination(_: &TcpStream, _: SocketAddr) -> Option<SocketAddr> {
 
 impl Shared {
     /// The client resolves the same names at the same time, and lagtap sees only the result.
-    pub(super) fn resolve_soon(self: &Arc<Self>, names: Vec<(Place, Address)>) {
+    pub(super) fn resolve_soon(self: &Arc<Self>, names: Vec<(BrokerRef, Address)>) {
         if !self.intercepts {
             return;
         }
@@ -108,7 +108,7 @@ impl Shared {
         }
     }
 
-    pub(super) async fn resolve(&self, names: Vec<(Place, Address)>) {
+    pub(super) async fn resolve(&self, names: Vec<(BrokerRef, Address)>) {
         for (place, name) in names {
             let sockets = lookup_host((&*name.host, name.port)).await;
             for socket in sockets.into_iter().flatten() {
@@ -117,7 +117,7 @@ impl Shared {
         }
     }
 
-    fn locate(&self, socket: SocketAddr, place: Place, name: &Address) {
+    fn locate(&self, socket: SocketAddr, place: BrokerRef, name: &Address) {
         if lock(&self.clusters).locate(canonical(socket), place, name) {
             self.places_changed();
         }
@@ -129,7 +129,7 @@ impl Shared {
         socket: SocketAddr,
         cluster_id: Option<&str>,
         brokers: &[(NodeId, Address)],
-    ) -> Option<Place> {
+    ) -> Option<BrokerRef> {
         let (before, key, place) = {
             let mut clusters = lock(&self.clusters);
             let before = clusters.place(socket);

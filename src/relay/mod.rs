@@ -2,15 +2,17 @@
 
 mod accept;
 mod admission;
+mod borrow;
 mod clusters;
 mod connection;
 mod dial;
 mod discover;
+mod errors;
 mod flow;
 mod intercept;
-mod lend;
 mod network;
 mod pipe;
+mod pipe_peek;
 mod ports;
 mod reporter;
 pub mod rules;
@@ -18,8 +20,6 @@ mod settings;
 mod state;
 mod stream;
 mod tls;
-mod trouble;
-mod window;
 
 use std::{
     io,
@@ -40,13 +40,13 @@ use tokio::{
 };
 
 use self::{
-    accept::Door, admission::Admission, clusters::Clusters, dial::Dialler, lend::Lenders,
+    accept::ListenerKind, admission::Admission, borrow::Lenders, clusters::Clusters, dial::Dialler,
     ports::Ports, tls::Reloading,
 };
 pub use self::{
+    borrow::{Loan, LoanError, Towards},
     clusters::Cluster,
     dial::{Dialled, tls_error, tls_fix},
-    lend::{Loan, LoanError, Towards},
     network::Network,
     settings::{Address, BrokerPorts, Identity, ListenTls, Settings, UpstreamTls},
     stream::Stream,
@@ -164,11 +164,11 @@ impl Relay {
             state::keep(directory, shared.upstream.clone(), changes)
         });
         if let Some(listener) = bootstrap {
-            accept::serve(&shared, listener, Door::Bootstrap);
+            accept::serve(&shared, listener, ListenerKind::Bootstrap);
             tokio::spawn(discover::keep_ports_known(shared.clone()));
         }
         for listener in redirected {
-            accept::serve(&shared, listener, Door::Redirected);
+            accept::serve(&shared, listener, ListenerKind::Redirected);
         }
         let names = lock(&shared.clusters).names();
         shared.resolve_soon(names);

@@ -17,7 +17,7 @@ const PIPE_BYTES: usize = 1 << 20;
 
 /// Each receiver that is slow holds a pipe: two descriptors, and kernel memory. Past this many,
 /// connections copy.
-const MOST_FILLED: usize = 16;
+const MAX_FILLED: usize = 16;
 
 static FILLED: AtomicUsize = AtomicUsize::new(0);
 
@@ -48,7 +48,7 @@ pub fn poll_fill(
 ) -> Poll<io::Result<Option<Filled>>> {
     loop {
         ready!(from.poll_read_ready(cx))?;
-        let is_allowed = !IS_REFUSED.load(Relaxed) && FILLED.load(Relaxed) < MOST_FILLED;
+        let is_allowed = !IS_REFUSED.load(Relaxed) && FILLED.load(Relaxed) < MAX_FILLED;
         let Some(pipe) = is_allowed.then(|| SPARE.take().or_else(open)).flatten() else {
             return Poll::Ready(Ok(None));
         };

@@ -18,7 +18,7 @@ use crate::observation::NodeId;
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// Bounds the listeners when ports are left to the system. More brokers than any cluster has.
-const MOST_FREE_PORTS: usize = 1024;
+const MAX_FREE_PORTS: usize = 1024;
 
 /// Starts to serve a local port, and returns its number, which matters if 0 was asked for.
 pub type Bind<'a> = &'a mut dyn FnMut(SocketAddr) -> io::Result<u16>;
@@ -127,7 +127,7 @@ impl Ports {
         now: Instant,
         bind: Bind<'_>,
     ) -> bool {
-        let full = self.range.is_none() && self.brokers.len() >= MOST_FREE_PORTS;
+        let full = self.range.is_none() && self.brokers.len() >= MAX_FREE_PORTS;
         let ours = self.brokers.values().any(|broker| broker.local_port == port);
         if full || ours || port == self.bootstrap.port() {
             return false;

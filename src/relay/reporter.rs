@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::oneshot;
 
-use super::{Shared, accept::Route, clusters::Place, discover, lend::Lender, lock};
+use super::{Shared, accept::Route, borrow::Lender, clusters::BrokerRef, discover, lock};
 use crate::{
     observation::{
         Client, ClusterKey, ConnectionId, Moment, Name, NodeId, Observation, Observed, Source,
@@ -18,7 +18,7 @@ use crate::{
 
 /// Observations kept while an intercepted connection's cluster is unknown, which takes about a
 /// second at most. Past it they are dropped, and a hole is told in their place.
-const MOST_HELD: usize = 256;
+const MAX_HELD: usize = 256;
 
 pub struct Reporter {
     pub shared: Arc<Shared>,
@@ -29,7 +29,7 @@ pub struct Reporter {
     id: ConnectionId,
     host: IpAddr,
     broker: SocketAddr,
-    place: Option<Place>,
+    place: Option<BrokerRef>,
     /// In intercept mode, the count of places learnt when `place` was last looked up.
     looked_up: Option<u64>,
     source: Option<Arc<Source>>,
@@ -68,7 +68,7 @@ impl Reporter {
         }
     }
 
-    fn settle(&mut self, found: Option<Place>) {
+    fn settle(&mut self, found: Option<BrokerRef>) {
         let Some(place) = found.filter(|_| found != self.place) else { return };
         self.place = found;
         if let Some((_, client)) = self.source.take().and_then(|source| source.client.clone()) {
@@ -82,7 +82,7 @@ impl Reporter {
         }
     }
 
-    fn source(&mut self, place: Place, client_id: &Name) -> Arc<Source> {
+    fn source(&mut self, place: BrokerRef, client_id: &Name) -> Arc<Source> {
         let is_current = |source: &&Arc<Source>| {
             source.client.as_ref().is_some_and(|(_, client)| Arc::ptr_eq(&client.id, client_id))
         };
@@ -94,7 +94,7 @@ impl Reporter {
         self.source.insert(source).clone()
     }
 
-    fn new_source(&self, Place { cluster, node }: Place, client_id: &Name) -> Arc<Source> {
+    fn new_source(&self, BrokerRef { cluster, node }: BrokerRef, client_id: &Name) -> Arc<Source> {
         let client = Some((self.id, Client { peer: self.host, id: client_id.clone() }));
         Arc::new(Source { cluster, broker: self.broker, node, client })
     }
@@ -108,12 +108,12 @@ impl Reporter {
             // Whichever cluster this is, its other connections may overtake what is held here.
             let clusters = lock(&self.shared.clusters).all().len();
             for cluster in (0..clusters as u32).map(ClusterKey) {
-                let source = self.new_source(Place { cluster, node: None }, client_id);
+                let source = self.new_source(BrokerRef { cluster, node: None }, client_id);
                 self.shared.engine.observe(Observed { source, asked, answered, what: Hole });
             }
         }
         let mut what = what;
-        if self.held.len() >= MOST_HELD {
+        if self.held.len() >= MAX_HELD {
             self.held.clear();
             what = Hole;
             if self.shared.counters.observation_errors.count(["cluster_unknown"]) {

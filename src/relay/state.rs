@@ -18,7 +18,7 @@ const FILE: &str = "brokers.json";
 const VERSION: u32 = 1;
 
 /// Room for every port there is, each with a long host name. A larger file isn't lagtap's.
-const MOST_BYTES: u64 = 32 << 20;
+const MAX_BYTES: u64 = 32 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct State {
@@ -53,7 +53,7 @@ fn read(file: &Path, upstream: &[Address]) -> Result<Vec<Entry>, String> {
     }
 
     let mut text = Vec::new();
-    match File::open(file).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut text)) {
+    match File::open(file).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text)) {
         Ok(_) => {}
         Err(error) if is_absent(&error) => return Ok(Vec::new()),
         Err(error) => return Err(error.to_string()),

@@ -9,7 +9,7 @@ use crate::{
 
 /// After a session's expiry any request but a handshake closes the connection (KIP-368). Clients
 /// renew it from 85 % of its lifetime on; lagtap stops at 75 %, and at least this long before.
-const LEAST_MARGIN: Duration = Duration::from_millis(500);
+const MIN_MARGIN: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Default)]
 pub enum Authentication {
@@ -35,7 +35,7 @@ impl Authentication {
             None => Self::Unknown,
             // Only the reply to the last token has a lifetime.
             Some(SaslReply { error: None, lifetime: Some(lifetime) }) if !lifetime.is_zero() => {
-                Self::SafeUntil(asked + lifetime.saturating_sub(LEAST_MARGIN.max(lifetime / 4)))
+                Self::SafeUntil(asked + lifetime.saturating_sub(MIN_MARGIN.max(lifetime / 4)))
             }
             Some(_) => Self::Unproven,
         };

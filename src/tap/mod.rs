@@ -5,12 +5,12 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used))]
 
-mod answer;
 mod authentication;
 mod edit;
 mod opening;
 mod pending;
 mod requests;
+mod response;
 mod responses;
 #[cfg(test)]
 mod tests;
@@ -24,8 +24,8 @@ use self::{
     responses::Responses,
 };
 use crate::{
+    failpoints,
     observation::{Moment, Name, NodeId, Observation},
-    sabotage,
     wire::{Addresses, Api, Malformed, RequestHeader, Versions},
 };
 
@@ -183,7 +183,7 @@ fn hold(held: &mut Vec<u8>, piece: &[u8], left: usize) {
 /// Runs code that reads what a peer sent. What it leaves half done after a panic is only dropped.
 fn guarded<T>(work: impl FnOnce() -> Result<T, Malformed>) -> Result<T, Miss> {
     let work = || {
-        sabotage::panic_on("tap-panic");
+        failpoints::panic_on("tap-panic");
         work()
     };
     Ok(catch_unwind(AssertUnwindSafe(work)).map_err(|_| Miss::Panic)??)

@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use super::{Host, Miss, guarded};
 use crate::{
     observation::{Moment, Name, Observation},
-    wire::{Api, Asked, Malformed, RequestHeader, key},
+    wire::{Api, Malformed, ObservedRequest, RequestHeader, key},
 };
 
 /// The broker takes one request at a time, so holding further ones back costs a client nothing.
 /// This is about a thousand small requests; past it the client's socket isn't read.
-const MOST_BYTES: usize = 256 << 10;
+const MAX_BYTES: usize = 256 << 10;
 
 /// The room that an idle connection keeps. The Java client has at most five requests in flight.
 const IDLE_CAPACITY: usize = 8;
@@ -20,7 +20,7 @@ pub struct Pending {
     pub correlation_id: i32,
     pub client_id: Name,
     pub sent: Moment,
-    pub asked: Option<Asked>,
+    pub asked: Option<ObservedRequest>,
     /// The length of the request that `asked` was decoded from.
     pub decoded_bytes: usize,
     /// Part of the exchange could not be read.
@@ -55,7 +55,7 @@ impl Pending {
         &mut self,
         now: Moment,
         host: &mut impl Host,
-        read: impl FnOnce(Asked) -> Result<Found, Malformed>,
+        read: impl FnOnce(ObservedRequest) -> Result<Found, Malformed>,
     ) {
         if let Some(asked) = self.asked.take() {
             let tell = |what| host.observe(&self.client_id, self.sent, now, what);
@@ -90,7 +90,7 @@ impl Queue {
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes >= MOST_BYTES
+        self.bytes >= MAX_BYTES
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Pending> {

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     observation::Moment,
-    wire::{self, AcksReader, Api, Asked, OnRequest, RequestHeader, key},
+    wire::{self, AcksReader, Api, ObservedRequest, OnRequest, RequestHeader, key},
 };
 
 /// Text and TLS both read as a length above this, and no conversation opens with such a request.
@@ -207,7 +207,7 @@ impl Tap {
                 self.client_id = String::from_utf8_lossy(client_id).into();
                 pending.client_id = self.client_id.clone();
             }
-            let asked = Asked::decode(frame)?;
+            let asked = ObservedRequest::decode(frame)?;
             if let Some(what) = asked.on_request() {
                 host.observe(&pending.client_id, pending.sent, pending.sent, what);
             }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::{
     Fault, Host, Tap,
-    answer::Answer,
     edit::Edit,
     opening::{self, LENGTH, Opening},
     pending::Pending,
+    response::Response,
 };
 use crate::{
     observation::Moment,
@@ -21,7 +21,7 @@ pub struct Responses {
     opening: Opening<{ LENGTH + CORRELATION_ID }>,
     /// The gathered bytes were kept from the client.
     opening_is_withheld: bool,
-    pub answer: Option<Box<Answer>>,
+    pub answer: Option<Box<Response>>,
     /// What is left of a bare SASL token.
     token_left: usize,
     pub bare_tokens: bool,
@@ -74,7 +74,7 @@ impl Tap {
     /// How many of the broker's next bytes will go to the client as they are, whatever they hold.
     pub fn unchanging_responses(&self) -> usize {
         let answer = self.responses.answer.as_deref();
-        answer.map_or(0, Answer::unchanging).max(self.unread_responses())
+        answer.map_or(0, Response::unchanging).max(self.unread_responses())
     }
 
     /// Stands in for feeding `count` bytes, at most those that are [unread](Self::unread_responses).
@@ -107,7 +107,7 @@ impl Tap {
         }
         match self.open_response(rest, now) {
             Ok(Opened::Token(length)) => self.responses.token_left = length,
-            Ok(Opened::Answer(pending, length)) => {
+            Ok(Opened::Response(pending, length)) => {
                 let mut answer = self.open_answer(pending, length, host)?;
                 let next = self.read_answer(&mut answer, chunk, at, edit, now, host);
                 self.responses.answer = (answer.left > 0).then(|| Box::new(answer));
@@ -153,7 +153,7 @@ impl Tap {
         };
         responses.any = true;
         responses.bare_tokens &= matches!(pending.api.key, key::API_VERSIONS | key::SASL_HANDSHAKE);
-        Ok(Opened::Answer(pending, length))
+        Ok(Opened::Response(pending, length))
     }
 
     /// Once the opening is whole it is read as a chunk of its own.
@@ -186,5 +186,5 @@ enum Opened {
     NotYet,
     /// With its length included.
     Token(usize),
-    Answer(Pending, usize),
+    Response(Pending, usize),
 }

@@ -8,10 +8,10 @@
 
 mod addresses;
 mod api;
-pub mod ask;
 mod header;
 mod observe;
 mod reader;
+pub mod request;
 mod sasl;
 mod scan;
 #[cfg(test)]
@@ -21,7 +21,7 @@ mod versions;
 pub use addresses::{Addresses, Broker};
 pub use api::{Api, OnRequest, OnResponse, api_name, key};
 pub use header::{RequestHeader, client_id, correlation_id, throttled};
-pub use observe::Asked;
+pub use observe::ObservedRequest;
 pub use sasl::SaslReply;
 pub use scan::{AcksReader, Scanner};
 pub use versions::{Versions, cap_versions};

@@ -19,7 +19,7 @@ const MEMORY_PER_BYTE: usize = 16;
 const MEMORY_PER_FRAME: usize = 4 << 10;
 
 /// The most that one frame may decode into: about two million partitions.
-const MOST_MEMORY: usize = 64 << 20;
+const MAX_MEMORY: usize = 64 << 20;
 
 /// An `Arc`'s two counts and the allocator's rounding.
 const NAME_OVERHEAD: usize = 32;
@@ -36,14 +36,14 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8], version: i16, flexible: bool) -> Self {
-        let allowance = bytes.len().saturating_mul(MEMORY_PER_BYTE).min(MOST_MEMORY);
+        let allowance = bytes.len().saturating_mul(MEMORY_PER_BYTE).min(MAX_MEMORY);
         let allowance = allowance + MEMORY_PER_FRAME;
         Self { rest: bytes, length: bytes.len(), version, flexible, allowance }
     }
 
     /// For a frame that honestly decodes into far more than its size.
     pub fn with_most_memory(self) -> Self {
-        Self { allowance: MOST_MEMORY, ..self }
+        Self { allowance: MAX_MEMORY, ..self }
     }
 
     /// Starts at the body of a request.

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Far above any test. Past it, a finding counts only if the last snapshot still has it.
-const MOST_NOTED: usize = 10_000;
+const MAX_NOTED: usize = 10_000;
 
 /// The first finding of each sort. A snapshot keeps only the latest findings, and one that a flood
 /// has pushed out must still fail the run.
@@ -43,7 +43,7 @@ fn sort(finding: &Finding) -> Sort {
 impl Ledger {
     pub fn note(&self, finding: &Finding) {
         let mut noted = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if noted.len() < MOST_NOTED {
+        if noted.len() < MAX_NOTED {
             noted.entry(sort(finding)).or_insert_with(|| finding.clone());
         }
     }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Of a group's partitions, and of its findings of one kind. The report file has them all.
-const MOST_SHOWN: usize = 20;
+const MAX_SHOWN: usize = 20;
 
 impl Report {
     pub fn text(&self) -> String {
@@ -111,7 +111,7 @@ impl Group {
 
         let mut rows: Vec<_> = self.partitions.iter().collect();
         rows.sort_by_key(|row| row.uncommitted_offsets.unwrap_or(0) == 0);
-        let cells = rows.iter().take(MOST_SHOWN).map(|row| {
+        let cells = rows.iter().take(MAX_SHOWN).map(|row| {
             let offsets = [row.position_offset, row.committed_offset, row.log.log_end_offset];
             let figures = offsets.map(|offset| offset.map(|offset| offset.0));
             let figures = figures.into_iter().chain([row.uncommitted_offsets]).map(number);
@@ -139,7 +139,7 @@ pub(super) fn explain(alike: &[&Judged]) -> Vec<String> {
     let Judged { finding: first, fails } = alike[0];
     let effect = if *fails { ", fails the run" } else { "" };
     let mut lines = vec![format!("  {} ({}{effect})", first.kind, first.severity.name())];
-    for Judged { finding, .. } in alike.iter().take(MOST_SHOWN) {
+    for Judged { finding, .. } in alike.iter().take(MAX_SHOWN) {
         lines.extend(paragraph(4, &format!("{}: {}", place(finding), finding.summary)));
     }
     lines.extend(more(alike.len()).map(|line| format!("  {line}")));
@@ -161,5 +161,5 @@ fn place(finding: &Finding) -> String {
 }
 
 fn more(all: usize) -> Option<String> {
-    (all > MOST_SHOWN).then(|| format!("  and {} more; --report FILE has all", all - MOST_SHOWN))
+    (all > MAX_SHOWN).then(|| format!("  and {} more; --report FILE has all", all - MAX_SHOWN))
 }

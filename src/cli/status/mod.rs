@@ -33,7 +33,7 @@ const REFRESH: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Over a million partitions. More is some other server.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Args)]
 pub struct Options {
@@ -119,6 +119,6 @@ async fn get(
     if answer.status() != StatusCode::OK {
         return Err(answer.status().to_string().into());
     }
-    let body = Limited::new(answer.into_body(), MOST_BYTES).collect().await?;
+    let body = Limited::new(answer.into_body(), MAX_BYTES).collect().await?;
     Ok(String::from_utf8(body.to_bytes().into())?)
 }

@@ -12,10 +12,10 @@ use crate::{
 };
 
 /// Findings that are over are shown only this far back.
-const MOST_PAST_FINDINGS: usize = 10;
+const MAX_PAST_FINDINGS: usize = 10;
 
 /// Of one kind, group and topic. A stalled group has one for each of its partitions.
-const MOST_ALIKE: usize = 3;
+const MAX_ALIKE: usize = 3;
 
 /// An event has no end, so it calls for attention for this long, as on the page.
 const RECENT_SECONDS: f64 = 3600.0;
@@ -159,9 +159,9 @@ impl Status {
         let mut lines = Vec::new();
         let mut advised = Vec::new();
         for alike in current.chunk_by(|a, b| a.sort() == b.sort()) {
-            lines.extend(alike.iter().take(MOST_ALIKE).flat_map(|finding| finding.lines()));
-            if alike.len() > MOST_ALIKE {
-                let others = count((alike.len() - MOST_ALIKE) as u64, "other");
+            lines.extend(alike.iter().take(MAX_ALIKE).flat_map(|finding| finding.lines()));
+            if alike.len() > MAX_ALIKE {
+                let others = count((alike.len() - MAX_ALIKE) as u64, "other");
                 lines.push(format!("  {others} like it on this topic: see --json"));
             }
             if with_advice && !advised.contains(&&alike[0].advice) {
@@ -169,9 +169,9 @@ impl Status {
                 lines.extend(paragraph(2, &alike[0].advice));
             }
         }
-        lines.extend(past.iter().take(MOST_PAST_FINDINGS).flat_map(|finding| finding.lines()));
-        if past.len() > MOST_PAST_FINDINGS {
-            let earlier = count((past.len() - MOST_PAST_FINDINGS) as u64, "earlier finding");
+        lines.extend(past.iter().take(MAX_PAST_FINDINGS).flat_map(|finding| finding.lines()));
+        if past.len() > MAX_PAST_FINDINGS {
+            let earlier = count((past.len() - MAX_PAST_FINDINGS) as u64, "earlier finding");
             lines.extend([String::new(), format!("{earlier}: see --json")]);
         }
         if self.findings.is_empty() && !self.partitions.is_empty() {
@@ -328,7 +328,7 @@ mod tests {
         let gap = |at| finding::Finding { partition: Partition(at), ..samples::finding("billing") };
         snapshot.findings = (0..50).map(|at| gap(at).into()).collect();
         let text = status(&snapshot).lines(None).join("\n");
-        assert_eq!(text.matches("WARNING").count(), MOST_ALIKE);
+        assert_eq!(text.matches("WARNING").count(), MAX_ALIKE);
         assert_eq!(text.matches("Acknowledge").count(), 1);
         assert!(text.contains("47 others like it on this topic"), "{text}");
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::observation::{Client, ConnectionId, Moment, Name, Timestamp};
 
 #[derive(Clone, Debug)]
-pub struct Holder {
+pub struct Owner {
     pub client: Client,
     pub role: Role,
     /// Its connection to the group's coordinator, or for a consumer without a group, a broker.
@@ -26,7 +26,7 @@ pub enum Role {
     Alone,
 }
 
-impl Holder {
+impl Owner {
     pub fn new(client: &Client, role: Role, connection: ConnectionId, since: Moment) -> Self {
         Self {
             client: client.clone(),
@@ -57,17 +57,17 @@ pub enum Presence {
 
 /// Who the broker says holds a partition whose consumer isn't seen here.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Tenant {
+pub enum RemoteOwnership {
     #[default]
     Unasked,
     Nobody,
     /// The group has members, but their assignments aren't known.
     Perhaps,
-    Member(Arc<Stranger>),
+    Member(Arc<RemoteMember>),
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Stranger {
+pub struct RemoteMember {
     pub id: Name,
     pub client_id: Name,
     pub host: Name,
@@ -76,7 +76,7 @@ pub struct Stranger {
 /// A client that read the group's offset for the partition. If it goes on to fetch, it is a consumer
 /// with manual assignment; otherwise it was a monitoring tool.
 #[derive(Clone, Debug)]
-pub struct Asker {
+pub struct OffsetFetcher {
     pub client: Client,
     pub connection: ConnectionId,
     pub at: Moment,

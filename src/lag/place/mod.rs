@@ -5,37 +5,37 @@ mod reading;
 
 use std::time::Duration;
 
-pub use holder::{Asker, Holder, Presence, Role, Stranger, Tenant};
-pub use reading::{Gap, Jump, Reading, Stream};
+pub use holder::{OffsetFetcher, Owner, Presence, RemoteMember, RemoteOwnership, Role};
+pub use reading::{FetchProgress, Gap, Jump, Stream};
 
 use super::{
     connections::{Closure, Connections},
-    frontier::Frontier,
     log::Log,
+    offset_history::OffsetHistory,
     rules::Suspicions,
-    timeline::Timeline,
+    timestamp_index::TimestampIndex,
 };
 use crate::observation::{Client, ConnectionId, Isolation, Moment, Name, Offset};
 
 #[derive(Debug)]
-pub struct Place {
+pub struct GroupPartition {
     /// Empty for a consumer without a group.
     pub group: Name,
     pub stall_after: Duration,
     /// The latest consumer seen here, present or not.
-    pub holder: Option<Holder>,
+    pub holder: Option<Owner>,
     pub presence: Presence,
-    pub tenant: Tenant,
-    pub asker: Option<Box<Asker>>,
+    pub tenant: RemoteOwnership,
+    pub asker: Option<Box<OffsetFetcher>>,
     pub commit: CommitState,
-    pub reading: Reading,
+    pub reading: FetchProgress,
     /// The first offset fetched, which stands in while the group has no commit.
     pub origin: Option<Offset>,
     /// When data records were first delivered. Like `origin`, it outlives a rejoin and a refetch.
-    pub arrivals: Frontier,
+    pub arrivals: OffsetHistory,
     /// The highest offset ever sent; below it, a delivery is a refetch.
     pub ever_sent: Option<Offset>,
-    pub timeline: Timeline,
+    pub timeline: TimestampIndex,
     pub isolation: Option<Isolation>,
     /// Since when records have been waiting.
     pub waiting_since: Option<Moment>,
@@ -93,21 +93,21 @@ pub struct Deliveries {
     pub compacted: u64,
 }
 
-impl Place {
+impl GroupPartition {
     pub fn new(group: Name, stall_after: Duration, now: Moment) -> Self {
         Self {
             group,
             stall_after,
             holder: None,
             presence: Presence::Released(now),
-            tenant: Tenant::default(),
+            tenant: RemoteOwnership::default(),
             asker: None,
             commit: CommitState::default(),
-            reading: Reading::default(),
+            reading: FetchProgress::default(),
             origin: None,
-            arrivals: Frontier::default(),
+            arrivals: OffsetHistory::default(),
             ever_sent: None,
-            timeline: Timeline::default(),
+            timeline: TimestampIndex::default(),
             isolation: None,
             waiting_since: None,
             queued_until: Moment::default(),

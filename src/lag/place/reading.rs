@@ -8,13 +8,13 @@ use crate::{
 };
 
 /// A consumer that seeks all the time must not grow lagtap. Past this, new gaps aren't reported.
-const MOST_GAPS: usize = 64;
+const MAX_GAPS: usize = 64;
 
 /// Two are enough to know that there are several; the rest allow for those that close.
-const MOST_STREAMS: usize = 4;
+const MAX_STREAMS: usize = 4;
 
 #[derive(Debug, Default)]
-pub struct Reading {
+pub struct FetchProgress {
     /// Fetches asked before this belong to an earlier assignment.
     pub since: Moment,
     pub streams: Vec<Stream>,
@@ -68,7 +68,7 @@ pub enum Jump {
     OffsetReset,
 }
 
-impl Reading {
+impl FetchProgress {
     /// For an assignment whose every fetch will be seen.
     pub fn fresh(since: Moment) -> Self {
         Self { since, awaits_first: true, complete: true, ..Self::default() }
@@ -86,7 +86,7 @@ impl Reading {
                 && other.broker == stream.broker
                 && connections.is_open(other.connection)
         });
-        if self.streams.len() == MOST_STREAMS {
+        if self.streams.len() == MAX_STREAMS {
             self.streams.remove(0);
         }
         self.streams.reserve_exact(1);
@@ -141,7 +141,7 @@ impl Reading {
             self.gaps.clear();
         }
         let sent = self.sent.get_or_insert(range.start..range.start);
-        if range.start > sent.end && self.gaps.len() < MOST_GAPS {
+        if range.start > sent.end && self.gaps.len() < MAX_GAPS {
             self.gaps
                 .push(Gap { range: sent.end..range.start, cause: cause.unwrap_or(Jump::Seek) });
         }
@@ -150,7 +150,7 @@ impl Reading {
         (self.out_of_range, self.awaits_first) = (false, false);
         if !range.is_empty() && !self.gaps.is_empty() {
             self.take_gaps(&range);
-            self.gaps.truncate(MOST_GAPS);
+            self.gaps.truncate(MAX_GAPS);
         }
     }
 

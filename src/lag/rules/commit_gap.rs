@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    Draft, commit_off_by_one,
+    FindingBuilder, commit_off_by_one,
     draft::{offsets, spoken},
     lasting::STUCK,
 };
@@ -40,7 +40,7 @@ fn opens(scene: &mut Scene<'_>, base: Offset) -> bool {
     place.reading.answered >= Some(due) && (place.commit.by_holder || scene.commit_stood_at(due))
 }
 
-fn write(scene: &Scene<'_>, range: Range<Offset>) -> Draft {
+fn write(scene: &Scene<'_>, range: Range<Offset>) -> FindingBuilder {
     let (place, waited) = (&*scene.place, spoken(scene.place.stall_after));
     let commit = match place.committed() {
         Some(commit) => format!("its commit has stayed at {commit} for over {waited}"),
@@ -48,6 +48,6 @@ fn write(scene: &Scene<'_>, range: Range<Offset>) -> Draft {
     };
     let summary =
         format!("The consumer keeps reading and was sent {}, but {commit}.", offsets(&range));
-    Draft::new(Kind::CommitGap, range, summary, ADVICE)
+    FindingBuilder::new(Kind::CommitGap, range, summary, ADVICE)
         .with("stall_after_seconds", place.stall_after.as_secs_f64())
 }

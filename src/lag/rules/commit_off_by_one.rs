@@ -3,15 +3,15 @@
 use std::{ops::Range, time::Duration};
 
 use super::{
-    Draft,
+    FindingBuilder,
     lasting::{OFF_BY_ONE, STUCK},
 };
 use crate::{
     finding::Kind,
     lag::{
-        commits::{Standing, Write},
-        scene::{Scene, View},
-        topics::Key,
+        commits::{CommitterRole, PartitionCommit},
+        scene::{PartitionView, Scene},
+        topics::TopicPartition,
     },
     observation::Offset,
 };
@@ -27,7 +27,7 @@ const REST: Duration = Duration::from_secs(30);
 #[derive(Debug, Default)]
 pub struct OffByOneEvidence {
     /// Where C has rested on the last record; two are enough.
-    rests: Vec<(Key, Offset)>,
+    rests: Vec<(TopicPartition, Offset)>,
     /// A commit has covered all that was delivered.
     cleared: bool,
 }
@@ -43,9 +43,9 @@ impl OffByOneEvidence {
     }
 }
 
-pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
+pub fn on_commit(scene: &mut Scene<'_>, write: &PartitionCommit, offset: Offset) {
     let reading = &scene.place.reading;
-    if write.standing == Standing::Owner
+    if write.standing == CommitterRole::Owner
         && reading.data_end.or(reading.position).is_some_and(|end| offset >= end)
         && !scene.view().is_being_sent()
         && let Some(group) = scene.context.groups.get_mut(&write.group)
@@ -54,11 +54,11 @@ pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     }
 }
 
-fn evidence<'a>(view: View<'a>) -> Option<&'a OffByOneEvidence> {
+fn evidence<'a>(view: PartitionView<'a>) -> Option<&'a OffByOneEvidence> {
     view.context.groups.get(&view.place.group).map(|group| &group.off_by_one)
 }
 
-fn rests_on_last(view: View<'_>, base: Offset) -> bool {
+fn rests_on_last(view: PartitionView<'_>, base: Offset) -> bool {
     let place = view.place;
     place.commit.by_holder
         && place.reading.data_end == Some(Offset(base.0 + 1))
@@ -68,7 +68,7 @@ fn rests_on_last(view: View<'_>, base: Offset) -> bool {
 
 /// How much longer other rules should wait to see if this one explains a commit that stands still.
 /// `None` if it does.
-pub fn grace(view: View<'_>, base: Offset) -> Option<Duration> {
+pub fn grace(view: PartitionView<'_>, base: Offset) -> Option<Duration> {
     match rests_on_last(view, base) {
         false => Some(Duration::ZERO),
         true if evidence(view).is_some_and(OffByOneEvidence::convicts) => None,
@@ -101,10 +101,10 @@ pub fn on_tick(scene: &mut Scene<'_>, base: Offset) {
     }
 }
 
-fn write(_: &Scene<'_>, range: Range<Offset>) -> Draft {
+fn write(_: &Scene<'_>, range: Range<Offset>) -> FindingBuilder {
     let summary = format!(
         "The consumer commits the last offset that it read, {}, instead of the next, {}.",
         range.start, range.end
     );
-    Draft::new(Kind::CommitOffByOne, range, summary, ADVICE)
+    FindingBuilder::new(Kind::CommitOffByOne, range, summary, ADVICE)
 }

@@ -1,9 +1,9 @@
 //! The commit lies beyond the end of the log.
 
-use super::{Draft, draft::count};
+use super::{FindingBuilder, draft::count};
 use crate::{
     finding::Kind,
-    lag::scene::{Scene, View},
+    lag::scene::{PartitionView, Scene},
 };
 
 const ADVICE: &str = "The offset was worked out wrongly, belongs to another partition or cluster, \
@@ -11,7 +11,7 @@ const ADVICE: &str = "The offset was worked out wrongly, belongs to another part
     is out of range, or once the log has grown, skips every record up to the commit. Reset the \
     group's offset.";
 
-impl View<'_> {
+impl PartitionView<'_> {
     /// C is beyond the last E read, which may only be old.
     pub fn may_be_past_end(self) -> bool {
         self.place.committed().is_some_and(|commit| self.log.never_reached(commit))
@@ -39,5 +39,5 @@ pub fn check(scene: &mut Scene<'_>) {
         "The commit {commit} is {} past the end of the log, {end}.",
         count(end.until(commit), "offset")
     );
-    scene.raise(Draft::new(Kind::CommitPastEnd, end..commit, summary, ADVICE));
+    scene.raise(FindingBuilder::new(Kind::CommitPastEnd, end..commit, summary, ADVICE));
 }

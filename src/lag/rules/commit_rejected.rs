@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Draft, draft::offsets};
+use super::{FindingBuilder, draft::offsets};
 use crate::{
     finding::Kind,
     lag::{
-        commits::{Standing, Write},
+        commits::{CommitterRole, PartitionCommit},
         place::Presence,
         scene::Scene,
     },
@@ -34,10 +34,10 @@ pub struct Rejected {
     routine: bool,
 }
 
-pub fn on_refusal(scene: &mut Scene<'_>, write: &Write, error: ErrorCode) {
+pub fn on_refusal(scene: &mut Scene<'_>, write: &PartitionCommit, error: ErrorCode) {
     let base = scene.place.last_base();
     let advances = write.offset.filter(|&offset| base.is_some_and(|base| base < offset));
-    let Some(offset) = advances.filter(|_| write.standing == Standing::Owner) else { return };
+    let Some(offset) = advances.filter(|_| write.standing == CommitterRole::Owner) else { return };
     let pending = scene.place.suspicions.rejected.take();
     let at = pending.as_ref().map_or(scene.now(), |first| first.at);
     let routine = match error {
@@ -101,8 +101,12 @@ fn report(scene: &mut Scene<'_>, rejected: &Rejected) {
             | ErrorCode::ILLEGAL_GENERATION
             | ErrorCode::FENCED_MEMBER_EPOCH
     );
-    let draft =
-        Draft::new(Kind::CommitRejected, range, summary, if evicted { EVICTED } else { REFUSED });
+    let draft = FindingBuilder::new(
+        Kind::CommitRejected,
+        range,
+        summary,
+        if evicted { EVICTED } else { REFUSED },
+    );
     scene.raise(draft.with("error", error).with("member", &rejected.member));
     scene.place.suspicions.rejection_told = Some(scene.now());
 }

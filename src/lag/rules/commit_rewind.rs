@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Draft, draft::count};
+use super::{FindingBuilder, draft::count};
 use crate::{
     finding::Kind,
     lag::{
-        commits::{Standing, Write},
+        commits::{CommitterRole, PartitionCommit},
         scene::Scene,
     },
     observation::Offset,
@@ -23,7 +23,7 @@ const RETRIED_WITHIN: Duration = Duration::from_secs(3);
 /// The same, for a commit that was seen to fail. A struggling broker makes retries slow.
 const FAILED_RETRIED_WITHIN: Duration = Duration::from_secs(60);
 
-pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
+pub fn on_commit(scene: &mut Scene<'_>, write: &PartitionCommit, offset: Offset) {
     let commit = scene.place.commit;
     let Some(old) = scene.place.committed().filter(|&old| offset < old) else { return };
     // A probe that ran beside several commits may have read a later one than this.
@@ -32,13 +32,13 @@ pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
     let repair = commit.reset_asked || scene.log.end().is_some_and(|end| end < old);
     let within = if Some(offset) <= commit.failed { FAILED_RETRIED_WITHIN } else { RETRIED_WITHIN };
     let retried = commit.interrupted.is_some_and(|at| write.taken.asked.since(at) < within);
-    if write.standing == Standing::Owner && before && !repair && !retried {
+    if write.standing == CommitterRole::Owner && before && !repair && !retried {
         let summary = format!(
             "The commit went back by {}, from {old} to {offset}.",
             count(offset.until(old), "offset")
         );
         scene.raise(
-            Draft::new(Kind::CommitRewind, offset..old, summary, ADVICE)
+            FindingBuilder::new(Kind::CommitRewind, offset..old, summary, ADVICE)
                 .with("old_offset", old)
                 .with("new_offset", offset)
                 .with("member", &write.member),

@@ -2,11 +2,11 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Draft, draft::offsets, retention_loss};
+use super::{FindingBuilder, draft::offsets, retention_loss};
 use crate::{
     finding::Kind,
     lag::{
-        commits::{Standing, Write},
+        commits::{CommitterRole, PartitionCommit},
         place::{Gap, Jump},
         scene::Scene,
     },
@@ -37,12 +37,12 @@ pub struct Ahead {
     fetched_since: bool,
 }
 
-pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
+pub fn on_commit(scene: &mut Scene<'_>, write: &PartitionCommit, offset: Offset) {
     let (now, place) = (scene.context.now, &mut *scene.place);
     let floor = place.last_base().unwrap_or(Offset(0));
     let reading = &mut place.reading;
     let Some(sent) = reading.sent.clone() else { return };
-    let owner = write.standing == Standing::Owner;
+    let owner = write.standing == CommitterRole::Owner;
     let judged =
         owner && reading.complete && !place.holder.as_ref().is_some_and(|holder| holder.doubted);
     // Having committed something that was seen to be sent, it has caught up with what wasn't seen.
@@ -128,7 +128,9 @@ fn report(scene: &mut Scene<'_>, range: Range<Offset>, jump: Option<Jump>) {
                 "The consumer committed {how}, passing over {} that it had not been sent.",
                 offsets(&range)
             );
-            scene.raise(Draft::new(Kind::CommitSkip, range, summary, advice).with("cause", cause));
+            scene.raise(
+                FindingBuilder::new(Kind::CommitSkip, range, summary, advice).with("cause", cause),
+            );
         }
     }
 }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::{
-    Draft, commit_off_by_one,
+    FindingBuilder, commit_off_by_one,
     draft::{offsets, spoken},
     lasting::STUCK,
 };
 use crate::{
     finding::Kind,
-    lag::{place::Tenant, scene::Scene, settings::Mode},
+    lag::{place::RemoteOwnership, scene::Scene, settings::Mode},
     observation::Offset,
 };
 
@@ -33,8 +33,12 @@ fn opens(scene: &mut Scene<'_>, base: Offset) -> bool {
     // A member whose traffic isn't seen may well be fetching.
     let unfetched_since = match (view.left_at(), &place.tenant) {
         (None, _) => view.paused_since(),
-        (Some(left), Tenant::Nobody) if scene.context.settings.mode == Mode::Watch => Some(left),
-        (Some(left), Tenant::Nobody | Tenant::Unasked) => place.holder.as_ref().map(|_| left),
+        (Some(left), RemoteOwnership::Nobody) if scene.context.settings.mode == Mode::Watch => {
+            Some(left)
+        }
+        (Some(left), RemoteOwnership::Nobody | RemoteOwnership::Unasked) => {
+            place.holder.as_ref().map(|_| left)
+        }
         (Some(_), _) => None,
     };
     let Some(unfetched_since) = unfetched_since else { return false };
@@ -47,7 +51,7 @@ fn opens(scene: &mut Scene<'_>, base: Offset) -> bool {
     scene.commit_stood_at(due.max(unfetched_since))
 }
 
-fn write(scene: &Scene<'_>, range: Range<Offset>) -> Draft {
+fn write(scene: &Scene<'_>, range: Range<Offset>) -> FindingBuilder {
     let place = &*scene.place;
     let (state, why) = match (place.is_present(), &place.holder) {
         (true, _) => ("paused", "the consumer has stopped fetching"),
@@ -59,7 +63,7 @@ fn write(scene: &Scene<'_>, range: Range<Offset>) -> Draft {
         spoken(place.stall_after),
         offsets(&range)
     );
-    Draft::new(Kind::ConsumerStall, range, summary, ADVICE)
+    FindingBuilder::new(Kind::ConsumerStall, range, summary, ADVICE)
         .with("consumer", state)
         .with("stall_after_seconds", place.stall_after.as_secs_f64())
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub struct Draft {
+pub struct FindingBuilder {
     pub kind: Kind,
     pub severity: Severity,
     pub range: Range<Offset>,
@@ -20,7 +20,7 @@ pub struct Draft {
     pub evidence: BTreeMap<&'static str, serde_json::Value>,
 }
 
-impl Draft {
+impl FindingBuilder {
     pub fn new(kind: Kind, range: Range<Offset>, summary: String, advice: &'static str) -> Self {
         Self { kind, severity: kind.severity(), range, summary, advice, evidence: BTreeMap::new() }
     }
@@ -32,14 +32,14 @@ impl Draft {
 }
 
 impl Scene<'_> {
-    pub fn raise(&mut self, draft: Draft) {
+    pub fn raise(&mut self, draft: FindingBuilder) {
         let draft = self.with_offsets(draft);
         let subject = Subject::of(self.place, self.topic, self.partition);
         self.context.raise(subject, draft);
     }
 
     /// Every finding carries the offsets that were known when it was written.
-    pub(super) fn with_offsets(&self, draft: Draft) -> Draft {
+    pub(super) fn with_offsets(&self, draft: FindingBuilder) -> FindingBuilder {
         draft
             .with("committed_offset", self.place.committed())
             .with("position_offset", self.place.reading.position)

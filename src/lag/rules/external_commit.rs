@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::Draft;
+use super::FindingBuilder;
 use crate::{
     finding::Kind,
     lag::{
-        commits::{Standing, Write},
+        commits::{CommitterRole, PartitionCommit},
         context::Subject,
         scene::Scene,
     },
@@ -27,9 +27,9 @@ pub struct External {
     at: Moment,
 }
 
-pub fn on_commit(scene: &mut Scene<'_>, write: &Write, new: Offset) {
+pub fn on_commit(scene: &mut Scene<'_>, write: &PartitionCommit, new: Offset) {
     let old = scene.place.committed();
-    if write.standing == Standing::Outsider && old != Some(new) {
+    if write.standing == CommitterRole::Outsider && old != Some(new) {
         let external = External { client: write.client.clone(), old, new, at: scene.now() };
         if let Some(earlier) = scene.place.suspicions.external.replace(Box::new(external)) {
             report(scene, &earlier);
@@ -54,7 +54,8 @@ fn report(scene: &mut Scene<'_>, &External { ref client, old, new, .. }: &Extern
     let summary =
         format!("A client that doesn't consume the partition moved the commit{from} to {new}.");
     let other = old.unwrap_or(new);
-    let draft = Draft::new(Kind::ExternalCommit, new.min(other)..new.max(other), summary, ADVICE);
+    let draft =
+        FindingBuilder::new(Kind::ExternalCommit, new.min(other)..new.max(other), summary, ADVICE);
     let draft = scene.with_offsets(draft.with("old_offset", old).with("new_offset", new));
     let subject =
         Subject { client: Some(client), ..Subject::of(scene.place, scene.topic, scene.partition) };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Draft, draft::offsets, lasting::GHOST};
+use super::{FindingBuilder, draft::offsets, lasting::GHOST};
 use crate::{finding::Kind, lag::scene::Scene, observation::Offset};
 
 const ADVICE: &str = "The commit stands still while retention goes on, so dashboards and \
@@ -39,12 +39,12 @@ pub fn on_tick(scene: &mut Scene<'_>, base: Offset) {
     }
 }
 
-fn write(scene: &Scene<'_>, range: Range<Offset>) -> Draft {
+fn write(scene: &Scene<'_>, range: Range<Offset>) -> FindingBuilder {
     let fetched = scene.place.reading.position.is_some();
     let read = match fetched {
         true => "the consumer has read past them without committing",
         false => "they may never have been read",
     };
     let summary = format!("The lag counts {} that have been deleted; {read}.", offsets(&range));
-    Draft::new(Kind::GhostLag, range, summary, ADVICE).with("position_known", fetched)
+    FindingBuilder::new(Kind::GhostLag, range, summary, ADVICE).with("position_known", fetched)
 }

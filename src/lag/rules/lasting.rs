@@ -2,10 +2,10 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Draft, Suspicions};
+use super::{FindingBuilder, Suspicions};
 use crate::{
     finding::{Kind, State},
-    lag::{book::FindingId, context::Subject, scene::Scene},
+    lag::{context::Subject, findings::FindingId, scene::Scene},
     observation::{Moment, Offset},
 };
 
@@ -35,7 +35,7 @@ impl Scene<'_> {
         &mut self,
         slot: Slot,
         range: Range<Offset>,
-        write: fn(&Self, Range<Offset>) -> Draft,
+        write: fn(&Self, Range<Offset>) -> FindingBuilder,
     ) {
         let open = slot(&mut self.place.suspicions).clone();
         if open.as_ref().is_some_and(|open| open.range == range) {

@@ -22,10 +22,10 @@ use std::ops::Range;
 pub use commit_not_owner::on_trespass;
 pub use commit_off_by_one::OffByOneEvidence;
 pub use commit_rejected::on_refusal;
-pub use draft::Draft;
+pub use draft::FindingBuilder;
 
 use self::lasting::Open;
-use super::{commits::Write, holding::Start, place::Presence, scene::Scene};
+use super::{commits::PartitionCommit, holding::Start, place::Presence, scene::Scene};
 use crate::{
     finding::Kind,
     observation::{Client, Moment, Offset},
@@ -131,7 +131,7 @@ pub fn on_delivery(scene: &mut Scene<'_>, range: Range<Offset>, asked: Moment, b
 }
 
 /// Called before C moves to `offset`.
-pub fn on_commit(scene: &mut Scene<'_>, write: &Write, offset: Offset) {
+pub fn on_commit(scene: &mut Scene<'_>, write: &PartitionCommit, offset: Offset) {
     scene.place.suspicions.first_fetch = None;
     offset_expired::on_commit(scene);
     commit_rejected::on_commit(scene, offset);

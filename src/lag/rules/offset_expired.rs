@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Draft;
+use super::FindingBuilder;
 use crate::{
     finding::Kind,
     lag::scene::Scene,
@@ -71,6 +71,7 @@ fn report(scene: &mut Scene<'_>, was: Offset, restart: Option<Offset>) {
         restart.map_or(String::new(), |offset| format!(", so the consumer restarted at {offset}"));
     let summary = format!("The broker no longer has the group's commit of {was}{then}.");
     let other = restart.unwrap_or(was);
-    let draft = Draft::new(Kind::OffsetExpired, was.min(other)..was.max(other), summary, ADVICE);
+    let draft =
+        FindingBuilder::new(Kind::OffsetExpired, was.min(other)..was.max(other), summary, ADVICE);
     scene.raise(draft.with("last_commit", was).with("restarted_at", restart));
 }

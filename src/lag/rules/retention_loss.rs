@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Draft, draft::offsets};
+use super::{FindingBuilder, draft::offsets};
 use crate::{
     finding::Kind,
-    lag::{place::Tenant, scene::Scene},
+    lag::{place::RemoteOwnership, scene::Scene},
     observation::{Moment, Offset},
 };
 
@@ -14,7 +14,7 @@ const ADVICE: &str = "The consumer was paused, stopped or too slow for longer th
     retention.ms or retention.bytes, and alert on lagtap_retention_headroom_seconds.";
 
 /// Losses that follow one another are one range, so few are ever needed.
-const MOST_RANGES: usize = 8;
+const MAX_RANGES: usize = 8;
 
 /// The offsets that have been reported lost, in order.
 #[derive(Debug, Default)]
@@ -34,7 +34,7 @@ impl Lost {
             Some(last) if last.end == range.start => last.end = range.end,
             _ => self.0.push(range),
         }
-        if self.0.len() > MOST_RANGES {
+        if self.0.len() > MAX_RANGES {
             self.0[0].start = self.0.remove(0).start;
         }
     }
@@ -99,7 +99,7 @@ pub fn on_tick(scene: &mut Scene<'_>) {
     // Otherwise the position may only be old, and the next fetch will tell.
     let still = match view.left_at() {
         None => place.is_present() && (place.reading.out_of_range || view.paused() == Some(true)),
-        Some(_) => matches!(place.tenant, Tenant::Nobody | Tenant::Unasked),
+        Some(_) => matches!(place.tenant, RemoteOwnership::Nobody | RemoteOwnership::Unasked),
     };
     let position = first_unread(scene, position);
     let due = scene.log.start_since().max(view.left_at()).unwrap_or_default();
@@ -145,5 +145,5 @@ fn report(scene: &mut Scene<'_>, position: Offset, start: Offset) {
     scene.place.suspicions.lost.add(range.clone());
     let summary =
         format!("The broker deleted {} before the consumer fetched them.", offsets(&range));
-    scene.raise(Draft::new(Kind::RetentionLoss, range, summary, ADVICE));
+    scene.raise(FindingBuilder::new(Kind::RetentionLoss, range, summary, ADVICE));
 }

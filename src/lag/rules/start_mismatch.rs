@@ -1,6 +1,6 @@
 //! An assignment's first fetch isn't at the commit.
 
-use super::{Draft, draft::offsets};
+use super::{FindingBuilder, draft::offsets};
 use crate::{finding::Kind, lag::scene::Scene};
 
 const ADVICE: &str = "The application seeks when it is given a partition, often to an offset that it \
@@ -43,7 +43,7 @@ pub fn check(scene: &mut Scene<'_>) {
         offsets(&range)
     );
     scene.raise(
-        Draft::new(Kind::StartMismatch, range, summary, ADVICE)
+        FindingBuilder::new(Kind::StartMismatch, range, summary, ADVICE)
             .with("first_fetch", first)
             .with("cause", cause),
     );

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Draft, draft::offsets};
+use super::{FindingBuilder, draft::offsets};
 use crate::{
     finding::{Kind, Severity},
     lag::{scene::Scene, settings::Mode},
@@ -44,7 +44,7 @@ pub fn on_tick(scene: &mut Scene<'_>) {
     let Some(range) = range.filter(|_| !explained) else { return };
     let summary =
         format!("The consumer left with {} delivered and not committed.", offsets(&range));
-    let mut draft = Draft::new(Kind::UncommittedAtExit, range, summary, ADVICE);
+    let mut draft = FindingBuilder::new(Kind::UncommittedAtExit, range, summary, ADVICE);
     if drained {
         (draft.severity, draft.advice) = (Severity::Warning, ADVICE_FOR_TESTS);
     }

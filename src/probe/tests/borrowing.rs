@@ -26,14 +26,14 @@ pub struct Connection(TcpStream);
 impl Connection {
     pub async fn open(port: u16) -> Self {
         let mut it = Self(TcpStream::connect(("127.0.0.1", port)).await.unwrap());
-        it.ask(ApiVersionsRequest::default(), 3).await;
-        it.ask(SaslHandshakeRequest::default().with_mechanism(text("PLAIN")), 1).await;
+        it.request(ApiVersionsRequest::default(), 3).await;
+        it.request(SaslHandshakeRequest::default().with_mechanism(text("PLAIN")), 1).await;
         let token = format!("\0{APPLICATION}\0{PASSWORD}");
-        it.ask(SaslAuthenticateRequest::default().with_auth_bytes(token.into()), 1).await;
+        it.request(SaslAuthenticateRequest::default().with_auth_bytes(token.into()), 1).await;
         it
     }
 
-    async fn ask<R: Request>(&mut self, request: R, version: i16) -> R::Response {
+    async fn request<R: Request>(&mut self, request: R, version: i16) -> R::Response {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
@@ -52,7 +52,7 @@ impl Connection {
     }
 
     pub async fn metadata(&mut self) -> Vec<u16> {
-        let answer = self.ask(MetadataRequest::default().with_topics(None), 9).await;
+        let answer = self.request(MetadataRequest::default().with_topics(None), 9).await;
         answer.brokers.iter().map(|broker| broker.port as u16).collect()
     }
 }
@@ -69,7 +69,7 @@ async fn consuming(settings: Settings) -> (Stage, Vec<Connection>) {
         connection.metadata().await;
         connections.push(connection);
     }
-    connections[1].ask(HeartbeatRequest::default().with_group_id(text("billing")), 4).await;
+    connections[1].request(HeartbeatRequest::default().with_group_id(text("billing")), 4).await;
     stage.want_bounds("orders", 0..3);
     stage.want_group("billing");
     (stage, connections)
@@ -90,7 +90,7 @@ async fn without_credentials_bounds_and_groups_are_read_unseen_by_the_client_and
     for how in [How::Auto, How::Borrow] {
         let (mut stage, mut connections) = consuming(settings(how)).await;
         let (partition, offset, isolation) = (Partition(0), Offset(40), Isolation::ReadCommitted);
-        stage.wants().samples.push(WantedSample {
+        stage.probe_plan().samples.push(WantedSample {
             topic: "orders".into(),
             partition,
             offset,
@@ -112,7 +112,7 @@ async fn without_credentials_bounds_and_groups_are_read_unseen_by_the_client_and
 #[tokio::test]
 async fn a_leader_is_remembered_and_looked_for_again_when_it_moves() {
     let (mut stage, _connections) = consuming(settings(How::Auto)).await;
-    stage.wants().bounds.truncate(1);
+    stage.probe_plan().bounds.truncate(1);
     assert_eq!(stage.round().await.asked(ApiKey::ListOffsets), [1, 1, 2, 3]);
     assert_eq!(stage.round().await.asked(ApiKey::ListOffsets), [1, 1]);
 

@@ -67,7 +67,7 @@ async fn an_urgent_commit_is_read_between_rounds_from_wherever_the_group_now_is(
 async fn a_round_reads_metadata_then_bounds_then_members_then_offsets() {
     let mut stage = Stage::new(settings(How::Auto)).await;
     stage.want_bounds("orders", 0..3);
-    stage.wants().bounds[1].stable = true;
+    stage.probe_plan().bounds[1].stable = true;
     stage.want_group("billing");
     let round = stage.round().await;
 
@@ -162,7 +162,7 @@ async fn a_group_is_dead_only_when_no_protocol_knows_it() {
 async fn a_deleted_topic_is_told_of_and_an_id_is_given_its_name() {
     let mut stage = Stage::new(settings(How::Own)).await;
     stage.want_bounds("deleted", 0..1);
-    stage.wants().unnamed.push(TopicId(id_of("orders")));
+    stage.probe_plan().unnamed.push(TopicId(id_of("orders")));
     let round = stage.round().await;
     let topics = round.pick(|what| match what {
         Observation::Metadata(it) => Some((it.topics[0].name.as_deref()?, it.topics[0].error)),
@@ -200,7 +200,7 @@ async fn kafka_0_10_2_is_asked_in_its_own_versions() {
         (key::CONSUMER_GROUP_DESCRIBE, None),
     ]);
     stage.want_bounds("orders", 0..3);
-    stage.wants().bounds[0].stable = true;
+    stage.probe_plan().bounds[0].stable = true;
     ["billing", "gone"].into_iter().for_each(|group| stage.want_group(group));
     let round = stage.round().await;
     assert_eq!((round.ends(), round.bounds(Bound::Stable)), (vec![0, 1, 2], vec![]));

@@ -51,7 +51,7 @@ async fn wide(partitions: i32, batch_len: i32) -> Stage {
     stage.script().topics.insert("orders".into(), vec![1; partitions as usize]);
     stage.script().batch_len = batch_len;
     let samples = (0..partitions).map(|it| WantedSample { partition: Partition(it), ..sample(40) });
-    stage.wants().samples.extend(samples);
+    stage.probe_plan().samples.extend(samples);
     stage
 }
 
@@ -68,7 +68,7 @@ async fn partitions_share_a_fetch_and_large_batches_take_a_few_more() {
 async fn groups_at_other_offsets_or_isolation_levels_get_fetches_of_their_own() {
     let mut stage = wide(2, 200).await;
     let uncommitted = WantedSample { isolation: Isolation::ReadUncommitted, ..sample(60) };
-    stage.wants().samples.extend([sample(50), uncommitted]);
+    stage.probe_plan().samples.extend([sample(50), uncommitted]);
     let round = stage.round().await;
     assert_eq!(all_read(&round), [(0, Some(40)), (1, Some(40)), (1, Some(50)), (1, Some(60))]);
     let levels = round.pick(|what| match what {
@@ -83,7 +83,7 @@ async fn groups_at_other_offsets_or_isolation_levels_get_fetches_of_their_own() 
 #[tokio::test]
 async fn a_partition_is_told_to_be_empty_only_when_no_limit_can_be_the_cause() {
     let mut stage = wide(3, 5_000_000).await;
-    stage.wants().samples[1].offset = Offset(END);
+    stage.probe_plan().samples[1].offset = Offset(END);
     let round = stage.round().await;
     assert_eq!(all_read(&round), [(0, Some(40)), (1, None), (2, Some(40))]);
     assert_eq!(round.asked(ApiKey::Fetch).len(), 2);
@@ -101,7 +101,7 @@ async fn partitions_that_a_round_has_no_bytes_left_for_come_first_in_the_next() 
 #[tokio::test]
 async fn an_answer_that_raises_a_question_is_followed_up_in_the_same_round() {
     let mut stage = Stage::new(settings(How::Auto)).await;
-    stage.wants().samples.push(sample(40));
+    stage.probe_plan().samples.push(sample(40));
     *stage.core.learn.lock().unwrap() = |wants, what| {
         if let Some(start) = batch_start(what) {
             wants.samples = Vec::from_iter((start < 42).then(|| sample(start + 1)));
@@ -114,7 +114,7 @@ async fn an_answer_that_raises_a_question_is_followed_up_in_the_same_round() {
 #[tokio::test]
 async fn a_sample_that_settles_nothing_is_read_ever_more_rarely() {
     let mut stage = Stage::new(settings(How::Auto)).await;
-    stage.wants().samples.push(sample(40));
+    stage.probe_plan().samples.push(sample(40));
     let mut rounds = Vec::new();
     for number in 1..=20 {
         rounds.extend(read(&stage.round().await).iter().map(|_| number));
@@ -125,7 +125,7 @@ async fn a_sample_that_settles_nothing_is_read_ever_more_rarely() {
 #[tokio::test]
 async fn a_round_reads_only_so_much_and_the_next_goes_on_from_there() {
     let mut stage = Stage::new(settings(How::Auto)).await;
-    stage.wants().samples.extend((1000..3000).map(sample));
+    stage.probe_plan().samples.extend((1000..3000).map(sample));
     let first = read(&stage.round().await);
     assert!((1600..1700).contains(&first.len()), "32 MiB is not {} batches", first.len());
     let second = read(&stage.round().await);
@@ -137,7 +137,7 @@ async fn slow_samples_do_not_hold_up_the_next_round() {
     let interval = Duration::from_secs(1);
     let mut stage = Stage::new(Settings { interval, ..settings(How::Auto) }).await;
     stage.script().delay = Some(Duration::from_millis(20));
-    stage.wants().samples.extend((0..1000).map(sample));
+    stage.probe_plan().samples.extend((0..1000).map(sample));
     let count = read(&stage.round().await).len();
     assert!((1..=2000 / 20 + 1).contains(&count), "{count} in two seconds");
 }
@@ -146,7 +146,7 @@ async fn slow_samples_do_not_hold_up_the_next_round() {
 async fn a_broker_that_throttles_samples_gets_none_for_a_while_and_is_still_asked_for_bounds() {
     let mut stage = Stage::new(settings(How::Auto)).await;
     stage.want_bounds("orders", [1]);
-    stage.wants().samples.push(sample(40));
+    stage.probe_plan().samples.push(sample(40));
     stage.script().throttled = Some(ApiKey::Fetch);
     assert_eq!(read(&stage.round().await), [0; 0]);
     assert_eq!(stage.probes(["own", "Fetch", "throttled"]), 1);
@@ -164,10 +164,10 @@ async fn a_topic_that_may_be_described_but_not_read_is_sampled_once() {
     let mut stage = Stage::new(settings(How::Auto)).await;
     stage.script().private.insert("records of orders".into());
     stage.want_bounds("orders", [1]);
-    stage.wants().samples.push(sample(40));
+    stage.probe_plan().samples.push(sample(40));
     assert_eq!(stage.round().await.asked(ApiKey::Fetch), [2]);
 
-    stage.wants().samples.push(sample(50));
+    stage.probe_plan().samples.push(sample(50));
     let round = stage.round().await;
     assert_eq!((round.asked(ApiKey::Fetch), round.ends()), (vec![], vec![1]));
 }

@@ -17,7 +17,7 @@ use super::brokers::{Brokers, Call, Group, PASSWORD, Script};
 use crate::{
     counters::Counters,
     engine::Engine,
-    lag::{self, WantedBounds, WantedGroup, Wants},
+    lag::{self, ProbePlan, WantedBounds, WantedGroup},
     observation::{Bound, Client, ClusterKey, Moment, Observation, Observed, Partition},
     probe::{
         Clusters, How, Mechanism, Sasl, Settings,
@@ -41,17 +41,17 @@ pub struct Stage {
 #[derive(Clone)]
 pub struct ScriptedCore {
     pub engine: Engine,
-    wants: Arc<Mutex<Wants>>,
-    urgent: Arc<(Notify, Mutex<Vec<Wants>>)>,
+    wants: Arc<Mutex<ProbePlan>>,
+    urgent: Arc<(Notify, Mutex<Vec<ProbePlan>>)>,
     told: Arc<Mutex<Vec<Observed>>>,
     /// How each observation changes what is wanted.
     pub learn: Arc<Mutex<Learn>>,
 }
 
-type Learn = fn(&mut Wants, &Observation);
+type Learn = fn(&mut ProbePlan, &Observation);
 
 impl ScriptedCore {
-    fn wanted(&self) -> MutexGuard<'_, Wants> {
+    fn wanted(&self) -> MutexGuard<'_, ProbePlan> {
         self.wants.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -69,11 +69,11 @@ impl Core for ScriptedCore {
         self.engine.now()
     }
 
-    fn wants(&self) -> BoxFuture<'_, Vec<Wants>> {
+    fn probe_plan(&self) -> BoxFuture<'_, Vec<ProbePlan>> {
         Box::pin(std::future::ready(vec![self.wanted().clone()]))
     }
 
-    fn urgent(&self) -> BoxFuture<'_, Vec<Wants>> {
+    fn urgent(&self) -> BoxFuture<'_, Vec<ProbePlan>> {
         Box::pin(async {
             self.urgent.0.notified().await;
             std::mem::take(&mut *self.urgent.1.lock().unwrap())
@@ -101,9 +101,9 @@ pub fn lender() -> Client {
     Client { peer: Ipv4Addr::LOCALHOST.into(), id: "billing-1".into() }
 }
 
-fn no_wants() -> Wants {
+fn no_wants() -> ProbePlan {
     let (unnamed, bounds, groups, samples) = <_>::default();
-    Wants { cluster: ClusterKey::UPSTREAM, unnamed, bounds, groups, samples }
+    ProbePlan { cluster: ClusterKey::UPSTREAM, unnamed, bounds, groups, samples }
 }
 
 fn wanted_group(group: &str) -> WantedGroup {
@@ -139,12 +139,12 @@ impl Stage {
         self.brokers.script()
     }
 
-    pub fn wants(&self) -> MutexGuard<'_, Wants> {
+    pub fn probe_plan(&self) -> MutexGuard<'_, ProbePlan> {
         self.core.wanted()
     }
 
     pub fn want_bounds(&self, topic: &str, partitions: impl IntoIterator<Item = i32>) {
-        self.wants().bounds.extend(partitions.into_iter().map(|partition| WantedBounds {
+        self.probe_plan().bounds.extend(partitions.into_iter().map(|partition| WantedBounds {
             topic: topic.into(),
             partition: Partition(partition),
             stable: false,
@@ -153,13 +153,13 @@ impl Stage {
     }
 
     pub fn want_group(&self, group: &str) {
-        self.wants().groups.push(wanted_group(group));
+        self.probe_plan().groups.push(wanted_group(group));
     }
 
-    /// Wants the group's commit at once.
+    /// ProbePlan the group's commit at once.
     pub fn urge(&self, group: &str) {
         let groups = vec![WantedGroup { describe: false, ..wanted_group(group) }];
-        self.core.urgent.1.lock().unwrap().push(Wants { groups, ..no_wants() });
+        self.core.urgent.1.lock().unwrap().push(ProbePlan { groups, ..no_wants() });
         self.core.urgent.0.notify_one();
     }
 

@@ -15,16 +15,16 @@ pub const CONSUMER: i32 = -1;
 
 /// A response doesn't repeat what was looked up. Each topic's partitions are sorted.
 #[derive(Clone, Debug, Default)]
-pub struct Asked(BTreeMap<Name, Vec<(Partition, Option<Bound>)>>);
+pub struct Request(BTreeMap<Name, Vec<(Partition, Option<Bound>)>>);
 
 #[derive(Debug, Default)]
-pub struct Answer {
+pub struct Response {
     pub readings: Vec<BoundReading>,
     pub errors: Vec<(Name, Partition, ErrorCode)>,
 }
 
-pub fn request(body: &mut Reader) -> Result<Asked> {
-    let mut asked = Asked::default();
+pub fn request(body: &mut Reader) -> Result<Request> {
+    let mut asked = Request::default();
     if body.i32()? != CONSUMER {
         return Ok(asked);
     }
@@ -61,9 +61,9 @@ fn lookup(body: &mut Reader, isolation: Isolation) -> Result<(Partition, Option<
     Ok((partition, bound))
 }
 
-impl Asked {
-    pub fn response(&self, body: &mut Reader) -> Result<Answer> {
-        let mut answer = Answer::default();
+impl Request {
+    pub fn response(&self, body: &mut Reader) -> Result<Response> {
+        let mut answer = Response::default();
         body.skip_since(2, 4)?; // throttle
         body.each(|body| {
             let topic = body.name()?;

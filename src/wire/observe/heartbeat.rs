@@ -7,7 +7,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Asked {
+pub struct Request {
     member: Member,
     joining: bool,
     protocol: Protocol,
@@ -47,7 +47,7 @@ fn request(body: &mut Reader, rest: fn(&mut Reader) -> Result<Protocol>) -> Resu
     Ok(match body.i32()? {
         // -1 leaves, and -2 is a static member's leave until it has restarted.
         ..0 => What::Leave(vec![member]),
-        epoch => What::NewHeartbeat(Asked { member, joining: epoch == 0, protocol: rest(body)? }),
+        epoch => What::NewHeartbeat(Request { member, joining: epoch == 0, protocol: rest(body)? }),
     })
 }
 
@@ -87,7 +87,7 @@ pub fn tasks(body: &mut Reader) -> Result<Option<Vec<Tasks>>> {
     })
 }
 
-impl Asked {
+impl Request {
     pub fn response(self, body: &mut Reader) -> Result<Option<Observation>> {
         let Self { mut member, joining, protocol } = self;
         body.skip(4)?; // throttle

@@ -17,7 +17,7 @@ use crate::observation::{Commit, FetchRequest, FetchResponse, GroupEvent, Name, 
 
 /// What must be remembered of a request to make sense of its response.
 #[derive(Clone, Debug)]
-pub struct Asked {
+pub struct ObservedRequest {
     api: Api,
     what: What,
 }
@@ -29,14 +29,14 @@ enum What {
     Software(Name, Name),
     Metadata,
     Fetch(FetchRequest),
-    Bounds(bounds::Asked),
-    Stored(stored::Asked),
+    Bounds(bounds::Request),
+    Stored(stored::Request),
     Commit(Commit),
-    Transaction(transaction::Asked),
+    Transaction(transaction::Request),
     Join(classic::Join),
     Sync(Member, i32),
     Heartbeat(Member),
-    NewHeartbeat(heartbeat::Asked),
+    NewHeartbeat(heartbeat::Request),
     Leave(Vec<Member>),
 }
 
@@ -52,7 +52,7 @@ impl Member {
     }
 }
 
-impl Asked {
+impl ObservedRequest {
     pub fn decode(frame: &[u8]) -> Result<Self> {
         let api = RequestHeader::peek(frame).ok_or(TRUNCATED)?.api;
         let body = &mut Reader::request(api, frame)?;
@@ -102,7 +102,7 @@ impl Asked {
             }
             What::Stored(asked) => {
                 let groups = asked.response(body)?.into_iter();
-                return Ok(groups.filter_map(stored::Answer::into_observation).collect());
+                return Ok(groups.filter_map(stored::Response::into_observation).collect());
             }
             What::Commit(asked) => {
                 Some(Observation::Commit(commit::response(self.api, asked, body)?))

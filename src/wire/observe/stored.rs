@@ -14,23 +14,23 @@ pub const BATCHED_FROM: i16 = 8;
 
 /// Each group, and whether every topic was asked for.
 #[derive(Clone, Debug)]
-pub struct Asked(BTreeMap<Name, bool>);
+pub struct Request(BTreeMap<Name, bool>);
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct Response {
     pub offsets: StoredOffsets,
     pub error: Option<ErrorCode>,
     /// The first partition's that had one. Before v2 a group's error is told this way.
     pub partition_error: Option<ErrorCode>,
 }
 
-pub fn request(body: &mut Reader) -> Result<Asked> {
+pub fn request(body: &mut Reader) -> Result<Request> {
     let groups = if body.version >= BATCHED_FROM { body.list(group)? } else { vec![group(body)?] };
     let mut asked = BTreeMap::new();
     for (group, all) in groups {
         *asked.entry(group).or_insert(true) &= all;
     }
-    Ok(Asked(asked))
+    Ok(Request(asked))
 }
 
 fn group(body: &mut Reader) -> Result<(Name, bool)> {
@@ -44,8 +44,8 @@ fn group(body: &mut Reader) -> Result<(Name, bool)> {
     Ok((group, !listed && body.version >= 2))
 }
 
-impl Asked {
-    pub fn response(&self, body: &mut Reader) -> Result<Vec<Answer>> {
+impl Request {
+    pub fn response(&self, body: &mut Reader) -> Result<Vec<Response>> {
         body.skip_since(3, 4)?; // throttle
         if body.version >= BATCHED_FROM {
             return body.list(|body| self.answer(body.name()?, body));
@@ -53,7 +53,7 @@ impl Asked {
         self.0.keys().map(|group| self.answer(group.clone(), body)).collect()
     }
 
-    fn answer(&self, group: Name, body: &mut Reader) -> Result<Answer> {
+    fn answer(&self, group: Name, body: &mut Reader) -> Result<Response> {
         let mut partition_error = None;
         let topics = body.topics(IDS_FROM, |topic| {
             topic.filtered_list(|body| {
@@ -65,7 +65,7 @@ impl Asked {
         let error = body.since(2, Reader::error)?.flatten();
         let complete = self.0.get(&group) == Some(&true) && partition_error.is_none();
         let offsets = StoredOffsets { group, in_zookeeper: body.version == 0, complete, topics };
-        Ok(Answer { offsets, error, partition_error })
+        Ok(Response { offsets, error, partition_error })
     }
 }
 
@@ -82,7 +82,7 @@ fn partition(body: &mut Reader) -> Result<((Partition, Stored), Option<ErrorCode
     Ok(((partition, stored), body.error()?.filter(|&error| Some(error) != none)))
 }
 
-impl Answer {
+impl Response {
     pub fn into_observation(self) -> Option<Observation> {
         self.error.is_none().then_some(Observation::Stored(self.offsets))
     }

@@ -8,25 +8,25 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Asked {
+pub struct Request {
     id: Name,
     /// What a successful answer means.
     outcome: Outcome,
 }
 
-pub fn end_request(body: &mut Reader) -> Result<Asked> {
+pub fn end_request(body: &mut Reader) -> Result<Request> {
     let id = body.name()?;
     body.skip(8 + 2)?; // producer id and epoch
     let outcome = if body.i8()? == 0 { Outcome::Aborted } else { Outcome::Committed };
-    Ok(Asked { id, outcome })
+    Ok(Request { id, outcome })
 }
 
 /// `None` for a producer that is only idempotent.
-pub fn init_request(body: &mut Reader) -> Result<Option<Asked>> {
-    Ok(body.optional_name()?.map(|id| Asked { id, outcome: Outcome::Unseen }))
+pub fn init_request(body: &mut Reader) -> Result<Option<Request>> {
+    Ok(body.optional_name()?.map(|id| Request { id, outcome: Outcome::Unseen }))
 }
 
-impl Asked {
+impl Request {
     pub fn response(self, body: &mut Reader) -> Result<Option<Observation>> {
         body.skip(4)?; // throttle
         let outcome = match body.error()? {

@@ -15,7 +15,7 @@ const PREFIX_LEN: usize = 12;
 const THROUGH_MAGIC: usize = 17;
 const HEADER_LEN: usize = 61;
 /// A message of magic 0 with a null key and value. Magic 1 has as much before its key.
-const LEAST_LEGACY_LEN: usize = 26;
+const MIN_LEGACY_LEN: usize = 26;
 
 const CODEC: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
@@ -25,7 +25,7 @@ const DELETE_HORIZON: i16 = 1 << 6;
 
 /// 256 KiB. A default fetch of 1 MiB from a partition holds at most 7,000 whole transactions. With
 /// more than this many aborted, the response is relayed unobserved.
-const MOST_ABORTED: usize = 16_384;
+const MAX_ABORTED: usize = 16_384;
 
 const BAD_BATCH: Malformed = Malformed("a record batch has an impossible header");
 
@@ -44,7 +44,7 @@ pub struct Batches {
 
 impl Batches {
     pub fn note_aborted(&mut self, producer: i64, first_offset: i64) {
-        if self.aborted_ahead.len() < MOST_ABORTED {
+        if self.aborted_ahead.len() < MAX_ABORTED {
             self.aborted_ahead.push((Reverse(first_offset), producer));
         } else {
             self.spoiled = Some(Malformed("a Fetch response has too many aborted transactions"));
@@ -94,7 +94,7 @@ impl Batches {
         let mut bytes = [0; HEADER_LEN];
         bytes.iter_mut().zip(fields.take(THROUGH_MAGIC)?).for_each(|(to, from)| *to = *from);
         let (size, magic) = (Header(&bytes).size(), Header(&bytes).magic());
-        let needed = if magic == 2 { HEADER_LEN } else { LEAST_LEGACY_LEN };
+        let needed = if magic == 2 { HEADER_LEN } else { MIN_LEGACY_LEN };
         if size > left {
             return Ok(left - THROUGH_MAGIC);
         }

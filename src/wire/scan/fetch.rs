@@ -16,11 +16,11 @@ const NODE_ENDPOINTS: usize = 0;
 
 /// The spans of one response, 256 KiB of them, which its partitions share by size. Each may have a
 /// few however small its share.
-const MOST_SPANS: u64 = 4096;
+const MAX_SPANS: u64 = 4096;
 
 /// What is kept of a response's topics and partitions, spans included: enough for the 100,000 that
 /// lagtap tracks by default. A response that needs more is relayed unobserved.
-const MOST_MEMORY: usize = 32 << 20;
+const MAX_MEMORY: usize = 32 << 20;
 
 #[derive(Debug)]
 pub struct Fetch {
@@ -132,7 +132,7 @@ impl Fetch {
         if let Some(partition) = &mut self.partition {
             partition.redirected = redirected;
         }
-        let share = MOST_SPANS * size as u64 / self.frame_len.max(size).max(1) as u64;
+        let share = MAX_SPANS * size as u64 / self.frame_len.max(size).max(1) as u64;
         self.batches.begin((at + fields.position()).saturating_add(size), share as usize);
         Ok(())
     }
@@ -152,7 +152,7 @@ impl Fetch {
 
     fn spend(&mut self, bytes: usize) {
         self.memory = self.memory.saturating_add(bytes);
-        if self.memory > MOST_MEMORY {
+        if self.memory > MAX_MEMORY {
             self.response = Err(Malformed("a Fetch response has too many partitions to observe"));
         }
     }

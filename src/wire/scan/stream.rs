@@ -6,7 +6,7 @@ use crate::wire::{
 };
 
 /// How much is added at least to a step's bytes that a chunk's end has cut: a batch header's worth.
-const LEAST_TOP_UP: usize = 64;
+const MIN_TOP_UP: usize = 64;
 
 pub trait Grammar {
     /// Reads the next few fields, which begin at position `at` of the frame, and says what follows.
@@ -131,7 +131,7 @@ impl Stream {
         let mut carry = std::mem::take(&mut self.carry);
         let mut stepped = false;
         while !stepped && !chunk.is_empty() {
-            let (more, rest) = chunk.split_at(chunk.len().min(carry.len().max(LEAST_TOP_UP)));
+            let (more, rest) = chunk.split_at(chunk.len().min(carry.len().max(MIN_TOP_UP)));
             carry.extend_from_slice(more);
             chunk = rest;
             stepped = self.step(&carry, grammar)?;

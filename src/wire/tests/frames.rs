@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::dice::Dice;
 use crate::{
     observation::{Name, Observation, Offset, Partition, PerTopic, Topic, TopicId},
-    wire::{Api, Asked},
+    wire::{Api, ObservedRequest},
 };
 
 pub fn encoded(message: &impl Encodable, version: i16) -> Vec<u8> {
@@ -46,7 +46,7 @@ impl Dice {
 
 /// All that is told of an exchange, in order.
 pub fn observe(request: &[u8], response: &[u8]) -> Vec<Observation> {
-    let asked = Asked::decode(request).unwrap();
+    let asked = ObservedRequest::decode(request).unwrap();
     asked.on_request().into_iter().chain(asked.on_response(response).unwrap()).collect()
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     observation::{GroupEvent, Observation, Partition, PerTopic},
-    wire::Asked,
+    wire::ObservedRequest,
 };
 
 pub fn event(group: &str, member: &str, event: GroupEvent) -> Observation {
@@ -103,7 +103,10 @@ fn leave_group_counts_whatever_the_answer_and_without_one() {
         let expected: Vec<_> =
             members.map(|member| event(&request.group_id, member, GroupEvent::Left)).collect();
         assert_eq!(dice.observe(&request, &response), expected);
-        assert_eq!(Asked::decode(&dice.request(&request)).unwrap().unanswered(), expected);
+        assert_eq!(
+            ObservedRequest::decode(&dice.request(&request)).unwrap().unanswered(),
+            expected
+        );
     });
 }
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     observation::{GroupEvent, Observation, Offset},
-    wire::{Addresses, Api, Asked, Malformed, key, reader::TRUNCATED},
+    wire::{Addresses, Api, Malformed, ObservedRequest, key, reader::TRUNCATED},
 };
 
 #[test]
@@ -27,7 +27,7 @@ fn a_frame_may_not_decode_into_many_times_its_size() {
     let nameless = flexible![NullString, NullString, 0_i8].repeat(100_000);
     let leave = flexible![header(key::LEAVE_GROUP, 4), End, "billing", Count(100_000), nameless];
     let too_much = Malformed("the frame would take too much memory to decode");
-    assert_eq!(Asked::decode(&leave).unwrap_err(), too_much);
+    assert_eq!(ObservedRequest::decode(&leave).unwrap_err(), too_much);
 }
 
 #[test]
@@ -73,6 +73,6 @@ fn as_many_partitions_as_are_tracked_fit_in_a_response_and_far_more_do_not() {
 #[test]
 fn a_name_that_is_not_utf_8_is_still_text() {
     let leave = rigid![header(key::LEAVE_GROUP, 0), 2_i16, vec![b'g', 0xff], "member"];
-    let observed = Asked::decode(&leave).unwrap().unanswered();
+    let observed = ObservedRequest::decode(&leave).unwrap().unanswered();
     assert!(matches!(&observed[..], [Observation::Group { group, .. }] if &**group == "g\u{fffd}"));
 }

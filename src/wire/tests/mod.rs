@@ -2,7 +2,6 @@
 //! frames built by hand from Kafka's message specifications at the others, and against recordings.
 
 mod addresses;
-mod answers;
 mod batches;
 mod dice;
 mod frames;
@@ -11,8 +10,9 @@ mod limits;
 mod newest;
 mod offsets;
 mod oldest;
-mod questions;
 mod recorded;
+mod requests;
+mod responses;
 mod scanner;
 mod stories;
 mod versions;

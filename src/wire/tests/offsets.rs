@@ -23,7 +23,7 @@ use crate::{
         NodeId, Observation, Outcome, Partition, PerTopic, Stored, StoredOffsets, TopicMetadata,
         Transaction,
     },
-    wire::Asked,
+    wire::ObservedRequest,
 };
 
 pub fn metadata_of(response: &MetadataResponse) -> Metadata {
@@ -81,7 +81,8 @@ fn a_fetch_request_is_observed_unless_it_is_a_brokers() {
             offsets: offsets.collect(),
             forgotten: forgotten.collect(),
         };
-        let observed = Asked::decode(&dice.request(&request)).unwrap().on_fetch(<_>::default());
+        let observed =
+            ObservedRequest::decode(&dice.request(&request)).unwrap().on_fetch(<_>::default());
         assert_eq!(observed, (replica < 0).then(|| Observation::Fetch(expected, <_>::default())));
     });
 }
@@ -178,7 +179,7 @@ fn offset_commit() {
 
         let all = commit.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
         all.for_each(|committed| committed.result = CommitResult::Unanswered);
-        let unanswered = Asked::decode(&dice.request(&request)).unwrap().unanswered();
+        let unanswered = ObservedRequest::decode(&dice.request(&request)).unwrap().unanswered();
         assert_eq!(unanswered, [Observation::Commit(commit)]);
     });
 }
@@ -229,7 +230,7 @@ fn end_txn_is_left_out_while_the_producer_will_retry() {
         let end =
             |outcome| Observation::TransactionEnd { id: name(&request.transactional_id), outcome };
         assert_eq!(dice.observe(&request, &response), Vec::from_iter(outcome.map(end)));
-        let unanswered = Asked::decode(&dice.request(&request)).unwrap().unanswered();
+        let unanswered = ObservedRequest::decode(&dice.request(&request)).unwrap().unanswered();
         assert_eq!(unanswered, [end(Outcome::Unseen)]);
     });
 }

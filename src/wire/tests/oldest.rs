@@ -11,7 +11,7 @@ use crate::{
         Bound, BoundReading, Commit, CommitResult, Committed, ErrorCode, FetchRequest, Isolation,
         Observation, Offset, Partition, Stored, StoredOffsets,
     },
-    wire::{Api, Asked, key},
+    wire::{Api, ObservedRequest, key},
 };
 
 #[test]
@@ -41,7 +41,7 @@ fn fetch_v0_to_v3() {
             offsets: vec![named("orders", [(Partition(2), Offset(40))])],
             forgotten: Vec::new(),
         };
-        let observed = Asked::decode(&request).unwrap().on_fetch(response.clone());
+        let observed = ObservedRequest::decode(&request).unwrap().on_fetch(response.clone());
         assert_eq!(observed, Some(Observation::Fetch(expected, response)));
     }
 }

@@ -12,9 +12,10 @@ use crate::{
     observation::Observation,
     tap::Tap,
     wire::{
-        Api, RequestHeader,
-        ask::{DescribeClassic, DescribeConsumers, DescribeStreams, Described, Question, Request},
-        key,
+        Api, RequestHeader, key,
+        request::{
+            DescribeClassic, DescribeConsumers, DescribeStreams, Described, EncodedRequest, Request,
+        },
     },
 };
 
@@ -33,7 +34,8 @@ pub fn replay(exchange: &Exchange) -> Replayed {
     assert_eq!(witness.misses, [], "{api}");
 
     // A tap reads no descriptions: only the prober does.
-    let (request, response) = (Request { api, correlation_id, bytes: request }, &response[4..]);
+    let (request, response) =
+        (EncodedRequest { api, correlation_id, bytes: request }, &response[4..]);
     let described = match api.key {
         key::DESCRIBE_GROUPS => DescribeClassic(&[]).decode(&request, response),
         key::CONSUMER_GROUP_DESCRIBE => DescribeConsumers(&[]).decode(&request, response),

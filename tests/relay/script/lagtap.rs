@@ -90,7 +90,7 @@ impl Launch {
         command.args(["-c", &format!(r#"{}exec "$0" "$@""#, self.prelude)]);
         command.args([env!("CARGO_BIN_EXE_lagtap"), "proxy", "--upstream", &self.upstream]);
         command.args(&self.options).env_clear();
-        command.env("LAGTAP_PROBE", "off").env("SABOTAGE_DIR", &self.cues);
+        command.env("LAGTAP_PROBE", "off").env("FAILPOINTS_DIR", &self.cues);
         command.env("LAGTAP_ADMIN", self.ports.address(ADMIN));
         command.env("LAGTAP_LISTEN", self.local(self.ports.port(LISTEN)).to_string());
         command.env("LAGTAP_BROKER_PORTS", format!("{}-{}", port(0), port(BROKER_PORTS - 1)));

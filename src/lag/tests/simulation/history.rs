@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub const GROUP: &str = "billing";
-const MOST_MEMBERS: usize = 3;
+const MAX_MEMBERS: usize = 3;
 
 /// Seconds with disturbances, and then those without, in which timers can run out.
 const STORM: u32 = 240;
@@ -52,7 +52,7 @@ pub struct History {
 impl History {
     pub fn play(seed: u64, bug: Option<Kind>) -> Self {
         let mut history = Self::new(seed, bug);
-        for _ in 0..history.rng.usize(1..=MOST_MEMBERS) {
+        for _ in 0..history.rng.usize(1..=MAX_MEMBERS) {
             history.start_member();
         }
         history.rebalance();
@@ -186,7 +186,7 @@ impl History {
             6 => member.end_transaction(world, false),
             7 => self.rebalance(),
             _ if self.members.len() == 1
-                || (self.members.len() < MOST_MEMBERS && self.rng.bool()) =>
+                || (self.members.len() < MAX_MEMBERS && self.rng.bool()) =>
             {
                 self.start_member();
                 self.rebalance();
@@ -252,7 +252,7 @@ impl History {
     }
 
     pub fn rebalance(&mut self) {
-        let (count, turn) = (self.members.len(), self.rng.usize(..MOST_MEMBERS));
+        let (count, turn) = (self.members.len(), self.rng.usize(..MAX_MEMBERS));
         let partitions = self.world.logs.len();
         let share = |who| Vec::from_iter((0..partitions).filter(|i| (i + turn) % count == who));
         let eager = self.style.assignor == "range";

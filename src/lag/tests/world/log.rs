@@ -7,7 +7,7 @@ use crate::observation::{Batch, BatchKind, Isolation, Offset, Records, Timestamp
 pub const RECORD_BYTES: u64 = 100;
 
 /// The scanner's limit for one partition in one response is of this order.
-const MOST_SPANS: usize = 64;
+const MAX_SPANS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Content {
@@ -120,7 +120,7 @@ impl Log {
                 first_time: times.clone().next(),
                 max_time: times.max(),
             };
-            records.push(&batch, MOST_SPANS);
+            records.push(&batch, MAX_SPANS);
             given.extend(stored.records.iter().filter(|&&offset| visible && offset >= from));
         }
         (records, given)

@@ -260,7 +260,7 @@ impl World {
                 self.tell(tap, None, self.offsets(group, &all, true));
             }
         }
-        let Some(wants) = self.taps[tap].lag.wants(self.now).pop() else { return };
+        let Some(wants) = self.taps[tap].lag.probe_plan(self.now).pop() else { return };
         self.taps[tap].rounds += 1;
         self.taps[tap].last_round = Some(self.now);
         self.tell(tap, None, self.metadata());
@@ -275,7 +275,7 @@ impl World {
         }
         wants.groups.iter().for_each(|wanted| self.read_group(tap, wanted));
         let mut asked = Vec::new();
-        while let Some(wants) = self.taps[tap].lag.wants(self.now).pop()
+        while let Some(wants) = self.taps[tap].lag.probe_plan(self.now).pop()
             && let Some(sample) = wants.samples.into_iter().find(|sample| !asked.contains(sample))
             && !self.borrowing
         {

@@ -14,7 +14,7 @@ use lagtap_e2e::raw::{OFFSET_COMMIT, PRODUCE};
 pub const FETCH: i16 = 1;
 
 /// A Fetch response that is shorter than this holds no records.
-const LEAST_WITH_RECORDS: usize = 400;
+const MIN_WITH_RECORDS: usize = 400;
 
 /// The frames that carry records or offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,7 @@ fn join(client: &TcpStream, server: &TcpStream, state: &State) {
     };
     let response = |frame: &[u8]| {
         let api = asked.lock().unwrap().remove(&frame[4..8])?;
-        (api != FETCH || frame.len() >= LEAST_WITH_RECORDS).then_some(Frame::Response(api))
+        (api != FETCH || frame.len() >= MIN_WITH_RECORDS).then_some(Frame::Response(api))
     };
     thread::scope(|scope| {
         scope.spawn(|| carry(client, server, state, request));

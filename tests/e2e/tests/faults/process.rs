@@ -21,7 +21,7 @@ use crate::usage;
 pub const DAMAGE: [&[u8]; 4] =
     [b"", br#"{"version":1,"upstream":[{"host":"127."#, &[0; 512], br#"{"version":99}"#];
 
-/// A stage whose lagtap fails on cue (`src/sabotage.rs`), with a [`Cable`] to its clients.
+/// A stage whose lagtap fails on cue (`src/failpoints.rs`), with a [`Cable`] to its clients.
 pub struct Victim {
     pub stage: Stage,
     pub cable: Cable,
@@ -39,7 +39,7 @@ impl Victim {
         let (listen, range) = (ports.address(0), format!("{}-{}", ports.port(1), ports.port(10)));
         let options = ["--listen", &listen, "--broker-ports", &range, "--advertise-host", FAR_END];
         let mut command = Lagtap::command();
-        command.env("SABOTAGE_DIR", &cues);
+        command.env("FAILPOINTS_DIR", &cues);
         let lagtap =
             Lagtap::start(command, "proxy", &kafka.bootstrap(), &[OPTIONS, &options].concat());
         Self { stage: Stage::new(kafka, lagtap, clients), cable, cues, _ports: ports }

@@ -59,7 +59,7 @@ fn assert_discreet(log_format: &str, probe: &str, mechanism: &str) {
         &["--upstream-key", &certs.client_key],
     ];
     let mut command = Lagtap::command();
-    command.env("RUST_LOG", "trace").env("RUST_BACKTRACE", "full").env("SABOTAGE_DIR", &dir);
+    command.env("RUST_LOG", "trace").env("RUST_BACKTRACE", "full").env("FAILPOINTS_DIR", &dir);
     let upstream = kafka.bootstrap_on(Listener::SaslTls);
     let lagtap = Lagtap::start(command, "proxy", &upstream, &options.concat());
     let clients =

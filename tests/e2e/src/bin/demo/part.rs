@@ -12,7 +12,7 @@ use crate::stage::Stage;
 const TWO_HOURS: i64 = 7200;
 
 /// More than any script says, so that none is held up until its turn to be told.
-const MOST_LINES: usize = 32;
+const MAX_LINES: usize = 32;
 
 const WIDTH: usize = 80;
 
@@ -37,7 +37,7 @@ pub fn play_all(stage: &Stage, scripts: &[Script]) -> Vec<Running> {
     thread::scope(|scope| {
         let mut playing = Vec::new();
         for script in scripts {
-            let (lines, said) = sync_channel(MOST_LINES);
+            let (lines, said) = sync_channel(MAX_LINES);
             let part = Part { stage, group: script.group, topic: script.topic, lines };
             playing.push((script, said, scope.spawn(move || (script.play)(&part))));
         }

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{
     list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
 };
 
-use super::{ListedBounds, Question, Request, UNENCODABLE, put, text};
+use super::{EncodedRequest, ListedBounds, Request, UNENCODABLE, put, text};
 use crate::{
     observation::{Bound, Isolation, Name, Offset, Partition},
     wire::{Malformed, Result, key, observe::bounds},
@@ -26,8 +26,8 @@ impl ListBounds<'_> {
     pub const STABLE_FROM: i16 = 2;
 }
 
-impl Question for ListBounds<'_> {
-    type Answer = ListedBounds;
+impl Request for ListBounds<'_> {
+    type Response = ListedBounds;
     const KEY: i16 = key::LIST_OFFSETS;
     const VERSIONS: RangeInclusive<i16> = 1..=10;
 
@@ -49,7 +49,7 @@ impl Question for ListBounds<'_> {
         put(&request, version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<ListedBounds> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<ListedBounds> {
         bounds::request(&mut request.body()?)?.response(&mut request.response(response)?)
     }
 }
@@ -75,9 +75,9 @@ pub struct Samples<'a> {
     pub response_bytes: i32,
 }
 
-impl Question for Samples<'_> {
+impl Request for Samples<'_> {
     /// A batch may be of any size, so the response goes through a scanner like a client's.
-    type Answer = std::convert::Infallible;
+    type Response = std::convert::Infallible;
     const KEY: i16 = key::FETCH;
     /// The last of these is the last with topic names.
     const VERSIONS: RangeInclusive<i16> = 4..=12;
@@ -101,7 +101,7 @@ impl Question for Samples<'_> {
         put(&request, version, out)
     }
 
-    fn decode(&self, _request: &Request, _response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, _request: &EncodedRequest, _response: &[u8]) -> Result<Self::Response> {
         Err(Malformed("a Fetch response is scanned, not held"))
     }
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::{MetadataRequest, metadata_request::MetadataRequestTopic};
 use uuid::Uuid;
 
-use super::{Question, Request, put, text};
+use super::{EncodedRequest, Request, put, text};
 use crate::{
     observation::{Metadata, Name, TopicId},
     wire::{Broker, Result, key, observe::metadata},
@@ -29,8 +29,8 @@ pub struct ClusterMetadata {
     pub brokers: Vec<Broker>,
 }
 
-impl Question for Topics<'_> {
-    type Answer = ClusterMetadata;
+impl Request for Topics<'_> {
+    type Response = ClusterMetadata;
     const KEY: i16 = key::METADATA;
     /// v0 can't ask for no topics.
     const VERSIONS: RangeInclusive<i16> = 1..=13;
@@ -55,7 +55,7 @@ impl Question for Topics<'_> {
         put(&request, version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<ClusterMetadata> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<ClusterMetadata> {
         let (metadata, addresses) = metadata::response(&mut request.response(response)?)?;
         Ok(ClusterMetadata { metadata, brokers: addresses.brokers().cloned().collect() })
     }

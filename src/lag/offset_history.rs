@@ -4,20 +4,20 @@ use crate::observation::{Moment, Offset};
 
 /// With points spaced in proportion to their age, this many keep a day's history within a factor
 /// of three, and the oldest and newest exact.
-const MOST_POINTS: usize = 12;
+const MAX_POINTS: usize = 12;
 
 /// Thinning only makes an answer later, so a time measured from one is never overstated.
 #[derive(Debug, Default)]
-pub struct Frontier {
+pub struct OffsetHistory {
     points: Vec<(Offset, Moment)>,
 }
 
-impl Frontier {
+impl OffsetHistory {
     pub fn reach(&mut self, offset: Offset, now: Moment) {
         if self.points.last().is_some_and(|&(last, _)| offset <= last) {
             return;
         }
-        if self.points.len() == MOST_POINTS {
+        if self.points.len() == MAX_POINTS {
             self.drop_least_telling(now);
         }
         if self.points.len() == self.points.capacity() {

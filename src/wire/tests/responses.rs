@@ -22,19 +22,19 @@ use crate::{
     observation::{DescribedMember, Description, ErrorCode, NodeId},
     wire::{
         Api,
-        ask::{
+        request::{
             DescribeClassic, DescribeConsumers, DescribeStreams, Described, FindCoordinators,
-            ListBounds, ListGroups, Question, ReadOffsets, SaslAuthenticate, SaslHandshake, Topics,
+            ListBounds, ListGroups, ReadOffsets, Request, SaslAuthenticate, SaslHandshake, Topics,
         },
         throttled,
     },
 };
 
-fn answer<Q: Question>(
+fn answer<Q: Request>(
     dice: &mut Dice,
     question: &Q,
     response: &(impl Encodable + HeaderVersion),
-) -> Q::Answer {
+) -> Q::Response {
     question.decode(&question.request(dice.version, 1).unwrap(), &dice.response(response)).unwrap()
 }
 
@@ -197,7 +197,7 @@ fn sasl() {
     });
 }
 
-fn check_throttle<Q: Question, M: Decodable + Encodable + HeaderVersion>(millis: fn(&M) -> i32) {
+fn check_throttle<Q: Request, M: Decodable + Encodable + HeaderVersion>(millis: fn(&M) -> i32) {
     at_versions(Q::VERSIONS, |dice| {
         let response: M = dice.message();
         let api = Api { key: Q::KEY, version: dice.version };

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, DescribeGroupsRequest};
 
-use super::{Question, Request, put, texts};
+use super::{EncodedRequest, Request, put, texts};
 use crate::{
     observation::{
         DescribedMember, Description, ErrorCode, Name, Partition, PerTopic, Tasks, Topic,
@@ -50,8 +50,8 @@ impl Described {
 
 pub struct DescribeClassic<'a>(pub &'a [Name]);
 
-impl Question for DescribeClassic<'_> {
-    type Answer = Vec<Described>;
+impl Request for DescribeClassic<'_> {
+    type Response = Vec<Described>;
     const KEY: i16 = key::DESCRIBE_GROUPS;
     const VERSIONS: RangeInclusive<i16> = 0..=6;
 
@@ -59,7 +59,7 @@ impl Question for DescribeClassic<'_> {
         put(&DescribeGroupsRequest::default().with_groups(texts(self.0)?), version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         let mut body = request.response(response)?;
         body.skip_since(1, 4)?; // throttle
         body.list(|body| {
@@ -86,8 +86,8 @@ impl Question for DescribeClassic<'_> {
 /// Groups of KIP-848.
 pub struct DescribeConsumers<'a>(pub &'a [Name]);
 
-impl Question for DescribeConsumers<'_> {
-    type Answer = Vec<Described>;
+impl Request for DescribeConsumers<'_> {
+    type Response = Vec<Described>;
     const KEY: i16 = key::CONSUMER_GROUP_DESCRIBE;
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
@@ -95,7 +95,7 @@ impl Question for DescribeConsumers<'_> {
         put(&ConsumerGroupDescribeRequest::default().with_group_ids(texts(self.0)?), version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         new_groups(request.response(response)?, |group| {
             group.skip_string()?; // assignor
             group.list(consumer)
@@ -130,8 +130,8 @@ fn consumer_assignment(member: &mut Reader) -> Result<Vec<PerTopic<Partition>>> 
 /// Groups of KIP-1071.
 pub struct DescribeStreams<'a>(pub &'a [Name]);
 
-impl Question for DescribeStreams<'_> {
-    type Answer = Vec<Described>;
+impl Request for DescribeStreams<'_> {
+    type Response = Vec<Described>;
     const KEY: i16 = key::STREAMS_GROUP_DESCRIBE;
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
@@ -140,7 +140,7 @@ impl Question for DescribeStreams<'_> {
         DescribeConsumers(self.0).encode(version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         // Each member's tasks are multiplied by the topics that they read.
         new_groups(request.response(response)?.with_most_memory(), |group| {
             let topology = if group.is_present()? { streams_topology(group)? } else { None };

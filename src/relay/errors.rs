@@ -13,7 +13,7 @@ use crate::{
 pub const BROKER_SPEAKS_TLS: (&str, &str) =
     ("it speaks TLS, and lagtap dialled it in plaintext", "add --upstream-tls");
 
-pub enum Trouble<'a> {
+pub enum ConnectionError<'a> {
     Full,
     Accept(&'a io::Error),
     PortUnavailable(SocketAddr, &'a io::Error),
@@ -28,13 +28,13 @@ pub enum Trouble<'a> {
 }
 
 impl Shared {
-    pub(super) fn report(&self, trouble: Trouble<'_>) {
+    pub(super) fn report(&self, trouble: ConnectionError<'_>) {
         let (reason, message) = match trouble {
-            Trouble::Unreachable | Trouble::Closed(_, Fault::BrokerSpeaksTls) => {
+            ConnectionError::Unreachable | ConnectionError::Closed(_, Fault::BrokerSpeaksTls) => {
                 self.counters.connection_errors.count(["broker_unreachable"]);
                 return;
             }
-            Trouble::Full => {
+            ConnectionError::Full => {
                 self.counters.limits_passed.count(["max-connections"]);
                 let fix = match self.admission.lacks_files {
                     true => "raise the limit on open files (ulimit -n), of which each takes two",
@@ -43,52 +43,52 @@ impl Shared {
                 let most = self.admission.most;
                 ("too_many", format!("refusing new connections while {most} are open; {fix}"))
             }
-            Trouble::Accept(error) => (
+            ConnectionError::Accept(error) => (
                 "accept",
                 format!(
                     "can't accept connections for now: {error}; raise the limit on open files \
                      (ulimit -n)"
                 ),
             ),
-            Trouble::PortUnavailable(address, error) => (
+            ConnectionError::PortUnavailable(address, error) => (
                 "port_unavailable",
                 format!(
                     "can't listen on {address} for a broker: {error}. Trying the next port; give \
                      --broker-ports a range that nothing else uses"
                 ),
             ),
-            Trouble::UpstreamLoop(address) => (
+            ConnectionError::UpstreamLoop(address) => (
                 "loop",
                 format!("lagtap dialled its own port {address}; point --upstream at the brokers"),
             ),
-            Trouble::RedirectLoop => (
+            ConnectionError::RedirectLoop => (
                 "loop",
                 "lagtap's own connections are redirected back to it; run it as the user that \
                  `lagtap intercept install --uid` exempts"
                     .into(),
             ),
-            Trouble::NotRedirected(peer) => (
+            ConnectionError::NotRedirected(peer) => (
                 "not_redirected",
                 format!(
                     "{peer} dialled --intercept-listen directly, which leads nowhere; dial the \
                      brokers, and let `lagtap intercept install` redirect that"
                 ),
             ),
-            Trouble::ClientSpeaksPlaintext(peer) => (
+            ConnectionError::ClientSpeaksPlaintext(peer) => (
                 "client_plaintext",
                 format!(
                     "{peer} speaks plaintext to a TLS listener; set its security.protocol to SSL \
                      or SASL_SSL, or leave out --listen-cert"
                 ),
             ),
-            Trouble::ClientHandshake(peer, error) => (
+            ConnectionError::ClientHandshake(peer, error) => (
                 "client_handshake",
                 format!(
                     "the TLS handshake with {peer} failed: {error}; it must trust --listen-cert \
                      for the name that it dials, and have a certificate from any --listen-client-ca"
                 ),
             ),
-            Trouble::Closed(peer, fault) => {
+            ConnectionError::Closed(peer, fault) => {
                 if let Fault::Rewrite(_, Miss::Oversize) = fault {
                     self.counters.limits_passed.count(["max-frame"]);
                 }

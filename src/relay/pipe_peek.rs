@@ -12,10 +12,10 @@ use std::{
 use super::pipe::{self, Filled, Pipe};
 
 /// The two system calls of a hop cost about as much as copying this many bytes.
-const LEAST_HOP: usize = 8 << 10;
+const MIN_HOP: usize = 8 << 10;
 
 /// A batch header's worth.
-const LEAST_LOOK: usize = 64;
+const MIN_LOOK: usize = 64;
 
 /// While batches are too small to hop over, each look is this many times as long as the last.
 const GROWTH: usize = 16;
@@ -31,13 +31,13 @@ struct Pane {
     null: File,
 }
 
-pub struct Window {
+pub struct PipePeek {
     pane: Option<Pane>,
     left: usize,
     last_look: usize,
 }
 
-impl Window {
+impl PipePeek {
     /// Whether this thread has one. Bytes that must be read may go into a pipe only then.
     pub fn is_at_hand() -> bool {
         let pane = SPARE.take().or_else(Pane::open);
@@ -50,7 +50,7 @@ impl Window {
         let pane = SPARE.take()?;
         // The two pipes are of one size, so this takes it all.
         let left = pipe::tee(filled.outlet()?, pane.pipe.inlet.as_fd(), filled.left()).ok()?;
-        Some(Self { pane: Some(pane), left, last_look: LEAST_LOOK })
+        Some(Self { pane: Some(pane), left, last_look: MIN_LOOK })
     }
 
     /// Drops the next `unwanted` bytes if that pays, and reads on. Returns how many it dropped and
@@ -64,7 +64,7 @@ impl Window {
             return None;
         }
         let (dropped, size) = match unwanted {
-            LEAST_HOP.. => (self.discard(unwanted)?, LEAST_LOOK),
+            MIN_HOP.. => (self.discard(unwanted)?, MIN_LOOK),
             _ => (0, buffer.len().min(self.last_look * GROWTH)),
         };
         let read = rustix::io::read(&self.pane.as_ref()?.pipe.outlet, &mut buffer[..size]).ok()?;
@@ -81,7 +81,7 @@ impl Window {
 }
 
 /// A pane is used again only once empty, so that no connection's bytes are taken for another's.
-impl Drop for Window {
+impl Drop for PipePeek {
     fn drop(&mut self) {
         if self.left > 0 {
             self.discard(self.left);

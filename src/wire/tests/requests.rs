@@ -6,24 +6,23 @@ use kafka_protocol::{
         ListGroupsRequest, ListOffsetsRequest, MetadataRequest, OffsetFetchRequest, RequestHeader,
         SaslAuthenticateRequest, SaslHandshakeRequest,
     },
-    protocol::{Decodable, Request},
+    protocol::{self, Decodable},
 };
 
 use super::frames::{Count, flexible, name, rigid};
 use crate::{
     observation::{Bound, Isolation, Offset, Partition, TopicId},
     wire::{
-        Api,
-        ask::{
+        Api, cap_versions, key,
+        request::{
             ApiVersions, DescribeClassic, DescribeConsumers, DescribeStreams, FindCoordinators,
-            GroupOffsets, ListBounds, ListGroups, Question, ReadOffsets, Samples, SaslAuthenticate,
+            GroupOffsets, ListBounds, ListGroups, ReadOffsets, Request, Samples, SaslAuthenticate,
             SaslHandshake, Topics,
         },
-        cap_versions, key,
     },
 };
 
-fn received<R: Request>(question: &impl Question, version: i16) -> R {
+fn received<R: protocol::Request>(question: &impl Request, version: i16) -> R {
     let sent = question.request(version, 42).unwrap();
     assert_eq!(sent.bytes[..4], (sent.frame().len() as i32).to_be_bytes());
     let mut frame = sent.frame();

@@ -11,22 +11,22 @@ use crate::{
     observation::{Moment, Name, Timestamp},
 };
 
-pub const MOST_RECENT: usize = 1000;
+pub const MAX_RECENT: usize = 1000;
 
 const FLOOD_WINDOW: Duration = Duration::from_secs(60);
 
 /// Within a window, for one group, topic and kind: enough for one on each partition of a usual
 /// topic. The rest are told as one, with their count, when the window ends.
-const MOST_ALIKE: u64 = 64;
+const MAX_ALIKE: u64 = 64;
 
 /// Within a window, of all that have been told before in it.
-const MOST_IN_ALL: u64 = 512;
+const MAX_IN_ALL: u64 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FindingId(u64);
 
 #[derive(Debug, Default)]
-pub struct Book {
+pub struct FindingStore {
     open: BTreeMap<FindingId, Arc<Finding>>,
     recent: VecDeque<Arc<Finding>>,
     next_id: u64,
@@ -43,13 +43,13 @@ struct Flood {
     latest: Option<Finding>,
 }
 
-impl Book {
+impl FindingStore {
     pub fn raise(&mut self, finding: Finding) {
         let flood = self
             .floods
             .entry((finding.group.clone(), finding.topic.clone(), finding.kind))
             .or_default();
-        if flood.told >= MOST_ALIKE || (flood.told > 0 && self.told_in_window >= MOST_IN_ALL) {
+        if flood.told >= MAX_ALIKE || (flood.told > 0 && self.told_in_window >= MAX_IN_ALL) {
             flood.folded += 1;
             flood.latest = Some(finding);
             return;
@@ -61,7 +61,7 @@ impl Book {
 
     fn file(&mut self, finding: Finding) {
         self.events.push(Event::Finding(finding.clone()));
-        if self.recent.len() == MOST_RECENT {
+        if self.recent.len() == MAX_RECENT {
             self.recent.pop_front();
         }
         self.recent.push_back(Arc::new(finding));

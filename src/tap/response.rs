@@ -6,7 +6,7 @@ use crate::{
     wire::{self, Addresses, Api, OnResponse, SaslReply, Scanner, key},
 };
 
-pub struct Answer {
+pub struct Response {
     pub pending: Pending,
     /// Bytes still to come and in all, the length included.
     pub left: usize,
@@ -26,7 +26,7 @@ enum Handling {
     },
 }
 
-impl Answer {
+impl Response {
     pub fn unread(&self) -> usize {
         match &self.handling {
             Handling::Pass => self.left,
@@ -49,7 +49,7 @@ impl Tap {
         mut pending: Pending,
         length: usize,
         host: &mut impl Host,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Response, Fault> {
         let api = pending.api;
         let fits = length <= self.max_frame;
         let gather = |withheld| Handling::Gather { held: Vec::new(), withheld };
@@ -76,7 +76,7 @@ impl Tap {
             self.authentication.replied(None, pending.sent);
         }
         self.authentication.served(api);
-        Ok(Answer { pending, left: LENGTH + length, total: LENGTH + length, handling })
+        Ok(Response { pending, left: LENGTH + length, total: LENGTH + length, handling })
     }
 
     /// Lets a response pass unread, unless it may hold something that the client must not see.
@@ -97,7 +97,7 @@ impl Tap {
     /// Reads the answer's part of `chunk` from `at` on, and returns where that ends.
     pub(super) fn read_answer(
         &mut self,
-        answer: &mut Answer,
+        answer: &mut Response,
         chunk: &mut [u8],
         at: usize,
         edit: &mut Edit,
@@ -147,7 +147,7 @@ impl Tap {
 
     pub(super) fn skip_answer(
         &self,
-        answer: &mut Answer,
+        answer: &mut Response,
         count: usize,
         now: Moment,
         host: &mut impl Host,
@@ -161,7 +161,7 @@ impl Tap {
         }
     }
 
-    fn close_answer(&self, answer: &mut Answer, now: Moment, host: &mut impl Host) {
+    fn close_answer(&self, answer: &mut Response, now: Moment, host: &mut impl Host) {
         match std::mem::replace(&mut answer.handling, Handling::Pass) {
             Handling::Drop => host.repaid(None),
             Handling::Scan(scanner) if !self.client_has_closed => {

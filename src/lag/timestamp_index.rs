@@ -10,7 +10,7 @@ const EXACT_MILLIS: i64 = 1000;
 const EXACT_PARTS: i64 = 100;
 
 #[derive(Debug, Default)]
-pub struct Timeline {
+pub struct TimestampIndex {
     /// In order. Nothing is known of the offsets between two that don't touch.
     spans: Vec<Span>,
     /// The committed offset, or what stands in for it.
@@ -57,7 +57,7 @@ pub struct First {
     pub unseen: Option<Offset>,
 }
 
-impl Timeline {
+impl TimestampIndex {
     /// Takes in a response to a fetch at `from`. Newer facts replace older ones.
     pub fn learn(&mut self, from: Offset, records: &Records, now: Timestamp) {
         let (Some(first), Some(last)) = (records.spans.first(), records.spans.last()) else {

@@ -7,7 +7,7 @@ use crate::observation::{Client, ClusterKey, Isolation, Name, Offset, Partition,
 /// Read the bounds before the groups: a finding about a consumer that has left needs its commit
 /// read after them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wants {
+pub struct ProbePlan {
     pub cluster: ClusterKey,
     /// Topics seen only by id. Any Metadata response that lists them will do.
     pub unnamed: Vec<TopicId>,
@@ -49,7 +49,7 @@ pub struct WantedSample {
     pub isolation: Isolation,
 }
 
-impl Wants {
+impl ProbePlan {
     pub fn is_empty(&self) -> bool {
         self.unnamed.is_empty()
             && self.bounds.is_empty()

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::HashSet;
 
-use super::{WantedBounds, WantedGroup, WantedSample, Wants};
+use super::{ProbePlan, WantedBounds, WantedGroup, WantedSample};
 use crate::{
-    lag::{cluster::Cluster, groups::Group, place::Presence, scene::View},
+    lag::{cluster::Cluster, groups::Group, place::Presence, scene::PartitionView},
     observation::{Client, ClusterKey, Isolation, Moment, Name, Offset},
 };
 
@@ -23,7 +23,7 @@ const REBALANCE_PATIENCE: Duration = Duration::from_secs(30);
 const DESCRIBE_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 
 impl Cluster {
-    pub fn wants(&self, cluster: ClusterKey, now: Moment) -> Wants {
+    pub fn probe_plan(&self, cluster: ClusterKey, now: Moment) -> ProbePlan {
         let context = &self.context;
         let (mut bounds, mut samples) = (Vec::new(), Vec::new());
         let mut groups = BTreeMap::<&Name, WantedGroup>::new();
@@ -32,7 +32,7 @@ impl Cluster {
                 let mut wanted: Option<WantedBounds> = None;
                 let mut sampled = HashSet::default();
                 for place in &state.places {
-                    let view = View { log: &state.log, place, context, now };
+                    let view = PartitionView { log: &state.log, place, context, now };
                     if view.wants_bounds() || (topic.deleted && view.is_shown()) {
                         let new = || WantedBounds {
                             topic: name.clone(),
@@ -78,10 +78,10 @@ impl Cluster {
         }
         let unnamed = self.topics.unnamed.iter().filter(|&(_, &met)| now.since(met) >= PATIENCE);
         let unnamed = unnamed.map(|(&id, _)| id).collect();
-        Wants { cluster, unnamed, bounds, groups: groups.into_values().collect(), samples }
+        ProbePlan { cluster, unnamed, bounds, groups: groups.into_values().collect(), samples }
     }
 
-    pub fn take_urgent(&mut self, cluster: ClusterKey) -> Wants {
+    pub fn take_urgent(&mut self, cluster: ClusterKey) -> ProbePlan {
         let mut groups = Vec::<WantedGroup>::new();
         for (group, key) in std::mem::take(&mut self.context.urgent) {
             let lender = self.with_place(&group, &key, |scene| {
@@ -97,7 +97,7 @@ impl Cluster {
                 }),
             }
         }
-        Wants { cluster, unnamed: Vec::new(), bounds: Vec::new(), groups, samples: Vec::new() }
+        ProbePlan { cluster, unnamed: Vec::new(), bounds: Vec::new(), groups, samples: Vec::new() }
     }
 
     fn nothing_wanted_of(&self, group: &Name) -> WantedGroup {
@@ -131,7 +131,7 @@ impl Group {
     }
 }
 
-impl View<'_> {
+impl PartitionView<'_> {
     fn lender(self) -> Option<Client> {
         self.place.holder.as_ref().map(|holder| holder.client.clone())
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::{
     cluster::Cluster,
-    log::Taken,
-    place::{Asker, Presence},
+    log::RequestTiming,
+    place::{OffsetFetcher, Presence},
     rules,
     scene::Scene,
     settings::Mode,
-    topics::Key,
+    topics::TopicPartition,
 };
 use crate::observation::{Client, ConnectionId, Name, Offset, Stored, StoredOffsets};
 
@@ -18,7 +18,7 @@ impl Cluster {
         &mut self,
         client: Option<&(ConnectionId, Client)>,
         stored: &StoredOffsets,
-        taken: Taken,
+        taken: RequestTiming,
     ) {
         let (group, watching) = (&stored.group, self.context.settings.mode == Mode::Watch);
         // Only tools ask for every topic, and a member whose assignment is known assigns itself nothing.
@@ -51,7 +51,7 @@ impl Cluster {
                 self.read_commit(group, &key, value, client.map(|(_, client)| client), taken);
                 if let Some((connection, client)) = asker {
                     self.with_place(group, &key, |scene| {
-                        let asker = Asker {
+                        let asker = OffsetFetcher {
                             client: client.clone(),
                             connection: *connection,
                             at: taken.answered,
@@ -76,10 +76,10 @@ impl Cluster {
     fn read_commit(
         &mut self,
         group: &str,
-        key: &Key,
+        key: &TopicPartition,
         value: Stored,
         client: Option<&Client>,
-        taken: Taken,
+        taken: RequestTiming,
     ) {
         let watching = self.context.settings.mode == Mode::Watch;
         if watching && value == Stored::Nothing {
@@ -107,7 +107,7 @@ impl Cluster {
 }
 
 impl Scene<'_> {
-    fn read_commit(&mut self, value: Stored, client: Option<&Client>, taken: Taken) {
+    fn read_commit(&mut self, value: Stored, client: Option<&Client>, taken: RequestTiming) {
         let commit = self.place.commit;
         let value = match value {
             Stored::At(offset) => Some(offset),

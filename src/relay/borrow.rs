@@ -29,7 +29,7 @@ const SLOW: Duration = Duration::from_secs(2);
 const REST: Duration = Duration::from_secs(120);
 
 /// A guess at the most groups that share one connection. Past it the oldest is forgotten.
-const MOST_GROUPS: usize = 16;
+const MAX_GROUPS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub enum Towards<'a> {
@@ -132,7 +132,7 @@ impl Lender {
             *spoken = now;
             return;
         }
-        if groups.len() >= MOST_GROUPS {
+        if groups.len() >= MAX_GROUPS {
             groups.remove(0);
         }
         groups.push((group.clone(), now));
@@ -213,7 +213,7 @@ impl Loan {
     }
 
     /// `request` has its length in front, and the answer hasn't.
-    pub async fn ask(&self, request: Vec<u8>) -> Result<Vec<u8>, LoanError> {
+    pub async fn request(&self, request: Vec<u8>) -> Result<Vec<u8>, LoanError> {
         let now = self.shared.engine.now();
         if !self.lender.is_free(now) {
             return Err(LoanError::Unavailable);

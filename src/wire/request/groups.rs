@@ -9,7 +9,7 @@ use kafka_protocol::messages::{
     },
 };
 
-use super::{Question, ReadGroup, Request, UNENCODABLE, log::by_topic, put, text, texts};
+use super::{EncodedRequest, ReadGroup, Request, UNENCODABLE, log::by_topic, put, text, texts};
 use crate::{
     observation::{ErrorCode, Name, NodeId, Partition},
     wire::{
@@ -22,8 +22,8 @@ use crate::{
 /// The groups that a broker coordinates and that can have committed offsets.
 pub struct ListGroups;
 
-impl Question for ListGroups {
-    type Answer = std::result::Result<Vec<Name>, ErrorCode>;
+impl Request for ListGroups {
+    type Response = std::result::Result<Vec<Name>, ErrorCode>;
     const KEY: i16 = key::LIST_GROUPS;
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
@@ -31,7 +31,7 @@ impl Question for ListGroups {
         put(&ListGroupsRequest::default(), version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         let mut body = request.response(response)?;
         body.skip_since(1, 4)?; // throttle
         let error = body.error()?;
@@ -55,8 +55,8 @@ impl FindCoordinators<'_> {
     pub const BATCHED_FROM: i16 = 4;
 }
 
-impl Question for FindCoordinators<'_> {
-    type Answer = Vec<(Name, std::result::Result<NodeId, ErrorCode>)>;
+impl Request for FindCoordinators<'_> {
+    type Response = Vec<(Name, std::result::Result<NodeId, ErrorCode>)>;
     const KEY: i16 = key::FIND_COORDINATOR;
     const VERSIONS: RangeInclusive<i16> = 0..=6;
 
@@ -70,7 +70,7 @@ impl Question for FindCoordinators<'_> {
         put(&request, version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         let mut body = request.response(response)?;
         body.skip_since(1, 4)?; // throttle
         if body.version < Self::BATCHED_FROM {
@@ -105,8 +105,8 @@ impl ReadOffsets<'_> {
     pub const BATCHED_FROM: i16 = stored::BATCHED_FROM;
 }
 
-impl Question for ReadOffsets<'_> {
-    type Answer = Vec<ReadGroup>;
+impl Request for ReadOffsets<'_> {
+    type Response = Vec<ReadGroup>;
     const KEY: i16 = key::OFFSET_FETCH;
     /// v1 can't ask for every topic, and v10 names topics by id.
     const VERSIONS: RangeInclusive<i16> = 2..=9;
@@ -132,7 +132,7 @@ impl Question for ReadOffsets<'_> {
         put(&request.with_groups(groups.collect::<Result<_>>()?), version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         stored::request(&mut request.body()?)?.response(&mut request.response(response)?)
     }
 }
@@ -140,8 +140,8 @@ impl Question for ReadOffsets<'_> {
 /// OffsetFetch v0, which reads what OffsetCommit v0 wrote. It must name the partitions.
 pub struct ReadZooKeeper<'a>(pub GroupOffsets<'a>);
 
-impl Question for ReadZooKeeper<'_> {
-    type Answer = Vec<ReadGroup>;
+impl Request for ReadZooKeeper<'_> {
+    type Response = Vec<ReadGroup>;
     const KEY: i16 = key::OFFSET_FETCH;
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
@@ -151,7 +151,7 @@ impl Question for ReadZooKeeper<'_> {
         ReadOffsets(&[self.0]).encode(1, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         ReadOffsets(&[self.0]).decode(request, response)
     }
 }

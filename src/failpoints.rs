@@ -1,6 +1,6 @@
 //! Failures on cue, for the tests of lagtap's promise to fail open. Release builds have none.
 //!
-//! A test names a directory in `SABOTAGE_DIR`, and puts files there while lagtap runs:
+//! A test names a directory in `FAILPOINTS_DIR`, and puts files there while lagtap runs:
 //!
 //! | File | Effect |
 //! |---|---|
@@ -14,7 +14,7 @@ const TINY_QUEUE_BYTES: usize = 4 << 10;
 
 fn cue(name: &str) -> Option<PathBuf> {
     static DIRECTORY: LazyLock<Option<PathBuf>> =
-        LazyLock::new(|| std::env::var_os("SABOTAGE_DIR").map(PathBuf::from));
+        LazyLock::new(|| std::env::var_os("FAILPOINTS_DIR").map(PathBuf::from));
     if cfg!(debug_assertions) { Some(DIRECTORY.as_ref()?.join(name)) } else { None }
 }
 

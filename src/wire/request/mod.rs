@@ -20,22 +20,22 @@ pub use self::{
     log::{ListBounds, Samples},
     session::{ApiVersions, SaslAuthenticate, SaslHandshake},
 };
-pub use super::observe::{bounds::Answer as ListedBounds, stored::Answer as ReadGroup};
+pub use super::observe::{bounds::Response as ListedBounds, stored::Response as ReadGroup};
 use super::{Api, Malformed, Result, Versions, reader::Reader};
 use crate::observation::Name;
 
 /// How lagtap's own requests appear in a broker's logs and quotas.
 const CLIENT_ID: &str = "lagtap";
 
-pub trait Question {
-    type Answer;
+pub trait Request {
+    type Response;
     const KEY: i16;
     /// Those that can be both encoded and read.
     const VERSIONS: RangeInclusive<i16>;
 
     fn encode(&self, version: i16, out: &mut Vec<u8>) -> Result<()>;
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer>;
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response>;
 
     /// The newest version that the broker speaks too.
     fn version(broker: &Versions) -> Option<i16> {
@@ -44,7 +44,7 @@ pub trait Question {
         (offered.contains(&newest) && Self::VERSIONS.contains(&newest)).then_some(newest)
     }
 
-    fn request(&self, version: i16, correlation_id: i32) -> Result<Request> {
+    fn request(&self, version: i16, correlation_id: i32) -> Result<EncodedRequest> {
         let api = Api { key: Self::KEY, version };
         let header = RequestHeader::default()
             .with_request_api_key(api.key)
@@ -56,18 +56,18 @@ pub trait Question {
         self.encode(version, &mut bytes)?;
         let length = i32::try_from(bytes.len() - 4).or(Err(UNENCODABLE))?;
         bytes.splice(..4, length.to_be_bytes());
-        Ok(Request { api, correlation_id, bytes })
+        Ok(EncodedRequest { api, correlation_id, bytes })
     }
 }
 
-pub struct Request {
+pub struct EncodedRequest {
     pub api: Api,
     pub correlation_id: i32,
     /// The frame, with its length in front.
     pub bytes: Vec<u8>,
 }
 
-impl Request {
+impl EncodedRequest {
     pub fn frame(&self) -> &[u8] {
         self.bytes.get(4..).unwrap_or_default()
     }

@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
-use super::{Question, Request, put, text};
+use super::{EncodedRequest, Request, put, text};
 use crate::{
     observation::{ErrorCode, Name},
     wire::{Malformed, Result, SaslReply, Versions, cap_versions, key, reader::Reader},
@@ -12,8 +12,8 @@ use crate::{
 
 pub struct ApiVersions;
 
-impl Question for ApiVersions {
-    type Answer = Versions;
+impl Request for ApiVersions {
+    type Response = Versions;
     const KEY: i16 = key::API_VERSIONS;
     /// Every broker must answer this version, and it has no body.
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -22,7 +22,7 @@ impl Question for ApiVersions {
         Ok(())
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Versions> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Versions> {
         cap_versions(request.api, &mut response.to_vec(), false)?
             .ok_or(Malformed("the broker refused to list its API versions"))
     }
@@ -31,9 +31,9 @@ impl Question for ApiVersions {
 /// Names a mechanism.
 pub struct SaslHandshake<'a>(pub &'a str);
 
-impl Question for SaslHandshake<'_> {
+impl Request for SaslHandshake<'_> {
     /// With the mechanisms that the listener offers.
-    type Answer = (Option<ErrorCode>, Vec<Name>);
+    type Response = (Option<ErrorCode>, Vec<Name>);
     const KEY: i16 = key::SASL_HANDSHAKE;
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
@@ -41,7 +41,7 @@ impl Question for SaslHandshake<'_> {
         put(&SaslHandshakeRequest::default().with_mechanism(text(self.0)?), version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         let mut body = request.response(response)?;
         Ok((body.error()?, body.values(Reader::name)?))
     }
@@ -50,9 +50,9 @@ impl Question for SaslHandshake<'_> {
 /// Carries a token of lagtap's own.
 pub struct SaslAuthenticate<'a>(pub &'a [u8]);
 
-impl Question for SaslAuthenticate<'_> {
+impl Request for SaslAuthenticate<'_> {
     /// The broker's token and the session's lifetime, or why it refused.
-    type Answer = std::result::Result<(Vec<u8>, Option<Duration>), String>;
+    type Response = std::result::Result<(Vec<u8>, Option<Duration>), String>;
     const KEY: i16 = key::SASL_AUTHENTICATE;
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
@@ -61,7 +61,7 @@ impl Question for SaslAuthenticate<'_> {
         put(&SaslAuthenticateRequest::default().with_auth_bytes(token), version, out)
     }
 
-    fn decode(&self, request: &Request, response: &[u8]) -> Result<Self::Answer> {
+    fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         let SaslReply { error, lifetime } = SaslReply::decode(request.api, response)?;
         let mut body = request.response(response)?;
         body.skip(2)?; // error
