@@ -3,7 +3,7 @@
 
 use crate::{
     observation::{Bound, FetchResponse, Moment, Name, NodeId, Observation, Partition},
-    tap::{Fault, Host, Miss, Tap},
+    tap::{Decoder, Direction, Fault, Host, Miss, Observer, Tap},
     wire::{
         self, AcksReader, Addresses, Api, ObservedRequest, RequestHeader, SaslReply, Scanner,
         Versions, key,
@@ -56,12 +56,16 @@ impl<'a> Input<'a> {
 /// No decoder panics, and a rewritten response names the same brokers, all at the local host.
 pub fn decoders(input: &Input) {
     let Some((api, request, response)) = input.frames() else { return };
-    if let Ok(asked) = ObservedRequest::decode(request) {
-        let _ = (asked.on_request(), asked.clone().unanswered(), asked.on_response(response));
+    if let Ok(request) = ObservedRequest::decode(request) {
+        let _ = (
+            request.on_request(),
+            request.clone().without_response(),
+            request.on_response(response),
+        );
     }
     let _ = (SaslReply::decode(api, response), wire::throttled(api, response));
     let _ = wire::cap_versions(api, &mut response.to_vec(), input.flag());
-    answers(api, response);
+    own_responses(api, response);
 
     let Ok(found) = Addresses::find(api, response) else { return };
     let rewritten = found.rewrite(response, |_| Some((LOCAL_HOST, 1))).expect("all have a port");
@@ -71,12 +75,12 @@ pub fn decoders(input: &Input) {
     assert!(brokers.eq(found.brokers().map(|broker| (broker.node, LOCAL_HOST, 1))));
 }
 
-/// Reads `response` as the answer to whichever of lagtap's own questions has this API.
-fn answers(api: Api, response: &[u8]) {
-    fn read<Q: Request>(question: Q, api: Api, response: &[u8]) {
-        if api.key == Q::KEY && Q::VERSIONS.contains(&api.version) {
-            let request = question.request(api.version, 0).expect("it has this version");
-            drop(question.decode(&request, response));
+/// Reads `response` as the response to whichever of lagtap's own requests has this API.
+fn own_responses(api: Api, response: &[u8]) {
+    fn read<R: Request>(own: R, api: Api, response: &[u8]) {
+        if api.key == R::KEY && R::VERSIONS.contains(&api.version) {
+            let request = own.request(api.version, 0).expect("it has this version");
+            drop(own.decode(&request, response));
         }
     }
     let groups = [Name::from("billing")];
@@ -138,7 +142,8 @@ pub fn scan_in_chunks(
 }
 
 /// A tap catches no panic, relays and observes the same however the streams are cut, and in
-/// intercept mode never gives a connection up or adds a byte to it.
+/// intercept mode never gives a connection up or adds a byte to it. There a decoder alone
+/// observes the same.
 pub fn tap(input: &Input) {
     let run = |chunk_len: usize| {
         let (mut tap, mut witness) = (Tap::new(input.flag(), 1 << 16), Witness::default());
@@ -151,6 +156,16 @@ pub fn tap(input: &Input) {
     };
     if let Some((whole, cut)) = run(usize::MAX).zip(run(input.chunk_len())) {
         assert_eq!(cut, whole);
+        let (mut decoder, mut witness) = (Decoder::new(1 << 16), Witness::default());
+        if !input.flag() {
+            let streams =
+                [(Direction::ToBroker, input.client), (Direction::ToClient, input.broker)];
+            for (direction, bytes) in streams {
+                assert_eq!(decoder.feed(direction, bytes, Moment(0), &mut witness), Ok(()));
+            }
+            decoder.abandon(Moment(0), &mut witness);
+            assert_eq!(witness.observations, whole.1);
+        }
     }
 }
 
@@ -181,7 +196,7 @@ impl Witness {
     }
 }
 
-impl Host for Witness {
+impl Observer for Witness {
     fn observe(&mut self, _: &Name, _: Moment, _: Moment, what: Observation) {
         // That one alone depends on how the stream is cut.
         if what != Observation::FetchUnderway {
@@ -193,14 +208,21 @@ impl Host for Witness {
         self.misses.push(why);
     }
 
+    fn requested(&mut self, _: Api) {}
+
+    fn authenticating(&mut self) {}
+
+    fn named(&mut self, _: &Addresses) {}
+}
+
+impl Host for Witness {
     fn local_address(&self, _: NodeId) -> Option<(&str, u16)> {
         Some((LOCAL_HOST, 1))
     }
 
-    fn requested(&mut self, _: Api) {}
     fn blinded(&mut self, _: Fault) {}
+
     fn advertised(&mut self, _: Versions) {}
-    fn authenticating(&mut self) {}
-    fn named(&mut self, _: &Addresses) {}
+
     fn repaid(&mut self, _: Option<Vec<u8>>) {}
 }

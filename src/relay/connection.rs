@@ -141,7 +141,7 @@ impl Connection {
         shared.counters.bytes_to_broker.fetch_add(chunk.len() as u64, Relaxed);
         let now = shared.engine.now();
         match chunk {
-            Chunk::Spliced(count) => self.tap.skip_requests(count, now),
+            Chunk::Spliced(count) => self.tap.skip_requests(count, now, &mut self.reporter),
             Chunk::Read(bytes) => match self.tap.requests(bytes, now, &mut self.reporter) {
                 Ok(()) => self.requests.send(&mut self.broker.stream, cx, Cow::Borrowed(bytes))?,
                 Err(fault) => self.fail(fault),

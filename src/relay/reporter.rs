@@ -12,7 +12,7 @@ use crate::{
     observation::{
         Client, ClusterKey, ConnectionId, Moment, Name, NodeId, Observation, Observed, Source,
     },
-    tap::{Fault, Host, Miss},
+    tap::{Fault, Host, Miss, Observer},
     wire::{Addresses, Api, Versions},
 };
 
@@ -140,7 +140,7 @@ impl Reporter {
     }
 }
 
-impl Host for Reporter {
+impl Observer for Reporter {
     fn requested(&mut self, api: Api) {
         self.shared.counters.requests.count(api.key, api.version);
     }
@@ -161,16 +161,6 @@ impl Host for Reporter {
         self.shared.report_miss(self.peer, api, why);
     }
 
-    fn blinded(&mut self, fault: Fault) {
-        self.is_blind = true;
-        self.shared.counters.unobserved_connections.fetch_add(1, Relaxed);
-        self.shared.report_blindness(self.peer, self.broker, fault);
-    }
-
-    fn advertised(&mut self, versions: Versions) {
-        self.lender.was_offered(versions);
-    }
-
     fn authenticating(&mut self) {
         self.uses_sasl = true;
         if let Some(place) = self.place {
@@ -186,6 +176,18 @@ impl Host for Reporter {
         let place = self.shared.meet(self.broker, id, &brokers);
         self.settle(place);
         self.look_up_place();
+    }
+}
+
+impl Host for Reporter {
+    fn blinded(&mut self, fault: Fault) {
+        self.is_blind = true;
+        self.shared.counters.unobserved_connections.fetch_add(1, Relaxed);
+        self.shared.report_blindness(self.peer, self.broker, fault);
+    }
+
+    fn advertised(&mut self, versions: Versions) {
+        self.lender.was_offered(versions);
     }
 
     fn local_address(&self, node: NodeId) -> Option<(&str, u16)> {

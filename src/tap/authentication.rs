@@ -1,4 +1,4 @@
-//! Where a connection stands with SASL, judged by the broker's answers. Tokens are never read.
+//! Where a connection stands with SASL, judged by the broker's responses. Tokens are never read.
 
 use std::time::Duration;
 
@@ -30,18 +30,22 @@ impl Authentication {
         }
     }
 
-    pub fn replied(&mut self, reply: Option<SaslReply>, asked: Moment) {
+    pub fn replied(&mut self, reply: Option<SaslReply>, sent: Moment) {
         *self = match reply {
             None => Self::Unknown,
             // Only the reply to the last token has a lifetime.
             Some(SaslReply { error: None, lifetime: Some(lifetime) }) if !lifetime.is_zero() => {
-                Self::SafeUntil(asked + lifetime.saturating_sub(MIN_MARGIN.max(lifetime / 4)))
+                Self::SafeUntil(sent + lifetime.saturating_sub(MIN_MARGIN.max(lifetime / 4)))
             }
             Some(_) => Self::Unproven,
         };
     }
 
-    pub fn served(&mut self, api: Api) {
+    /// A response has begun, to a request that was `sent` then.
+    pub fn responding(&mut self, api: Api, sent: Moment) {
+        if matches!(api.key, key::SASL_HANDSHAKE | key::SASL_AUTHENTICATE) {
+            self.replied(None, sent);
+        }
         let needs_none = [key::API_VERSIONS, key::SASL_HANDSHAKE, key::SASL_AUTHENTICATE];
         if matches!(self, Self::Unproven) && !needs_none.contains(&api.key) {
             *self = Self::SafeUntil(Moment(u64::MAX));

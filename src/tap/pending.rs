@@ -1,8 +1,8 @@
-//! Requests that await an answer. A response names neither its API nor its version.
+//! Requests that await a response. A response names neither its API nor its version.
 
 use std::collections::VecDeque;
 
-use super::{Host, Miss, guarded};
+use super::{Miss, Observer, guarded};
 use crate::{
     observation::{Moment, Name, Observation},
     wire::{Api, Malformed, ObservedRequest, RequestHeader, key},
@@ -20,12 +20,12 @@ pub struct Pending {
     pub correlation_id: i32,
     pub client_id: Name,
     pub sent: Moment,
-    pub asked: Option<ObservedRequest>,
-    /// The length of the request that `asked` was decoded from.
+    pub request: Option<ObservedRequest>,
+    /// The length of the request that `request` was decoded from.
     pub decoded_bytes: usize,
     /// Part of the exchange could not be read.
     pub missed: bool,
-    /// It is lagtap's own, and the client must never see the answer.
+    /// It is lagtap's own, and the client must never see the response.
     pub lent: bool,
 }
 
@@ -36,40 +36,41 @@ impl Pending {
             correlation_id: header.correlation_id,
             client_id: client_id.clone(),
             sent,
-            asked: None,
+            request: None,
             decoded_bytes: 0,
             missed: false,
             lent: false,
         }
     }
 
-    pub fn miss(&mut self, why: Miss, host: &mut impl Host) {
-        self.asked = None;
+    pub fn miss(&mut self, why: Miss, observer: &mut impl Observer) {
+        self.request = None;
         if !std::mem::replace(&mut self.missed, true) {
-            host.missed(self.api, why);
+            observer.missed(self.api, why);
         }
     }
 
-    /// Tells the host what `read` makes of the exchange.
+    /// Tells the observer what `read` makes of the exchange.
     pub fn observe<Found: IntoIterator<Item = Observation>>(
         &mut self,
         now: Moment,
-        host: &mut impl Host,
+        observer: &mut impl Observer,
         read: impl FnOnce(ObservedRequest) -> Result<Found, Malformed>,
     ) {
-        if let Some(asked) = self.asked.take() {
-            let tell = |what| host.observe(&self.client_id, self.sent, now, what);
-            if let Err(why) = guarded(|| read(asked).map(|all| all.into_iter().for_each(tell))) {
-                self.miss(why, host);
+        if let Some(request) = self.request.take() {
+            let tell = |what| observer.observe(&self.client_id, self.sent, now, what);
+            if let Err(why) = guarded(|| read(request).map(|all| all.into_iter().for_each(tell))) {
+                self.miss(why, observer);
             }
         }
     }
 
-    /// Tells of the hole, if there is one. Not before the exchange is over, as it has effect then.
-    pub fn own_up(&self, now: Moment, host: &mut impl Host) {
+    /// Reports a hole if part of the exchange was missed. Call it when the exchange is over, since
+    /// only then can the missed request have taken effect.
+    pub fn report_hole(&self, now: Moment, observer: &mut impl Observer) {
         // No figure depends on the client's name for its software.
         if self.missed && self.api.key != key::API_VERSIONS {
-            host.observe(&self.client_id, self.sent, now, Observation::Hole);
+            observer.observe(&self.client_id, self.sent, now, Observation::Hole);
         }
     }
 

@@ -1,7 +1,9 @@
-//! From the client to the broker. Every byte passes unchanged, and at once.
+//! From the client to the broker: finds each request, and decodes those that matter.
 
 use super::{
-    Fault, Host, Miss, Tap, guarded, hold,
+    BYTES_LOST, Decoder, Fault, Miss, Observer,
+    decoder::Purpose,
+    guarded, hold,
     opening::{self, LENGTH, Opening},
     pending::Pending,
 };
@@ -27,12 +29,20 @@ pub struct Requests {
     any: bool,
     /// After SaslHandshake v0 come tokens with no header, and nothing marks the last of them.
     bare_tokens: bool,
-    pub blind: bool,
 }
 
 impl Requests {
     pub fn is_between_frames(&self) -> bool {
         self.opening.is_empty() && self.request.is_none()
+    }
+
+    pub fn skippable(&self) -> usize {
+        match self.request.as_deref() {
+            Some(Request { left, reading: Reading::Nothing | Reading::Unacknowledged, .. }) => {
+                *left
+            }
+            _ => 0,
+        }
     }
 }
 
@@ -46,64 +56,61 @@ struct Request {
 enum Reading {
     Nothing,
     Acks(AcksReader),
-    /// With `acks=0` there will be no answer.
+    /// With `acks=0` there will be no response.
     Unacknowledged,
     Whole(Vec<u8>),
 }
 
-impl Tap {
-    /// After a fault the chunk must not be sent on.
-    pub fn requests(
+impl Decoder {
+    pub(super) fn feed_requests(
         &mut self,
         mut chunk: &[u8],
         now: Moment,
-        host: &mut impl Host,
+        observer: &mut impl Observer,
     ) -> Result<(), Fault> {
-        while !chunk.is_empty() && !self.requests.blind {
+        while !chunk.is_empty() {
             if let Some(mut request) = self.requests.request.take() {
-                chunk = self.read_request(&mut request, chunk, now, host);
+                chunk = self.read_request(&mut request, chunk, now, observer);
                 self.requests.request = (request.left > 0).then_some(request);
             } else if self.requests.opening.is_whole_in(chunk) {
-                let mut request = match self.open_request(chunk, now, host) {
-                    Ok(request) => request,
-                    Err(fault) => return self.go_blind(fault, now, host),
-                };
-                chunk = self.read_request(&mut request, &chunk[LENGTH..], now, host);
+                let mut request = self.open_request(chunk, now, observer)?;
+                chunk = self.read_request(&mut request, &chunk[LENGTH..], now, observer);
                 self.requests.request = (request.left > 0).then(|| Box::new(request));
             } else {
                 let (taken, opening) = self.requests.opening.gather(chunk);
                 chunk = &chunk[taken..];
-                self.requests(&opening.unwrap_or_default(), now, host)?;
+                self.feed_requests(&opening.unwrap_or_default(), now, observer)?;
             }
         }
         Ok(())
     }
 
-    /// How many of the client's next bytes needn't be looked at.
-    pub fn unread_requests(&self) -> usize {
-        match self.requests.request.as_deref() {
-            _ if self.requests.blind => usize::MAX,
-            Some(Request { left, reading: Reading::Nothing | Reading::Unacknowledged, .. }) => {
-                *left
-            }
-            _ => 0,
+    /// False if the bytes reach beyond the request in progress.
+    pub(super) fn skip_in_request(
+        &mut self,
+        count: usize,
+        now: Moment,
+        observer: &mut impl Observer,
+    ) -> bool {
+        let Some(mut request) = self.requests.request.take() else { return false };
+        let skipped = count.min(request.left);
+        request.left -= skipped;
+        if let (Some(pending), Reading::Acks(_) | Reading::Whole(_)) =
+            (&mut request.pending, &request.reading)
+        {
+            pending.miss(BYTES_LOST, observer);
+            request.reading = Reading::Nothing;
         }
-    }
-
-    /// Stands in for feeding `count` bytes, at most those that are [unread](Self::unread_requests).
-    pub fn skip_requests(&mut self, count: usize, now: Moment) {
-        if let Some(mut request) = self.requests.request.take() {
-            request.left = request.left.saturating_sub(count);
-            self.close_if_whole(&mut request, now);
-            self.requests.request = (request.left > 0).then_some(request);
-        }
+        self.close_if_whole(&mut request, now);
+        self.requests.request = (request.left > 0).then_some(request);
+        skipped == count
     }
 
     fn open_request(
         &mut self,
         chunk: &[u8],
         now: Moment,
-        host: &mut impl Host,
+        observer: &mut impl Observer,
     ) -> Result<Request, Fault> {
         let length = opening::length(chunk);
         let start = &chunk[LENGTH..chunk.len().min(LENGTH + length.unwrap_or(0))];
@@ -118,8 +125,8 @@ impl Tap {
             let fits = header.is_some() && length.is_some_and(|n| n <= LONGEST_FIRST_REQUEST);
             if fits && start.first() == Some(&GSSAPI_TOKEN) {
                 self.expect_bare_tokens();
-                host.authenticating();
-            } else if !fits || !self.rewriting {
+                observer.authenticating();
+            } else if !fits || self.purpose == Purpose::Observe {
                 return Err(Fault::NotKafka);
             }
         }
@@ -129,9 +136,9 @@ impl Tap {
             return Ok(Request { left, pending: None, reading: Reading::Nothing });
         }
         let header = header.ok_or(Fault::LostFraming("a request is shorter than a header"))?;
-        host.requested(header.api);
+        observer.requested(header.api);
         if header.api.key == key::SASL_HANDSHAKE {
-            host.authenticating();
+            observer.authenticating();
             if header.api.version == 0 {
                 self.expect_bare_tokens();
             }
@@ -142,7 +149,7 @@ impl Tap {
             OnRequest::ReadAcks => Reading::Acks(AcksReader::new(left)),
             OnRequest::Observe if left <= self.max_frame => Reading::Whole(Vec::new()),
             OnRequest::Observe => {
-                pending.miss(Miss::Oversize, host);
+                pending.miss(Miss::Oversize, observer);
                 Reading::Nothing
             }
         };
@@ -160,7 +167,7 @@ impl Tap {
         request: &mut Request,
         chunk: &'a [u8],
         now: Moment,
-        host: &mut impl Host,
+        observer: &mut impl Observer,
     ) -> &'a [u8] {
         let (piece, rest) = chunk.split_at(request.left.min(chunk.len()));
         request.left -= piece.len();
@@ -172,18 +179,18 @@ impl Tap {
                 Ok(Some(0)) => request.reading = Reading::Unacknowledged,
                 Ok(Some(_)) => request.reading = Reading::Nothing,
                 Err(why) => {
-                    // If no answer comes after all, the next one's correlation id will show it.
-                    host.missed(pending.api, why);
+                    // If no response comes after all, the next one's correlation id will show it.
+                    observer.missed(pending.api, why);
                     request.reading = Reading::Nothing;
                 }
             },
             Reading::Whole(held) if held.is_empty() && request.left == 0 => {
-                self.decode(piece, pending, host);
+                self.decode(piece, pending, observer);
             }
             Reading::Whole(held) => {
                 hold(held, piece, request.left);
                 if request.left == 0 {
-                    self.decode(held, pending, host);
+                    self.decode(held, pending, observer);
                 }
             }
         }
@@ -200,22 +207,22 @@ impl Tap {
         }
     }
 
-    fn decode(&mut self, frame: &[u8], pending: &mut Pending, host: &mut impl Host) {
+    fn decode(&mut self, frame: &[u8], pending: &mut Pending, observer: &mut impl Observer) {
         let decoded = guarded(|| {
             let client_id = wire::client_id(frame)?;
             if client_id != self.client_id.as_bytes() {
                 self.client_id = String::from_utf8_lossy(client_id).into();
                 pending.client_id = self.client_id.clone();
             }
-            let asked = ObservedRequest::decode(frame)?;
-            if let Some(what) = asked.on_request() {
-                host.observe(&pending.client_id, pending.sent, pending.sent, what);
+            let request = ObservedRequest::decode(frame)?;
+            if let Some(what) = request.on_request() {
+                observer.observe(&pending.client_id, pending.sent, pending.sent, what);
             }
-            Ok(asked)
+            Ok(request)
         });
         match decoded {
-            Ok(asked) => (pending.asked, pending.decoded_bytes) = (Some(asked), frame.len()),
-            Err(why) => pending.miss(why, host),
+            Ok(request) => (pending.request, pending.decoded_bytes) = (Some(request), frame.len()),
+            Err(why) => pending.miss(why, observer),
         }
     }
 }

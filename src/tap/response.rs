@@ -1,239 +1,162 @@
-//! What is done with one response: passed, scanned in passing, copied, or held and changed.
+//! One response in progress: passed over, scanned in passing, or gathered and read whole.
 
-use super::{Fault, Host, Miss, Tap, edit::Edit, guarded, hold, opening::LENGTH, pending::Pending};
+use super::{
+    BYTES_LOST, Miss, Observer, decoder::Purpose, guarded, hold, opening::LENGTH, pending::Pending,
+};
 use crate::{
     observation::{Moment, Observation},
-    wire::{self, Addresses, Api, OnResponse, SaslReply, Scanner, key},
+    wire::{Addresses, OnResponse, Scanner, key},
 };
 
 pub struct Response {
     pub pending: Pending,
-    /// Bytes still to come and in all, the length included.
+    /// Bytes still to come, and bytes in all. Both include the length in front.
     pub left: usize,
     total: usize,
-    handling: Handling,
+    reading: Reading,
 }
 
-enum Handling {
-    Pass,
-    /// A lent request's answer that is too large to keep.
-    Drop,
+enum Reading {
+    Nothing,
+    /// It should be read and can't be, which the next [`Response::read`] reports.
+    Impossible(Unreadable),
     Scan(Scanner),
-    /// Read once whole. `withheld` if it may change, or isn't the client's.
-    Gather {
-        held: Vec<u8>,
-        withheld: bool,
-    },
+    Gather(Vec<u8>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Unreadable {
+    pub why: Miss,
+    /// It may hold something that a rewriter must keep from the client.
+    pub needs_rewriting: bool,
+}
+
+/// What a piece of a response added up to.
+pub enum Progress {
+    /// The response isn't gathered.
+    Streaming,
+    /// The piece was copied, and more is to come.
+    Gathering,
+    /// The piece is the whole response, so nothing was copied.
+    WholeInPiece,
+    /// The piece was the last of these bytes.
+    Gathered(Vec<u8>),
 }
 
 impl Response {
-    pub fn unread(&self) -> usize {
-        match &self.handling {
-            Handling::Pass => self.left,
-            Handling::Scan(scanner) => scanner.skippable().min(self.left),
-            Handling::Drop | Handling::Gather { .. } => 0,
-        }
-    }
-
-    pub fn unchanging(&self) -> usize {
-        match &self.handling {
-            Handling::Scan(scanner) => scanner.unchanging().min(self.left),
-            _ => self.unread(),
-        }
-    }
-}
-
-impl Tap {
-    pub(super) fn open_answer(
-        &mut self,
-        mut pending: Pending,
-        length: usize,
-        host: &mut impl Host,
-    ) -> Result<Response, Fault> {
-        let api = pending.api;
-        let fits = length <= self.max_frame;
-        let gather = |withheld| Handling::Gather { held: Vec::new(), withheld };
-        let handling = match api.treatment().response {
-            _ if pending.lent && fits => gather(true),
-            _ if pending.lent => Handling::Drop,
-            OnResponse::Forward => Handling::Pass,
-            OnResponse::Scan => Handling::Scan(Scanner::new(api, length)),
-            OnResponse::Rewrite if !self.rewriting && api.key != key::METADATA => Handling::Pass,
-            OnResponse::TooNew { addresses } => {
-                self.give_up(&mut pending, addresses, Miss::TooNew, host)?
+    pub fn new(pending: Pending, length: usize, max_frame: usize, purpose: Purpose) -> Self {
+        let (api, fits) = (pending.api, length <= max_frame);
+        let impossible =
+            |why, needs_rewriting| Reading::Impossible(Unreadable { why, needs_rewriting });
+        let reading = match api.treatment().response {
+            _ if pending.lent && fits => Reading::Gather(Vec::new()),
+            _ if pending.lent => Reading::Nothing,
+            OnResponse::Forward => Reading::Nothing,
+            OnResponse::Scan => Reading::Scan(Scanner::new(api, length)),
+            OnResponse::Rewrite if purpose == Purpose::Observe && api.key != key::METADATA => {
+                Reading::Nothing
             }
-            OnResponse::Rewrite | OnResponse::CapVersions if !fits => {
-                self.give_up(&mut pending, true, Miss::Oversize, host)?
-            }
-            OnResponse::Observe | OnResponse::Sasl if !fits => {
-                self.give_up(&mut pending, false, Miss::Oversize, host)?
-            }
-            OnResponse::Rewrite => gather(self.rewriting),
-            OnResponse::CapVersions => gather(true),
-            OnResponse::Observe | OnResponse::Sasl => gather(false),
+            OnResponse::TooNew { addresses } => impossible(Miss::TooNew, addresses),
+            _ if fits => Reading::Gather(Vec::new()),
+            OnResponse::Rewrite | OnResponse::CapVersions => impossible(Miss::Oversize, true),
+            OnResponse::Observe | OnResponse::Sasl => impossible(Miss::Oversize, false),
         };
-        if matches!(api.key, key::SASL_HANDSHAKE | key::SASL_AUTHENTICATE) {
-            self.authentication.replied(None, pending.sent);
-        }
-        self.authentication.served(api);
-        Ok(Response { pending, left: LENGTH + length, total: LENGTH + length, handling })
+        Self { pending, left: LENGTH + length, total: LENGTH + length, reading }
     }
 
-    /// Lets a response pass unread, unless it may hold something that the client must not see.
-    fn give_up(
+    /// How many of its bytes were read or skipped.
+    pub fn position(&self) -> usize {
+        self.total - self.left
+    }
+
+    pub fn skippable(&self) -> usize {
+        match &self.reading {
+            Reading::Nothing if !self.pending.lent => self.left,
+            Reading::Scan(scanner) => scanner.skippable().min(self.left),
+            _ => 0,
+        }
+    }
+
+    pub fn scanner(&self) -> Option<&Scanner> {
+        match &self.reading {
+            Reading::Scan(scanner) => Some(scanner),
+            _ => None,
+        }
+    }
+
+    /// Takes its next bytes, at most those that are left. After an error the rest is passed over.
+    pub fn read(&mut self, piece: &[u8]) -> Result<Progress, Unreadable> {
+        let position = self.position();
+        self.left -= piece.len();
+        let progress = match &mut self.reading {
+            Reading::Nothing => Ok(Progress::Streaming),
+            Reading::Impossible(unreadable) => Err(*unreadable),
+            // The first piece has the whole length in front.
+            Reading::Scan(scanner) => {
+                guarded(|| scanner.feed(&piece[LENGTH.saturating_sub(position)..]))
+                    .map(|()| Progress::Streaming)
+                    .map_err(|why| Unreadable { why, needs_rewriting: scanner.may_hint() })
+            }
+            Reading::Gather(_) if position == 0 && self.left == 0 => Ok(Progress::WholeInPiece),
+            Reading::Gather(held) => {
+                hold(held, piece, self.left);
+                Ok(match self.left {
+                    0 => Progress::Gathered(std::mem::take(held)),
+                    _ => Progress::Gathering,
+                })
+            }
+        };
+        progress.inspect_err(|_| self.reading = Reading::Nothing)
+    }
+
+    /// Stands in for reading `count` bytes, at most those that are left.
+    pub fn skip(&mut self, count: usize, observer: &mut impl Observer) {
+        self.left -= count;
+        match &mut self.reading {
+            Reading::Nothing => {}
+            // It notes the failure itself, if it needed those bytes.
+            Reading::Scan(scanner) => scanner.skip(count),
+            Reading::Impossible(_) | Reading::Gather(_) => {
+                self.reading = Reading::Nothing;
+                self.pending.miss(BYTES_LOST, observer);
+            }
+        }
+    }
+
+    /// Reports the brokers that the whole `frame` names, if there are any.
+    pub fn find_addresses(
         &self,
-        pending: &mut Pending,
-        needs_rewriting: bool,
-        why: Miss,
-        host: &mut impl Host,
-    ) -> Result<Handling, Fault> {
-        if needs_rewriting && self.rewriting {
-            return Err(Fault::Rewrite(pending.api, why));
+        frame: &[u8],
+        observer: &mut impl Observer,
+    ) -> Result<Option<Addresses>, Miss> {
+        let api = self.pending.api;
+        if api.treatment().response != OnResponse::Rewrite {
+            return Ok(None);
         }
-        pending.miss(why, host);
-        Ok(Handling::Pass)
+        let addresses = guarded(|| Addresses::find(api, frame))?;
+        Ok(Some(addresses).filter(|found| !found.is_empty()).inspect(|found| observer.named(found)))
     }
 
-    /// Reads the answer's part of `chunk` from `at` on, and returns where that ends.
-    pub(super) fn read_answer(
-        &mut self,
-        answer: &mut Response,
-        chunk: &mut [u8],
-        at: usize,
-        edit: &mut Edit,
-        now: Moment,
-        host: &mut impl Host,
-    ) -> Result<usize, Fault> {
-        let end = chunk.len().min(at + answer.left);
-        let passed = answer.total - answer.left;
-        answer.left -= end - at;
-        let piece = &mut chunk[at..end];
-        let mut replacement = None;
-        match &mut answer.handling {
-            Handling::Pass => {}
-            Handling::Drop => replacement = Some(Vec::new()),
-            Handling::Scan(scanner) => {
-                // The first piece has the whole length in front.
-                let piece = &mut piece[LENGTH.saturating_sub(passed)..];
-                if let Err(why) = guarded(|| scan(scanner, piece, self.rewriting)) {
-                    let may_hint = scanner.may_hint();
-                    answer.handling = self.give_up(&mut answer.pending, may_hint, why, host)?;
-                }
-            }
-            Handling::Gather { .. } if passed == 0 && answer.left == 0 => {
-                replacement = self.read_whole(&mut answer.pending, piece, now, host)?;
-            }
-            Handling::Gather { held, withheld } => {
-                hold(held, piece, answer.left);
-                let mut whole = None;
-                if answer.left == 0 {
-                    let changed = self.read_whole(&mut answer.pending, held, now, host)?;
-                    whole = changed.or_else(|| Some(std::mem::take(held)));
-                }
-                replacement = withheld.then(|| whole.unwrap_or_default());
-            }
-        }
-        if let Some(replacement) = replacement {
-            edit.replace(chunk, at..end, replacement);
-        }
-        if answer.left == 0 {
-            self.close_answer(answer, now, host);
-        } else if passed == 0 && answer.pending.api.key == key::FETCH {
-            let Pending { client_id, sent, .. } = &answer.pending;
-            host.observe(client_id, *sent, now, Observation::FetchUnderway);
-        }
-        Ok(end)
+    /// Reports what the whole `frame` says.
+    pub fn observe(&mut self, frame: &[u8], now: Moment, observer: &mut impl Observer) {
+        self.pending.observe(now, observer, |request| request.on_response(frame));
     }
 
-    pub(super) fn skip_answer(
-        &self,
-        answer: &mut Response,
-        count: usize,
-        now: Moment,
-        host: &mut impl Host,
-    ) {
-        answer.left = answer.left.saturating_sub(count);
-        if let Handling::Scan(scanner) = &mut answer.handling {
-            scanner.skip(count);
-        }
-        if answer.left == 0 {
-            self.close_answer(answer, now, host);
+    /// Reports that a Fetch response has begun to reach the client.
+    pub fn report_start(&self, now: Moment, observer: &mut impl Observer) {
+        let Pending { api, client_id, sent, .. } = &self.pending;
+        if api.key == key::FETCH {
+            observer.observe(client_id, *sent, now, Observation::FetchUnderway);
         }
     }
 
-    fn close_answer(&self, answer: &mut Response, now: Moment, host: &mut impl Host) {
-        match std::mem::replace(&mut answer.handling, Handling::Pass) {
-            Handling::Drop => host.repaid(None),
-            Handling::Scan(scanner) if !self.client_has_closed => {
-                answer.pending.observe(now, host, |asked| {
-                    Ok(scanner.finish()?.and_then(|response| asked.on_fetch(response)))
-                });
-            }
-            Handling::Pass | Handling::Scan(_) | Handling::Gather { .. } => {}
+    /// Reports what a scan has found, unless the client is no longer there to receive it.
+    pub fn close(mut self, is_received: bool, now: Moment, observer: &mut impl Observer) {
+        if let (Reading::Scan(scanner), true) = (self.reading, is_received) {
+            self.pending.observe(now, observer, |request| {
+                Ok(scanner.finish()?.and_then(|response| request.on_fetch(response)))
+            });
         }
-        answer.pending.own_up(now, host);
+        self.pending.report_hole(now, observer);
     }
-
-    /// `whole` has its length in front. Returns what is to be sent instead, if anything.
-    fn read_whole(
-        &mut self,
-        pending: &mut Pending,
-        whole: &mut [u8],
-        now: Moment,
-        host: &mut impl Host,
-    ) -> Result<Option<Vec<u8>>, Fault> {
-        let (api, frame) = (pending.api, &mut whole[LENGTH..]);
-        if pending.lent {
-            host.repaid(Some(frame.to_vec()));
-            return Ok(Some(Vec::new()));
-        }
-        let mut replacement = None;
-        match api.treatment().response {
-            OnResponse::Sasl => {
-                let reply = guarded(|| SaslReply::decode(api, frame));
-                self.authentication.replied(reply.ok(), pending.sent);
-            }
-            OnResponse::CapVersions => {
-                match guarded(|| wire::cap_versions(api, frame, self.rewriting)) {
-                    Ok(versions) => versions.into_iter().for_each(|found| host.advertised(found)),
-                    Err(why) => drop(self.give_up(pending, true, why, host)?),
-                }
-            }
-            OnResponse::Rewrite => match guarded(|| Addresses::find(api, frame)) {
-                Ok(addresses) if addresses.is_empty() => {}
-                Ok(addresses) => {
-                    host.named(&addresses);
-                    if self.rewriting {
-                        replacement = Some(rewrite(api, &addresses, frame, host)?);
-                    }
-                }
-                Err(why) => drop(self.give_up(pending, true, why, host)?),
-            },
-            _ => {}
-        }
-        pending.observe(now, host, |asked| asked.on_response(frame));
-        Ok(replacement)
-    }
-}
-
-fn scan(scanner: &mut Scanner, piece: &mut [u8], rewriting: bool) -> Result<(), wire::Malformed> {
-    let at = scanner.position();
-    scanner.feed(piece)?;
-    if rewriting {
-        scanner.neutralise(at, piece);
-    }
-    Ok(())
-}
-
-fn rewrite(
-    api: Api,
-    addresses: &Addresses,
-    frame: &[u8],
-    host: &impl Host,
-) -> Result<Vec<u8>, Fault> {
-    if let Some(broker) = addresses.brokers().find(|b| host.local_address(b.node).is_none()) {
-        return Err(Fault::NoPort(broker.node));
-    }
-    guarded(|| addresses.rewrite(frame, |broker| host.local_address(broker.node)))
-        .map_err(|why| Fault::Rewrite(api, why))
 }

@@ -1,13 +1,10 @@
-//! From the broker to the client: finds each response, and the request that it answers.
-
-use std::borrow::Cow;
+//! From the broker to the client: finds each response, and the request that it belongs to.
 
 use super::{
-    Fault, Host, Tap,
-    edit::Edit,
+    Decoder, Fault, Observer,
     opening::{self, LENGTH, Opening},
     pending::Pending,
-    response::Response,
+    response::{Progress, Response},
 };
 use crate::{
     observation::Moment,
@@ -18,23 +15,21 @@ const CORRELATION_ID: usize = 4;
 
 #[derive(Default)]
 pub struct Responses {
-    opening: Opening<{ LENGTH + CORRELATION_ID }>,
-    /// The gathered bytes were kept from the client.
-    opening_is_withheld: bool,
-    pub answer: Option<Box<Response>>,
+    pub opening: Opening<{ LENGTH + CORRELATION_ID }>,
+    pub current: Option<Box<Response>>,
     /// What is left of a bare SASL token.
     token_left: usize,
     pub bare_tokens: bool,
     /// The API, and the first and last correlation ids, of Produce requests with `acks=0`. Kafka
-    /// answers none, but some brokers that imitate it do.
+    /// responds to none, but some brokers that imitate it do.
     unacknowledged: Option<(Api, i32, i32)>,
+    /// Whether any response was matched to a request.
     pub any: bool,
-    blind: bool,
 }
 
 impl Responses {
     pub fn is_idle(&self) -> bool {
-        self.opening.is_empty() && self.answer.is_none() && self.token_left == 0
+        self.opening.is_empty() && self.current.is_none() && self.token_left == 0
     }
 
     pub fn unacknowledged(&mut self, request: &Pending) {
@@ -43,97 +38,97 @@ impl Responses {
     }
 }
 
-impl Tap {
-    /// Returns the bytes for the client. After a fault they are those that came before it.
-    pub fn responses<'a>(
+/// What the broker's next bytes are.
+pub enum Next {
+    /// This many bytes of a bare SASL token.
+    Token(usize),
+    /// The start of a frame, too short to tell more. It is gathered, and then read as a chunk.
+    Opening,
+    /// Part of this response, which goes back to [`Decoder::after_piece`] once that part is read.
+    Response(Box<Response>),
+}
+
+impl Decoder {
+    pub(super) fn feed_responses(
         &mut self,
-        chunk: &'a mut [u8],
+        mut chunk: &[u8],
         now: Moment,
-        host: &mut impl Host,
-    ) -> (Cow<'a, [u8]>, Result<(), Fault>) {
-        let mut edit = Edit::default();
-        let mut at = 0;
-        while at < chunk.len() && !self.responses.blind {
-            match self.read_response(chunk, at, &mut edit, now, host) {
-                Ok(next) => at = next,
-                Err(fault) => return (edit.apply(&chunk[..at]), Err(fault)),
-            }
+        observer: &mut impl Observer,
+    ) -> Result<(), Fault> {
+        while !chunk.is_empty() {
+            let taken = match self.next_in_responses(chunk, now)? {
+                Next::Token(count) => count,
+                Next::Opening => {
+                    let (taken, opening) = self.responses.opening.gather(chunk);
+                    self.feed_responses(&opening.unwrap_or_default(), now, observer)?;
+                    taken
+                }
+                Next::Response(mut response) => {
+                    let piece = &chunk[..chunk.len().min(response.left)];
+                    read_piece(&mut response, piece, now, observer);
+                    self.after_piece(response, piece.len(), now, observer);
+                    piece.len()
+                }
+            };
+            chunk = &chunk[taken..];
         }
-        (edit.apply(chunk), Ok(()))
+        Ok(())
     }
 
-    /// How many of the broker's next bytes needn't be looked at.
-    pub fn unread_responses(&self) -> usize {
-        match &self.responses.answer {
-            _ if self.responses.blind => usize::MAX,
-            Some(answer) => answer.unread(),
-            None => 0,
-        }
-    }
-
-    /// How many of the broker's next bytes will go to the client as they are, whatever they hold.
-    pub fn unchanging_responses(&self) -> usize {
-        let answer = self.responses.answer.as_deref();
-        answer.map_or(0, Response::unchanging).max(self.unread_responses())
-    }
-
-    /// Stands in for feeding `count` bytes, at most those that are [unread](Self::unread_responses).
-    pub fn skip_responses(&mut self, count: usize, now: Moment, host: &mut impl Host) {
-        if let Some(mut answer) = self.responses.answer.take() {
-            self.skip_answer(&mut answer, count, now, host);
-            self.responses.answer = (answer.left > 0).then_some(answer);
-        }
-    }
-
-    /// Reads on from `at`, to the end of one frame at most, and returns where it stopped.
-    fn read_response(
+    /// False if the bytes reach beyond the response in progress.
+    pub(super) fn skip_in_response(
         &mut self,
-        chunk: &mut [u8],
-        at: usize,
-        edit: &mut Edit,
+        count: usize,
         now: Moment,
-        host: &mut impl Host,
-    ) -> Result<usize, Fault> {
-        let rest = &chunk[at..];
+        observer: &mut impl Observer,
+    ) -> bool {
+        let Some(mut response) = self.responses.current.take() else { return false };
+        let skipped = count.min(response.left);
+        response.skip(skipped, observer);
+        self.after_piece(response, skipped, now, observer);
+        skipped == count
+    }
+
+    pub(super) fn next_in_responses(&mut self, bytes: &[u8], now: Moment) -> Result<Next, Fault> {
         if self.responses.token_left > 0 {
-            let passed = self.responses.token_left.min(rest.len());
+            let passed = self.responses.token_left.min(bytes.len());
             self.responses.token_left -= passed;
-            return Ok(at + passed);
+            return Ok(Next::Token(passed));
         }
-        if let Some(mut answer) = self.responses.answer.take() {
-            let next = self.read_answer(&mut answer, chunk, at, edit, now, host);
-            self.responses.answer = (answer.left > 0).then_some(answer);
-            return next;
+        match self.responses.current.take() {
+            Some(response) => Ok(Next::Response(response)),
+            None => self.open_response(bytes, now),
         }
-        match self.open_response(rest, now) {
-            Ok(Opened::Token(length)) => self.responses.token_left = length,
-            Ok(Opened::Response(pending, length)) => {
-                let mut answer = self.open_answer(pending, length, host)?;
-                let next = self.read_answer(&mut answer, chunk, at, edit, now, host);
-                self.responses.answer = (answer.left > 0).then(|| Box::new(answer));
-                return next;
-            }
-            Ok(Opened::NotYet) => return self.gather_opening(chunk, at, edit, now, host),
-            Err(fault) => {
-                self.go_blind(fault, now, host)?;
-                self.responses.blind = true;
-                self.abandon(now, host);
-            }
-        }
-        Ok(at)
     }
 
-    fn open_response(&mut self, bytes: &[u8], now: Moment) -> Result<Opened, Fault> {
-        const UNASKED: Fault = Fault::LostFraming("a response matches no request");
+    /// Closes the response, or keeps it for its next piece.
+    pub(super) fn after_piece(
+        &mut self,
+        response: Box<Response>,
+        piece_len: usize,
+        now: Moment,
+        observer: &mut impl Observer,
+    ) {
+        if response.left == 0 {
+            return response.close(!self.client_has_closed, now, observer);
+        }
+        if response.position() == piece_len {
+            response.report_start(now, observer);
+        }
+        self.responses.current = Some(response);
+    }
+
+    fn open_response(&mut self, bytes: &[u8], now: Moment) -> Result<Next, Fault> {
+        const UNMATCHED: Fault = Fault::LostFraming("a response matches no request");
         let responses = &mut self.responses;
         if responses.opening.is_empty() && !responses.any && opening::is_tls(bytes) {
             return Err(Fault::BrokerSpeaksTls);
         }
         if self.pending.is_empty() && !responses.bare_tokens && responses.unacknowledged.is_none() {
-            return Err(if responses.any { UNASKED } else { Fault::NotKafka });
+            return Err(if responses.any { UNMATCHED } else { Fault::NotKafka });
         }
         if !responses.opening.is_whole_in(bytes) {
-            return Ok(Opened::NotYet);
+            return Ok(Next::Opening);
         }
         let length = opening::length(bytes);
         let length = length.ok_or(Fault::LostFraming("a response has a negative length"))?;
@@ -141,50 +136,35 @@ impl Tap {
         let is_oldest = self.pending.oldest().is_some_and(|p| Some(p.correlation_id) == id);
         let pending = match (is_oldest.then(|| self.pending.pop()).flatten(), id) {
             (Some(pending), _) => pending,
-            _ if responses.bare_tokens => return Ok(Opened::Token(LENGTH + length)),
+            _ if responses.bare_tokens => {
+                responses.token_left = LENGTH + length;
+                return self.next_in_responses(bytes, now);
+            }
             (None, Some(correlation_id)) => {
-                let (api, first, last) = responses.unacknowledged.ok_or(UNASKED)?;
+                let (api, first, last) = responses.unacknowledged.ok_or(UNMATCHED)?;
                 if !(first..=last).contains(&correlation_id) {
-                    return Err(UNASKED);
+                    return Err(UNMATCHED);
                 }
                 Pending::new(RequestHeader { api, correlation_id }, &self.client_id, now)
             }
-            (None, None) => return Err(UNASKED),
+            (None, None) => return Err(UNMATCHED),
         };
         responses.any = true;
         responses.bare_tokens &= matches!(pending.api.key, key::API_VERSIONS | key::SASL_HANDSHAKE);
-        Ok(Opened::Response(pending, length))
-    }
-
-    /// Once the opening is whole it is read as a chunk of its own.
-    fn gather_opening(
-        &mut self,
-        chunk: &[u8],
-        at: usize,
-        edit: &mut Edit,
-        now: Moment,
-        host: &mut impl Host,
-    ) -> Result<usize, Fault> {
-        if self.responses.opening.is_empty() {
-            // In intercept mode this may yet turn out to be a short message of another protocol.
-            let changes = |p: &Pending| p.lent || p.api.key == key::API_VERSIONS;
-            self.responses.opening_is_withheld =
-                self.rewriting || self.pending.oldest().is_some_and(changes);
-        }
-        let (taken, opening) = self.responses.opening.gather(&chunk[at..]);
-        let mut opening = opening.unwrap_or_default();
-        let (forward, result) = self.responses(&mut opening, now, host);
-        result?;
-        if self.responses.opening_is_withheld {
-            edit.replace(chunk, at..at + taken, forward.into_owned());
-        }
-        Ok(at + taken)
+        Ok(Next::Response(Box::new(Response::new(pending, length, self.max_frame, self.purpose))))
     }
 }
 
-enum Opened {
-    NotYet,
-    /// With its length included.
-    Token(usize),
-    Response(Pending, usize),
+fn read_piece(response: &mut Response, piece: &[u8], now: Moment, observer: &mut impl Observer) {
+    let progress = response.read(piece);
+    let frame = match &progress {
+        Ok(Progress::Streaming | Progress::Gathering) => return,
+        Ok(Progress::WholeInPiece) => &piece[LENGTH..],
+        Ok(Progress::Gathered(whole)) => &whole[LENGTH..],
+        Err(unreadable) => return response.pending.miss(unreadable.why, observer),
+    };
+    if let Err(why) = response.find_addresses(frame, observer) {
+        response.pending.miss(why, observer);
+    }
+    response.observe(frame, now, observer);
 }

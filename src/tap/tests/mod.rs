@@ -1,6 +1,7 @@
 //! Conversations played through a tap, with a host that writes down what it is told.
 
 mod chunks;
+mod decoder;
 mod faults;
 mod frames;
 mod lending;
@@ -8,6 +9,7 @@ mod matching;
 
 use self::frames::{Exchange, Node};
 use super::*;
+use crate::wire::Versions;
 
 const MAX_FRAME: usize = 4096;
 const LOCAL_HOST: &str = "sidecar";
@@ -35,7 +37,7 @@ struct Told {
     has_bug: bool,
 }
 
-impl Host for Told {
+impl Observer for Told {
     fn requested(&mut self, api: Api) {
         self.requested.push(api);
     }
@@ -49,17 +51,19 @@ impl Host for Told {
         self.missed.push((api.key, why));
     }
 
-    fn blinded(&mut self, fault: Fault) {
-        self.blinded.push(fault);
-    }
-
-    fn advertised(&mut self, _: Versions) {}
-
     fn authenticating(&mut self) {}
 
     fn named(&mut self, addresses: &Addresses) {
         self.named.extend(addresses.brokers().map(|broker| broker.node.0));
     }
+}
+
+impl Host for Told {
+    fn blinded(&mut self, fault: Fault) {
+        self.blinded.push(fault);
+    }
+
+    fn advertised(&mut self, _: Versions) {}
 
     fn local_address(&self, node: NodeId) -> Option<(&str, u16)> {
         (node.0 != PORTLESS).then(|| (LOCAL_HOST, local(node.0).2))
@@ -105,7 +109,7 @@ impl Talk {
     fn send(&mut self, mut bytes: &[u8]) -> Result<(), Fault> {
         while !bytes.is_empty() {
             match self.cut(&mut bytes, self.tap.unread_requests()) {
-                (chunk, true) => self.tap.skip_requests(chunk.len(), self.now),
+                (chunk, true) => self.tap.skip_requests(chunk.len(), self.now, &mut self.told),
                 (chunk, false) => self.tap.requests(chunk, self.now, &mut self.told)?,
             }
         }

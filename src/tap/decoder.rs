@@ -1,0 +1,110 @@
+//! Follows one connection without changing a byte of it.
+
+use super::{
+    Fault, Observer, pending::Queue, requests::Requests, response::Response, responses::Responses,
+};
+use crate::observation::{Moment, Name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    ToBroker,
+    ToClient,
+}
+
+/// What a decoder's findings are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// The connection may not be Kafka at all, and only observations matter.
+    Observe,
+    /// The client chose a Kafka port, and every response that names a broker must be read.
+    Rewrite,
+}
+
+pub struct Decoder {
+    pub(super) purpose: Purpose,
+    pub(super) max_frame: usize,
+    pub(super) requests: Requests,
+    pub(super) responses: Responses,
+    pub(super) pending: Queue,
+    pub(super) client_id: Name,
+    pub(super) client_has_closed: bool,
+}
+
+impl Decoder {
+    /// Frames above `max_frame` bytes are not held in memory, and so are missed.
+    pub fn new(max_frame: usize) -> Self {
+        Self {
+            purpose: Purpose::Observe,
+            max_frame,
+            requests: Requests::default(),
+            responses: Responses::default(),
+            pending: Queue::default(),
+            client_id: Name::default(),
+            client_has_closed: false,
+        }
+    }
+
+    /// Reads the next bytes of one direction. After a fault, that direction can't be followed.
+    pub fn feed(
+        &mut self,
+        direction: Direction,
+        chunk: &[u8],
+        now: Moment,
+        observer: &mut impl Observer,
+    ) -> Result<(), Fault> {
+        match direction {
+            Direction::ToBroker => self.feed_requests(chunk, now, observer),
+            Direction::ToClient => self.feed_responses(chunk, now, observer),
+        }
+    }
+
+    /// The next `count` bytes of one direction passed unseen.
+    ///
+    /// That costs nothing if they were [skippable](Self::skippable). Otherwise it costs the frame
+    /// that they lie in, and it is a fault if they reach beyond that frame.
+    #[cfg_attr(
+        not(any(test, feature = "internals")),
+        expect(dead_code, reason = "the relay has no gaps")
+    )]
+    pub fn gap(
+        &mut self,
+        direction: Direction,
+        count: usize,
+        now: Moment,
+        observer: &mut impl Observer,
+    ) -> Result<(), Fault> {
+        let is_within_frame = match direction {
+            _ if count == 0 => true,
+            Direction::ToBroker => self.skip_in_request(count, now, observer),
+            Direction::ToClient => self.skip_in_response(count, now, observer),
+        };
+        is_within_frame.then_some(()).ok_or(Fault::LostFraming("a gap hides the start of a frame"))
+    }
+
+    /// How many of the next bytes needn't be looked at.
+    pub fn skippable(&self, direction: Direction) -> usize {
+        match direction {
+            Direction::ToBroker => self.requests.skippable(),
+            Direction::ToClient => self.responses.current.as_deref().map_or(0, Response::skippable),
+        }
+    }
+
+    /// Whether so many requests await a response that no more should be fed.
+    pub fn is_full(&self) -> bool {
+        self.pending.is_full()
+    }
+
+    /// The client will send no more. Records that arrive now were most likely never received.
+    pub fn client_closed(&mut self) {
+        self.client_has_closed = true;
+    }
+
+    /// Reports the requests whose responses will never be seen.
+    pub fn abandon(&mut self, now: Moment, observer: &mut impl Observer) {
+        let current = self.responses.current.take().map(|response| response.pending);
+        for mut pending in current.into_iter().chain(std::iter::from_fn(|| self.pending.pop())) {
+            pending.observe(now, observer, |request| Ok(request.without_response()));
+            pending.report_hole(now, observer);
+        }
+    }
+}
