@@ -1,23 +1,27 @@
 //! The one thread that owns the lag state. It is not the relay's, so nothing it does delays traffic.
 
+mod clock;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use std::{
     io,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+    time::Duration,
 };
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
+pub use self::clock::{Clock, Time};
 use self::queue::{Message, Queue};
 use crate::{
     counters::Counters,
     failpoints,
     finding::Event,
     lag::{Lag, ProbePlan, Settings},
-    observation::{Moment, Observed, Timestamp},
+    observation::{Moment, Observed},
     snapshot::Snapshot,
 };
 
@@ -27,7 +31,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// Requests for snapshots that come this close together share the check of timers.
 const MIN_TICK: Duration = Duration::from_millis(50);
 
-/// Past this many that the prober hasn't taken, urgent questions wait for its next round.
+/// Once the prober is this many urgent plans behind, further ones wait for its next round.
 const MAX_URGENT: usize = 16;
 
 /// A handle to the engine. Requests are answered after every observation sent before them.
@@ -36,7 +40,7 @@ pub struct Engine(Arc<Shared>);
 
 struct Shared {
     queue: Queue<Request>,
-    started: Instant,
+    clock: Clock,
     counters: Arc<Counters>,
     urgent: Mutex<mpsc::Receiver<Vec<ProbePlan>>>,
 }
@@ -48,25 +52,35 @@ enum Request {
 }
 
 impl Engine {
-    /// `tell` is called on the engine's thread for each event, and must not block.
+    /// Starts on this machine's clock.
     pub fn start(
         settings: Settings,
         counters: Arc<Counters>,
-        tell: impl FnMut(Event) + Send + 'static,
+        on_event: impl FnMut(Event) + Send + 'static,
+    ) -> io::Result<Self> {
+        Self::with_clock(Clock::system(), settings, counters, on_event)
+    }
+
+    /// `on_event` is called on the engine's thread, and must not block.
+    pub fn with_clock(
+        clock: Clock,
+        settings: Settings,
+        counters: Arc<Counters>,
+        on_event: impl FnMut(Event) + Send + 'static,
     ) -> io::Result<Self> {
         let (hurry, urgent) = mpsc::channel(MAX_URGENT);
-        let (queue, started, urgent) = (Queue::new(), Instant::now(), Mutex::new(urgent));
-        let engine = Self(Arc::new(Shared { queue, started, counters, urgent }));
+        let (queue, urgent) = (Queue::new(), Mutex::new(urgent));
+        let engine = Self(Arc::new(Shared { queue, clock, counters, urgent }));
         let handle = engine.clone();
         std::thread::Builder::new()
             .name("engine".into())
-            .spawn(move || handle.run(&settings, &hurry, tell))?;
+            .spawn(move || handle.run(&settings, &hurry, on_event))?;
         Ok(engine)
     }
 
     /// The clock that observations are stamped with.
     pub fn now(&self) -> Moment {
-        Moment::default() + self.0.started.elapsed()
+        self.0.clock.now()
     }
 
     /// Never waits. If the queue is full the observation is dropped, and the hole is accounted for.
@@ -79,6 +93,19 @@ impl Engine {
                  for a while; traffic is unaffected. Give lagtap more CPU"
             );
         }
+    }
+
+    /// Waits for room in the queue. For a source that delays no traffic by waiting, such as a file.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no source is a file yet"))]
+    pub fn observe_or_wait(&self, observed: Observed) {
+        self.0.queue.observe_or_wait(observed);
+    }
+
+    /// Moves a [recorded](Clock::Recorded) clock, once all that was sent before has been applied.
+    /// Timers are checked at most once for each call. It waits for room in the queue.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no source is a file yet"))]
+    pub fn advance(&self, to: Time) {
+        self.0.queue.advance(to);
     }
 
     /// Empty if the lag core failed while making it.
@@ -94,7 +121,7 @@ impl Engine {
     /// Waits until some commits should be read at once, outside any round. Cancel-safe.
     pub async fn urgent(&self) -> Vec<ProbePlan> {
         match self.0.urgent.lock().await.recv().await {
-            Some(wants) => wants,
+            Some(plans) => plans,
             None => std::future::pending().await,
         }
     }
@@ -105,9 +132,9 @@ impl Engine {
     }
 
     async fn request<T: Default>(&self, request: fn(oneshot::Sender<T>) -> Request) -> T {
-        let (reply, answer) = oneshot::channel();
+        let (reply, response) = oneshot::channel();
         self.0.queue.request(request(reply));
-        answer.await.unwrap_or_default()
+        response.await.unwrap_or_default()
     }
 
     /// Runs until every other handle is dropped.
@@ -115,27 +142,31 @@ impl Engine {
         self,
         settings: &Settings,
         hurry: &mpsc::Sender<Vec<ProbePlan>>,
-        mut tell: impl FnMut(Event),
+        mut on_event: impl FnMut(Event),
     ) {
-        let mut core =
-            Core { lag: Lag::new(settings.clone(), self.now(), wall_clock()), ticked: self.now() };
+        let clock = &self.0.clock;
+        let Time { now, wall } = clock.read();
+        let mut core = Core { lag: Lag::new(settings.clone(), now, wall), ticked: now };
         let mut batch = Vec::new();
         while Arc::strong_count(&self.0) > 1 {
             let patience = (core.ticked + TICK).since(self.now());
             failpoints::stall_engine();
             self.0.queue.drain(&mut batch, patience);
-            let now = self.now();
-            let wall = wall_clock();
+            let mut time = clock.read();
             let work = AssertUnwindSafe(|| {
                 failpoints::panic_on("engine-panic");
                 for message in batch.drain(..) {
-                    core.handle(message, now, wall);
+                    if let Message::Advance(to) = message {
+                        clock.set(to);
+                        time = clock.read();
+                    }
+                    core.handle(message, time);
                 }
                 let urgent = core.lag.take_urgent();
                 if !urgent.is_empty() {
                     drop(hurry.try_send(urgent));
                 }
-                core.tick_if_older(TICK, now, wall);
+                core.tick_if_older(TICK, time);
             });
             if catch_unwind(work).is_err() {
                 // Half-updated state can't be trusted, and lagtap is built to start in mid-stream.
@@ -143,9 +174,9 @@ impl Engine {
                 tracing::error!(
                     "a bug in lagtap's lag core: it starts afresh; traffic is unaffected"
                 );
-                core.lag = Lag::new(settings.clone(), now, wall);
+                core.lag = Lag::new(settings.clone(), time.now, time.wall);
             }
-            core.lag.take_events().into_iter().for_each(&mut tell);
+            core.lag.take_events().into_iter().for_each(&mut on_event);
         }
     }
 }
@@ -156,16 +187,18 @@ struct Core {
 }
 
 impl Core {
-    fn handle(&mut self, message: Message<Request>, now: Moment, wall: Timestamp) {
-        // An asker that has gone away needs no answer.
+    fn handle(&mut self, message: Message<Request>, time: Time) {
+        let Time { now, wall } = time;
+        // A caller that has gone away needs no reply.
         match message {
             Message::Observed(observed) => {
                 tracing::trace!(?observed);
                 self.lag.observe(observed);
             }
             Message::Hole => self.lag.hole(),
+            Message::Advance(_) => self.tick_if_older(TICK, time),
             Message::Request(Request::Snapshot(reply)) => {
-                self.tick_if_older(MIN_TICK, now, wall);
+                self.tick_if_older(MIN_TICK, time);
                 drop(reply.send(self.lag.snapshot(now)));
             }
             Message::Request(Request::ProbePlan(reply)) => {
@@ -178,15 +211,10 @@ impl Core {
         }
     }
 
-    fn tick_if_older(&mut self, age: Duration, now: Moment, wall: Timestamp) {
+    fn tick_if_older(&mut self, age: Duration, Time { now, wall }: Time) {
         if now.since(self.ticked) >= age {
             self.ticked = now;
             self.lag.tick(now, wall);
         }
     }
-}
-
-fn wall_clock() -> Timestamp {
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Timestamp(i64::try_from(since_epoch.as_millis()).unwrap_or(i64::MAX))
 }

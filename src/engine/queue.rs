@@ -1,10 +1,11 @@
-//! The bounded queue from the relay to the engine. Sending never waits for the engine.
+//! The bounded queue to the engine. When it is full, a source either drops or waits.
 
 use std::{
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
+use super::Time;
 use crate::{
     failpoints,
     observation::{Observation, Observed, Span},
@@ -21,16 +22,23 @@ const BATCH_WAIT: Duration = Duration::from_millis(20);
 /// Past this the engine is woken at once, which keeps the queue's memory small.
 const HURRY_BYTES: usize = 256 << 10;
 
+/// A source that can wait gains nothing from a long queue, so it waits from this size on.
+const MAX_WAITING_BYTES: usize = 2 * HURRY_BYTES;
+
 pub enum Message<Request> {
     Observed(Observed),
     /// Observations were dropped at this point.
     Hole,
+    /// A recorded clock has reached this time.
+    Advance(Time),
     Request(Request),
 }
 
 pub struct Queue<Request> {
     state: Mutex<State<Request>>,
     wake: Condvar,
+    /// Wakes a source that waits for room.
+    room: Condvar,
 }
 
 struct State<Request> {
@@ -43,7 +51,7 @@ struct State<Request> {
 impl<Request> Queue<Request> {
     pub fn new() -> Self {
         let state = State { messages: Vec::new(), bytes: 0, hurry: false, drained: Instant::now() };
-        Self { state: Mutex::new(state), wake: Condvar::new() }
+        Self { state: Mutex::new(state), wake: Condvar::new(), room: Condvar::new() }
     }
 
     fn lock(&self) -> MutexGuard<'_, State<Request>> {
@@ -68,7 +76,23 @@ impl<Request> Queue<Request> {
         true
     }
 
-    /// Not bounded here: each sender waits for its answer before it asks again.
+    pub fn observe_or_wait(&self, observed: Observed) {
+        self.push_when_room(weight(&observed.what), Message::Observed(observed));
+    }
+
+    pub fn advance(&self, to: Time) {
+        self.push_when_room(size_of::<Observed>(), Message::Advance(to));
+    }
+
+    fn push_when_room(&self, bytes: usize, message: Message<Request>) {
+        let waited = self.room.wait_while(self.lock(), |state| state.bytes >= MAX_WAITING_BYTES);
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        state.bytes += bytes;
+        let hurry = state.bytes >= HURRY_BYTES;
+        self.push(state, message, hurry);
+    }
+
+    /// Not bounded here: each sender waits for its reply before it sends another.
     pub fn request(&self, request: Request) {
         self.push(self.lock(), Message::Request(request), true);
     }
@@ -100,7 +124,9 @@ impl<Request> Queue<Request> {
             state.drained = Instant::now();
         }
         std::mem::swap(&mut state.messages, batch);
-        state.bytes = 0;
+        if std::mem::take(&mut state.bytes) >= MAX_WAITING_BYTES {
+            self.room.notify_all();
+        }
         state.hurry = false;
     }
 }
@@ -110,10 +136,10 @@ fn weight(what: &Observation) -> usize {
     const ITEM: usize = 64;
     let items: usize = match what {
         Observation::Fetch(request, response) => {
-            let asked: usize = request.offsets.iter().map(|t| 1 + t.partitions.len() / 4).sum();
+            let requested: usize = request.offsets.iter().map(|t| 1 + t.partitions.len() / 4).sum();
             let fetched = response.topics.iter().flat_map(|topic| &topic.partitions);
             let spans = |count: usize| count * size_of::<Span>() / ITEM;
-            asked + fetched.map(|p| 2 + spans(p.records.spans.capacity())).sum::<usize>()
+            requested + fetched.map(|p| 2 + spans(p.records.spans.capacity())).sum::<usize>()
         }
         Observation::Metadata(found) => found.topics.iter().map(|t| 2 + t.leaders.len() / 4).sum(),
         Observation::Commit(commit) => {
