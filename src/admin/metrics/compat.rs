@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     consumers::Figure,
-    family::{Families, Label, Labels, Number, known, labels},
+    family::{Label, Labels, Number, Sink, known, labels},
 };
 use crate::{
     config::Compat,
@@ -26,7 +26,7 @@ const STATES: [&str; 7] = [
     "Reconciling",
 ];
 
-pub fn write(out: &mut Families, snapshot: &Snapshot, tools: &[Compat]) -> fmt::Result {
+pub fn write(out: &mut impl Sink, snapshot: &Snapshot, tools: &[Compat]) -> fmt::Result {
     if tools.is_empty() {
         return Ok(());
     }
@@ -46,7 +46,7 @@ pub fn write(out: &mut Families, snapshot: &Snapshot, tools: &[Compat]) -> fmt::
     Ok(())
 }
 
-fn kafka_exporter(out: &mut Families, snapshot: &Snapshot, rows: &Rows) -> fmt::Result {
+fn kafka_exporter(out: &mut impl Sink, snapshot: &Snapshot, rows: &Rows) -> fmt::Result {
     // It has no label for the cluster, so a second cluster's series could collide with the first's.
     let cluster = snapshot.topics.first().map(|row| &row.kafka_cluster);
     let is_first = |name: &Name| cluster == Some(name);
@@ -80,7 +80,7 @@ fn kafka_exporter(out: &mut Families, snapshot: &Snapshot, rows: &Rows) -> fmt::
 }
 
 fn bounds<'a, Topics: Iterator<Item = &'a TopicRow>>(
-    out: &mut Families,
+    out: &mut impl Sink,
     [end, start]: [&'static str; 2],
     topics: impl Fn() -> Topics,
     cluster: fn(&TopicRow) -> Label<'_>,
@@ -101,7 +101,7 @@ fn bounds<'a, Topics: Iterator<Item = &'a TopicRow>>(
 }
 
 fn lag_exporter_partitions(
-    out: &mut Families,
+    out: &mut impl Sink,
     snapshot: &Snapshot,
     rows: &Rows,
     klag: bool,
@@ -111,8 +111,8 @@ fn lag_exporter_partitions(
         rows.iter().map(|&row| {
             let [host, member, client] = [&row.member_host, &row.member_id, &row.client_id]
                 .map(|name| name.as_deref().unwrap_or(nobody));
-            let holder = labels!(member_host = host, consumer_id = member, client_id = client);
-            ((place(row), holder), row)
+            let owner = labels!(member_host = host, consumer_id = member, client_id = client);
+            ((group_partition(row), owner), row)
         })
     };
     let lags = held().map(|(labels, row)| (labels, known(row.lag_offsets)));
@@ -135,7 +135,7 @@ fn lag_exporter_partitions(
     bounds(out, names, || snapshot.topics.iter(), |row| (&row.kafka_cluster).into())
 }
 
-fn lag_exporter_groups(out: &mut Families, rows: &Rows) -> fmt::Result {
+fn lag_exporter_groups(out: &mut impl Sink, rows: &Rows) -> fmt::Result {
     let mut figure = |name, help, read: fn(&Rows) -> Option<Number>| {
         out.gauges(name, help, by_group(rows).map(|rows| (group(rows[0]), read(rows))))
     };
@@ -177,9 +177,9 @@ const KLAG_FIGURES: [Figure<PartitionRow>; 3] = [
     ),
 ];
 
-fn klag_losses(out: &mut Families, rows: &Rows) -> fmt::Result {
+fn klag_losses(out: &mut impl Sink, rows: &Rows) -> fmt::Result {
     for (name, help, read) in KLAG_FIGURES {
-        out.gauges(name, help, rows.iter().map(|row| (place(row), read(row))))?;
+        out.gauges(name, help, rows.iter().map(|row| (group_partition(row), read(row))))?;
     }
     // Despite their names, these are gauges there too.
     let mut count = |name, help, read: fn(&PartitionRow) -> Option<Flag>| {
@@ -196,7 +196,7 @@ fn klag_losses(out: &mut Families, rows: &Rows) -> fmt::Result {
     count("kafka_lag_exporter_data_loss_partitions_total", help, |row| row.retention_detected)
 }
 
-fn klag_states(out: &mut Families, snapshot: &Snapshot) -> fmt::Result {
+fn klag_states(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {
     let states = snapshot.groups.iter().map(|row| {
         let number = row.state.as_deref().map(|state| {
             (1_u64..).zip(STATES).find(|&(_, name)| name == state).map_or(0, |(number, _)| number)
@@ -210,7 +210,7 @@ fn group(row: &PartitionRow) -> Labels<'_, 2> {
     labels!(cluster_name = &row.kafka_cluster, group = &row.group)
 }
 
-fn place(row: &PartitionRow) -> (Labels<'_, 2>, Labels<'_, 2>) {
+fn group_partition(row: &PartitionRow) -> (Labels<'_, 2>, Labels<'_, 2>) {
     (group(row), labels!(topic = &row.topic, partition = row.partition))
 }
 

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use prometheus_client::{encoding::NoLabelSet, metrics::MetricType};
-
-use super::family::{Families, Label, Labels, Number, known, labels};
+use super::family::{Histogram, Label, Labels, Number, Sink, known, labels};
 use crate::snapshot::{
     COMMIT_DELAY_BOUNDS, GroupRow, LogFigures, PartitionRow, Snapshot, TopicCounters,
 };
@@ -78,7 +76,7 @@ const LOG_FIGURES: &[Figure<LogFigures>] = &[
     }),
 ];
 
-pub fn write(out: &mut Families, snapshot: &Snapshot) -> fmt::Result {
+pub fn write(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {
     partitions(out, &snapshot.partitions)?;
     topics(out, snapshot)?;
     groups(out, &snapshot.groups)?;
@@ -86,20 +84,20 @@ pub fn write(out: &mut Families, snapshot: &Snapshot) -> fmt::Result {
     findings(out, &snapshot.groups)
 }
 
-fn partitions(out: &mut Families, rows: &[PartitionRow]) -> fmt::Result {
+fn partitions(out: &mut impl Sink, rows: &[PartitionRow]) -> fmt::Result {
     for (name, help, read) in PARTITION_FIGURES {
-        out.gauges(name, help, rows.iter().map(|row| (place(row), read(row))))?;
+        out.gauges(name, help, rows.iter().map(|row| (group_partition(row), read(row))))?;
     }
     let open = rows.iter().flat_map(|row| {
         row.finding_active.iter().map(|kind| {
             let what = labels!(kind = kind.name(), severity = kind.severity().name());
-            ((place(row), what), Some(Number::Whole(1)))
+            ((group_partition(row), what), Some(Number::Whole(1)))
         })
     });
     out.gauges("lagtap_finding_active", "1 while a lasting finding is open.", open)
 }
 
-fn place(row: &PartitionRow) -> Labels<'_, 5> {
+fn group_partition(row: &PartitionRow) -> Labels<'_, 5> {
     let client_id = row.client_id.as_ref().filter(|_| row.group.is_empty());
     labels!(
         kafka_cluster = &row.kafka_cluster,
@@ -110,7 +108,7 @@ fn place(row: &PartitionRow) -> Labels<'_, 5> {
     )
 }
 
-fn topics(out: &mut Families, snapshot: &Snapshot) -> fmt::Result {
+fn topics(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {
     for (name, help, read) in LOG_FIGURES {
         let series = snapshot.topics.iter().flat_map(|row| {
             row.logs.iter().map(|(partition, log)| {
@@ -133,7 +131,7 @@ fn group(row: &GroupRow) -> Labels<'_, 2> {
     labels!(kafka_cluster = &row.kafka_cluster, group = &row.group)
 }
 
-fn groups(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
+fn groups(out: &mut impl Sink, rows: &[GroupRow]) -> fmt::Result {
     let commits = rows.iter().flat_map(|row| {
         row.commits.iter().map(|(result, count)| ((group(row), labels!(result = result)), *count))
     });
@@ -156,7 +154,7 @@ fn groups(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
     out.gauges("lagtap_consumer_info", "1 for each kind of consumer in the group.", consumers)
 }
 
-fn deliveries(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
+fn deliveries(out: &mut impl Sink, rows: &[GroupRow]) -> fmt::Result {
     let all = || {
         rows.iter().flat_map(|row| {
             row.topics.iter().map(|(topic, counts)| ((group(row), labels!(topic = topic)), counts))
@@ -169,17 +167,14 @@ fn deliveries(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
     counter("lagtap_refetched_offsets", "Offsets delivered again.", |c| c.refetched_offsets)?;
     counter("lagtap_compacted_offsets", "Offsets found compacted away.", |c| c.compacted_offsets)?;
 
-    let (name, help) = ("lagtap_commit_delay_seconds", "The time from delivery to commit.");
-    let mut family = out.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
-    all().try_for_each(|(labels, counts)| {
-        let bounds = COMMIT_DELAY_BOUNDS.into_iter().chain([f64::INFINITY]);
-        let buckets: Vec<_> = bounds.zip(counts.commit_delay_buckets).collect();
-        let (sum, count) = (counts.commit_delay_sum, counts.commit_delay_buckets.iter().sum());
-        family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
-    })
+    let delays = all().map(|(labels, topic)| {
+        let (counts, sum) = (&topic.commit_delay_buckets, topic.commit_delay_sum);
+        (labels, Histogram { bounds: &COMMIT_DELAY_BOUNDS, counts, sum })
+    });
+    out.histograms("lagtap_commit_delay_seconds", "The time from delivery to commit.", delays)
 }
 
-fn findings(out: &mut Families, rows: &[GroupRow]) -> fmt::Result {
+fn findings(out: &mut impl Sink, rows: &[GroupRow]) -> fmt::Result {
     let all = || {
         rows.iter().flat_map(|row| {
             row.findings.iter().map(|found| {

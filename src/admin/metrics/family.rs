@@ -1,58 +1,69 @@
-//! Writes a family from an iterator of series, borrowing every label.
+//! How a metric family is described, whatever the format that it ends up in.
 
 use std::fmt;
-
-use prometheus_client::{
-    encoding::{
-        DescriptorEncoder, EncodeGaugeValue, EncodeLabel, EncodeLabelSet, GaugeValueEncoder,
-        LabelSetEncoder, NoLabelSet,
-    },
-    metrics::MetricType,
-};
 
 use crate::{
     observation::{Offset, Partition},
     snapshot::Flag,
 };
 
-pub struct Families<'a>(pub DescriptorEncoder<'a>);
-
-impl Families<'_> {
+/// Takes metric families one at a time, each with an iterator of its series. Labels are borrowed.
+pub trait Sink {
     /// A series whose value is unknown is left out.
-    pub fn gauges<L: EncodeLabelSet>(
+    fn gauges<L: LabelSet>(
         &mut self,
         name: &str,
         help: &str,
         series: impl IntoIterator<Item = (L, Option<Number>)>,
-    ) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
-        for (labels, value) in series {
-            if let Some(value) = value {
-                family.encode_family(&labels)?.encode_gauge(&value)?;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn gauge(&mut self, name: &str, help: &str, value: impl Into<Number>) -> fmt::Result {
-        self.gauges(name, help, [(Labels([]), Some(value.into()))])
-    }
+    ) -> fmt::Result;
 
     /// `name` is without `_total`.
-    pub fn counters<L: EncodeLabelSet>(
+    fn counters<L: LabelSet, N: Into<Number>>(
         &mut self,
         name: &str,
         help: &str,
-        series: impl IntoIterator<Item = (L, u64)>,
-    ) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
-        series.into_iter().try_for_each(|(labels, count)| {
-            family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)
-        })
+        series: impl IntoIterator<Item = (L, N)>,
+    ) -> fmt::Result;
+
+    fn histograms<'a, L: LabelSet>(
+        &mut self,
+        name: &str,
+        help: &str,
+        series: impl IntoIterator<Item = (L, Histogram<'a>)>,
+    ) -> fmt::Result;
+
+    /// A gauge without labels.
+    fn gauge(&mut self, name: &str, help: &str, value: impl Into<Number>) -> fmt::Result {
+        self.gauges(name, help, [(Labels([]), Some(value.into()))])
     }
 }
 
+pub struct Histogram<'a> {
+    /// The upper bound of each bucket but the last, which has none.
+    pub bounds: &'a [f64],
+    /// The count in each bucket alone, not a running total.
+    pub counts: &'a [u64],
+    pub sum: f64,
+}
+
+/// The labels of one series: [`Labels`], or a pair of label sets.
+pub trait LabelSet {
+    fn each(&self) -> impl Iterator<Item = (&'static str, Label<'_>)>;
+}
+
 pub struct Labels<'a, const N: usize>(pub [(&'static str, Label<'a>); N]);
+
+impl<const N: usize> LabelSet for Labels<'_, N> {
+    fn each(&self) -> impl Iterator<Item = (&'static str, Label<'_>)> {
+        self.0.iter().copied()
+    }
+}
+
+impl<A: LabelSet, B: LabelSet> LabelSet for (A, B) {
+    fn each(&self) -> impl Iterator<Item = (&'static str, Label<'_>)> {
+        self.0.each().chain(self.1.each())
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Label<'a> {
@@ -68,16 +79,6 @@ macro_rules! labels {
     };
 }
 pub(super) use labels;
-
-impl<const N: usize> EncodeLabelSet for Labels<'_, N> {
-    fn encode(&self, encoder: &mut LabelSetEncoder) -> fmt::Result {
-        self.0.iter().try_for_each(|&(key, value)| match value {
-            Label::Text(text) => EncodeLabel::encode(&(key, text), encoder.encode_label()),
-            Label::Number(number) => EncodeLabel::encode(&(key, number), encoder.encode_label()),
-            Label::Absent => Ok(()),
-        })
-    }
-}
 
 impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for Label<'a> {
     fn from(text: &'a T) -> Self {
@@ -106,15 +107,6 @@ pub enum Number {
 
 pub fn known(value: Option<impl Into<Number>>) -> Option<Number> {
     value.map(Into::into)
-}
-
-impl EncodeGaugeValue for Number {
-    fn encode(&self, encoder: &mut GaugeValueEncoder) -> fmt::Result {
-        match self {
-            Self::Whole(number) => number.encode(encoder),
-            Self::Real(number) => number.encode(encoder),
-        }
-    }
 }
 
 impl From<u64> for Number {

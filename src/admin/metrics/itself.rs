@@ -2,9 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::atomic::Ordering::Relaxed};
 
-use prometheus_client::{encoding::NoLabelSet, metrics::MetricType};
-
-use super::family::{Families, Label, Number, labels};
+use super::family::{Label, Number, Sink, labels};
 use crate::{
     admin::{
         Sources,
@@ -18,7 +16,7 @@ use crate::{
 
 const OTHER: &str = "other";
 
-pub fn write(out: &mut Families, snapshot: &Snapshot, sources: &Sources) -> fmt::Result {
+pub fn write(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt::Result {
     if sources.about.mode != Mode::Watch {
         traffic(out, &sources.counters)?;
     }
@@ -26,7 +24,7 @@ pub fn write(out: &mut Families, snapshot: &Snapshot, sources: &Sources) -> fmt:
     let probes =
         probes.map(|([via, api, end], n)| (labels!(via = via, api = api, result = end), n));
     out.counters("lagtap_probes", "Requests that lagtap made itself.", probes)?;
-    troubles(out, snapshot, sources)?;
+    errors(out, snapshot, sources)?;
     out.gauge("lagtap_tracked_partitions", "Group-partitions held.", snapshot.tracked_partitions)?;
     out.gauge(
         "lagtap_timestamp_index_bytes",
@@ -38,13 +36,13 @@ pub fn write(out: &mut Families, snapshot: &Snapshot, sources: &Sources) -> fmt:
     let build = labels!(version = about.version, mode = about.command());
     out.gauges("lagtap_build_info", "1, with the version.", [(build, Some(Number::Whole(1)))])?;
     out.gauge("process_start_time_seconds", "When lagtap started.", about.start_time_seconds)?;
-    if let Some(most) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
-        out.gauge("process_max_fds", "The limit on open file descriptors.", most)?;
+    if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        out.gauge("process_max_fds", "The limit on open file descriptors.", limit)?;
     }
     process(out)
 }
 
-fn traffic(out: &mut Families, counters: &Counters) -> fmt::Result {
+fn traffic(out: &mut impl Sink, counters: &Counters) -> fmt::Result {
     out.gauge(
         "lagtap_connections",
         "Open client connections.",
@@ -72,7 +70,7 @@ fn traffic(out: &mut Families, counters: &Counters) -> fmt::Result {
     out.counters("lagtap_requests", "Client requests.", requests)
 }
 
-fn troubles(out: &mut Families, snapshot: &Snapshot, sources: &Sources) -> fmt::Result {
+fn errors(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt::Result {
     let counters = &sources.counters;
     for (name, help, tally) in [
         (
@@ -106,7 +104,7 @@ fn troubles(out: &mut Families, snapshot: &Snapshot, sources: &Sources) -> fmt::
 }
 
 /// From `/proc`, where there is one.
-fn process(out: &mut Families) -> fmt::Result {
+fn process(out: &mut impl Sink) -> fmt::Result {
     let Ok(stat) = std::fs::read_to_string("/proc/self/stat") else { return Ok(()) };
     // The second field is the program's name, which may hold spaces and brackets.
     let fields: Vec<_> = stat.rsplit(')').next().unwrap_or_default().split_whitespace().collect();
@@ -114,9 +112,7 @@ fn process(out: &mut Families) -> fmt::Result {
 
     if let Some((user, system)) = field(14).zip(field(15)) {
         let seconds = (user + system) as f64 / rustix::param::clock_ticks_per_second() as f64;
-        out.0
-            .encode_descriptor("process_cpu_seconds", "CPU time used.", None, MetricType::Counter)?
-            .encode_counter::<NoLabelSet, _, u64>(&seconds, None)?;
+        out.counters("process_cpu_seconds", "CPU time used.", [(labels!(), seconds)])?;
     }
     let resident = field(24).map(|pages| pages * rustix::param::page_size() as u64);
     // Listing the directory opens one more.

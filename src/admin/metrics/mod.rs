@@ -1,9 +1,12 @@
-//! `/metrics`: a collector over one snapshot, so a series goes when its partition does.
+//! The metrics, described once over one snapshot, so a series goes when its partition does.
+//!
+//! [`describe`] writes them to any [`Sink`]. `/metrics` uses the Prometheus one.
 
 mod compat;
 mod consumers;
 mod family;
 mod itself;
+mod prometheus;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +18,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use self::family::Families;
+use self::{family::Sink, prometheus::Prometheus};
 use super::Sources;
 use crate::snapshot::Snapshot;
 
@@ -32,6 +35,13 @@ impl Format {
             Self::Text => prometheus_text::CONTENT_TYPE,
         }
     }
+}
+
+/// Writes every family to `sink`.
+pub fn describe(sink: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt::Result {
+    consumers::write(sink, snapshot)?;
+    compat::write(sink, snapshot, &sources.compat)?;
+    itself::write(sink, snapshot, sources)
 }
 
 pub fn write(
@@ -56,10 +66,7 @@ struct Scrape {
 
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
-        let mut families = Families(encoder);
-        consumers::write(&mut families, &self.snapshot)?;
-        compat::write(&mut families, &self.snapshot, &self.sources.compat)?;
-        itself::write(&mut families, &self.snapshot, &self.sources)
+        describe(&mut Prometheus(encoder), &self.snapshot, &self.sources)
     }
 }
 
