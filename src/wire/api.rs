@@ -50,7 +50,7 @@ pub enum OnRequest {
     Forward,
     /// Stream it through an [`AcksReader`](super::AcksReader): with `acks=0` no response follows.
     ReadAcks,
-    /// Decode it into an [`Asked`](super::Asked), which is then given the response.
+    /// Decode it into an [`ObservedRequest`](super::ObservedRequest), which is then given the response.
     Observe,
 }
 
@@ -116,7 +116,7 @@ pub(super) fn row(key: i16) -> Option<Row> {
         // only ever added fields after those that are read here.
         key::API_VERSIONS => (i16::MAX, 3, In::Observe, Out::CapVersions),
 
-        // Read only when lagtap itself asks.
+        // Read only for lagtap's own requests.
         key::DESCRIBE_GROUPS => (6, 5, In::Forward, Out::Forward),
         key::LIST_GROUPS => (5, 3, In::Forward, Out::Forward),
         key::CONSUMER_GROUP_DESCRIBE => (1, 0, In::Forward, Out::Forward),

@@ -42,7 +42,7 @@ impl<'a> Reader<'a> {
     }
 
     /// For a frame that honestly decodes into far more than its size.
-    pub fn with_most_memory(self) -> Self {
+    pub fn with_max_memory(self) -> Self {
         Self { allowance: MAX_MEMORY, ..self }
     }
 

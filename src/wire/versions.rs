@@ -17,8 +17,8 @@ impl Versions {
 /// Lowers, in place, the newest version of each API that lagtap must understand, and returns what
 /// the broker advertised. Unless `rewriting`, APIs that are read only for addresses are left alone.
 ///
-/// An answer with an error is untouched and gives `None`. That covers UNSUPPORTED_VERSION, which
-/// comes in the v0 layout whatever was asked, and after which the client asks again.
+/// A response with an error is untouched and gives `None`. That covers UNSUPPORTED_VERSION, which
+/// comes in the v0 layout whatever was requested, and after which the client tries again.
 pub fn cap_versions(api: Api, frame: &mut [u8], rewriting: bool) -> Result<Option<Versions>> {
     let mut body = Reader::response(api, frame)?;
     if body.error()?.is_some() {

@@ -24,18 +24,18 @@ pub struct Response {
 }
 
 pub fn request(body: &mut Reader) -> Result<Request> {
-    let mut asked = Request::default();
+    let mut request = Request::default();
     if body.i32()? != CONSUMER {
-        return Ok(asked);
+        return Ok(request);
     }
     let isolation = body.isolation(2)?;
     let topics = body.list(|topic| Ok((topic.name()?, topic.list(|it| lookup(it, isolation))?)))?;
     for (topic, lookups) in topics {
-        asked.0.entry(topic).or_default().extend(lookups);
+        request.0.entry(topic).or_default().extend(lookups);
     }
-    for lookups in asked.0.values_mut() {
+    for lookups in request.0.values_mut() {
         lookups.sort_by_key(|&(partition, _)| partition);
-        // Asked twice, a partition's answers can't be told apart.
+        // If a partition is looked up twice, its results can't be told apart.
         lookups.dedup_by(|next, kept| {
             if next.0 == kept.0 && next.1 != kept.1 {
                 kept.1 = None;
@@ -43,7 +43,7 @@ pub fn request(body: &mut Reader) -> Result<Request> {
             next.0 == kept.0
         });
     }
-    Ok(asked)
+    Ok(request)
 }
 
 fn lookup(body: &mut Reader, isolation: Isolation) -> Result<(Partition, Option<Bound>)> {
@@ -63,20 +63,20 @@ fn lookup(body: &mut Reader, isolation: Isolation) -> Result<(Partition, Option<
 
 impl Request {
     pub fn response(&self, body: &mut Reader) -> Result<Response> {
-        let mut answer = Response::default();
+        let mut response = Response::default();
         body.skip_since(2, 4)?; // throttle
         body.each(|body| {
             let topic = body.name()?;
             let lookups = self.0.get(&topic).map_or(&[][..], Vec::as_slice);
             let visit = |body: &mut Reader| {
                 let (partition, error, offset) = (body.partition()?, body.error()?, offset(body)?);
-                let place = lookups.binary_search_by_key(&partition, |&(asked, _)| asked);
+                let place = lookups.binary_search_by_key(&partition, |&(listed, _)| listed);
                 let bound = place.ok().and_then(|place| lookups.get(place)?.1);
                 let topic = topic.clone();
                 match (error, bound.zip(offset)) {
-                    (Some(error), _) => body.keep(&mut answer.errors, (topic, partition, error)),
+                    (Some(error), _) => body.keep(&mut response.errors, (topic, partition, error)),
                     (None, Some((bound, offset))) => body.keep(
-                        &mut answer.readings,
+                        &mut response.readings,
                         BoundReading { topic, partition, bound, offset },
                     ),
                     (None, None) => Ok(()),
@@ -84,7 +84,7 @@ impl Request {
             };
             body.each(visit).map(drop)
         })?;
-        Ok(answer)
+        Ok(response)
     }
 }
 

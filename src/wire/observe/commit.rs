@@ -53,15 +53,15 @@ fn partitions(topic: &mut Reader, between: usize) -> Result<Vec<Committed>> {
     })
 }
 
-/// Fills in each partition's result. Brokers answer in any order, and put refused topics first.
+/// Fills in each partition's result. Brokers respond in any order, and put refused topics first.
 pub fn response(api: Api, mut commit: Commit, body: &mut Reader) -> Result<Commit> {
     let (throttle_from, ids_from) =
         if api.key == key::OFFSET_COMMIT { (3, IDS_FROM) } else { (0, TRANSACTIONAL_IDS_FROM) };
     body.skip_since(throttle_from, 4)?;
-    let answered =
+    let topics =
         body.topics(ids_from, |topic| topic.list(|body| Ok((body.partition()?, body.error()?))))?;
     let mut results = HashMap::new();
-    for topic in answered {
+    for topic in topics {
         results.entry(topic.topic).or_insert_with(HashMap::new).extend(topic.partitions);
     }
     for topic in &mut commit.topics {

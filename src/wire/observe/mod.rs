@@ -1,4 +1,4 @@
-//! A client's request and the broker's answer to it, turned into observations.
+//! A client's request and the broker's response to it, turned into observations.
 
 pub(super) mod bounds;
 pub(super) mod classic;
@@ -79,7 +79,7 @@ impl ObservedRequest {
         Ok(Self { api, what })
     }
 
-    /// What is told when the request is sent.
+    /// What is observed when the request is sent.
     pub fn on_request(&self) -> Option<Observation> {
         match &self.what {
             What::Software(name, version) => {
@@ -96,23 +96,23 @@ impl ObservedRequest {
         let observation = match self.what {
             What::Nothing | What::Software(..) | What::Fetch(_) => None,
             What::Metadata => Some(Observation::Metadata(metadata::response(body)?.0)),
-            What::Bounds(asked) => {
-                let readings = asked.response(body)?.readings;
+            What::Bounds(request) => {
+                let readings = request.response(body)?.readings;
                 (!readings.is_empty()).then_some(Observation::Bounds(readings))
             }
-            What::Stored(asked) => {
-                let groups = asked.response(body)?.into_iter();
+            What::Stored(request) => {
+                let groups = request.response(body)?.into_iter();
                 return Ok(groups.filter_map(stored::Response::into_observation).collect());
             }
-            What::Commit(asked) => {
-                Some(Observation::Commit(commit::response(self.api, asked, body)?))
+            What::Commit(request) => {
+                Some(Observation::Commit(commit::response(self.api, request, body)?))
             }
-            What::Transaction(asked) => asked.response(body)?,
+            What::Transaction(request) => request.response(body)?,
             What::Join(join) => join.response(body)?,
             What::Sync(member, generation) => classic::sync_response(member, generation, body)?,
             What::Heartbeat(member) => classic::heartbeat_response(member, body)?,
-            What::NewHeartbeat(asked) => asked.response(body)?,
-            What::Leave(_) => return Ok(self.unanswered()),
+            What::NewHeartbeat(request) => request.response(body)?,
+            What::Leave(_) => return Ok(self.without_response()),
         };
         Ok(observation.into_iter().collect())
     }
@@ -124,11 +124,11 @@ impl ObservedRequest {
         }
     }
 
-    /// What is told when the connection ends first: the broker may have acted on it all the same.
-    pub fn unanswered(self) -> Vec<Observation> {
+    /// What is observed when the connection ends first: the broker may have acted on it all the same.
+    pub fn without_response(self) -> Vec<Observation> {
         match self.what {
             What::Commit(commit) => vec![Observation::Commit(commit)],
-            What::Transaction(asked) => vec![asked.unanswered()],
+            What::Transaction(request) => vec![request.without_response()],
             What::Leave(members) => members.into_iter().map(classic::left).collect(),
             _ => Vec::new(),
         }

@@ -20,17 +20,17 @@ pub struct Request(BTreeMap<Name, bool>);
 pub struct Response {
     pub offsets: StoredOffsets,
     pub error: Option<ErrorCode>,
-    /// The first partition's that had one. Before v2 a group's error is told this way.
+    /// The first partition's that had one. Before v2 a group's error is given this way.
     pub partition_error: Option<ErrorCode>,
 }
 
 pub fn request(body: &mut Reader) -> Result<Request> {
     let groups = if body.version >= BATCHED_FROM { body.list(group)? } else { vec![group(body)?] };
-    let mut asked = BTreeMap::new();
+    let mut request = BTreeMap::new();
     for (group, all) in groups {
-        *asked.entry(group).or_insert(true) &= all;
+        *request.entry(group).or_insert(true) &= all;
     }
-    Ok(Request(asked))
+    Ok(Request(request))
 }
 
 fn group(body: &mut Reader) -> Result<(Name, bool)> {
@@ -48,12 +48,12 @@ impl Request {
     pub fn response(&self, body: &mut Reader) -> Result<Vec<Response>> {
         body.skip_since(3, 4)?; // throttle
         if body.version >= BATCHED_FROM {
-            return body.list(|body| self.answer(body.name()?, body));
+            return body.list(|body| self.group_response(body.name()?, body));
         }
-        self.0.keys().map(|group| self.answer(group.clone(), body)).collect()
+        self.0.keys().map(|group| self.group_response(group.clone(), body)).collect()
     }
 
-    fn answer(&self, group: Name, body: &mut Reader) -> Result<Response> {
+    fn group_response(&self, group: Name, body: &mut Reader) -> Result<Response> {
         let mut partition_error = None;
         let topics = body.topics(IDS_FROM, |topic| {
             topic.filtered_list(|body| {

@@ -10,7 +10,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Request {
     id: Name,
-    /// What a successful answer means.
+    /// What a successful response means.
     outcome: Outcome,
 }
 
@@ -41,7 +41,7 @@ impl Request {
         Ok(Some(Observation::TransactionEnd { id: self.id, outcome }))
     }
 
-    pub fn unanswered(self) -> Observation {
+    pub fn without_response(self) -> Observation {
         Observation::TransactionEnd { id: self.id, outcome: Outcome::Unseen }
     }
 }

@@ -142,7 +142,7 @@ impl Request for DescribeStreams<'_> {
 
     fn decode(&self, request: &EncodedRequest, response: &[u8]) -> Result<Self::Response> {
         // Each member's tasks are multiplied by the topics that they read.
-        new_groups(request.response(response)?.with_most_memory(), |group| {
+        new_groups(request.response(response)?.with_max_memory(), |group| {
             let topology = if group.is_present()? { streams_topology(group)? } else { None };
             group.list(|member| streams_member(member, topology.as_ref()))
         })
@@ -215,7 +215,7 @@ fn task_partitions(
     Ok(assignment)
 }
 
-/// What the answers of the two newer protocols have in common.
+/// What the responses of the two newer protocols have in common.
 fn new_groups(
     mut body: Reader,
     members: impl Fn(&mut Reader) -> Result<Vec<DescribedMember>>,

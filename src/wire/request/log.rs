@@ -1,4 +1,4 @@
-//! Questions about a partition's log, for its leader.
+//! Requests about a partition's log, for its leader.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,4 @@
-//! lagtap's own requests, and their answers. None of them changes anything on a broker.
+//! lagtap's own requests, and their responses. None of them changes anything on a broker.
 
 mod cluster;
 mod describe;

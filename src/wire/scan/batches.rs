@@ -33,7 +33,7 @@ const BAD_BATCH: Malformed = Malformed("a record batch has an impossible header"
 pub struct Batches {
     /// Where the partition's records end in the frame.
     end: usize,
-    most_spans: usize,
+    max_spans: usize,
     records: Records,
     /// The first offset and producer of each aborted transaction not yet reached; the next is last.
     aborted_ahead: Vec<(Reverse<i64>, i64)>,
@@ -51,8 +51,8 @@ impl Batches {
         }
     }
 
-    pub fn begin(&mut self, end: usize, most_spans: usize) {
-        (self.end, self.most_spans) = (end, most_spans);
+    pub fn begin(&mut self, end: usize, max_spans: usize) {
+        (self.end, self.max_spans) = (end, max_spans);
         self.aborted_ahead.sort_unstable();
     }
 
@@ -138,7 +138,7 @@ impl Batches {
         };
         let bytes = header.size() as u32;
         let batch = Batch { start, end, records, bytes, kind, first_time, max_time };
-        self.records.push(&batch, self.most_spans);
+        self.records.push(&batch, self.max_spans);
     }
 
     /// A producer has one transaction open in a partition at a time, so its next marker is the one
@@ -179,7 +179,7 @@ impl Batches {
             first_time: max_time.filter(|_| !compressed || attributes & LOG_APPEND_TIME != 0),
             max_time,
         };
-        self.records.push(&batch, self.most_spans);
+        self.records.push(&batch, self.max_spans);
     }
 }
 

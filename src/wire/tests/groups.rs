@@ -104,7 +104,7 @@ fn leave_group_counts_whatever_the_answer_and_without_one() {
             members.map(|member| event(&request.group_id, member, GroupEvent::Left)).collect();
         assert_eq!(dice.observe(&request, &response), expected);
         assert_eq!(
-            ObservedRequest::decode(&dice.request(&request)).unwrap().unanswered(),
+            ObservedRequest::decode(&dice.request(&request)).unwrap().without_response(),
             expected
         );
     });

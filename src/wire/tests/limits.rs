@@ -73,6 +73,6 @@ fn as_many_partitions_as_are_tracked_fit_in_a_response_and_far_more_do_not() {
 #[test]
 fn a_name_that_is_not_utf_8_is_still_text() {
     let leave = rigid![header(key::LEAVE_GROUP, 0), 2_i16, vec![b'g', 0xff], "member"];
-    let observed = ObservedRequest::decode(&leave).unwrap().unanswered();
+    let observed = ObservedRequest::decode(&leave).unwrap().without_response();
     assert!(matches!(&observed[..], [Observation::Group { group, .. }] if &**group == "g\u{fffd}"));
 }

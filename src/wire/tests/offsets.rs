@@ -179,7 +179,8 @@ fn offset_commit() {
 
         let all = commit.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
         all.for_each(|committed| committed.result = CommitResult::Unanswered);
-        let unanswered = ObservedRequest::decode(&dice.request(&request)).unwrap().unanswered();
+        let unanswered =
+            ObservedRequest::decode(&dice.request(&request)).unwrap().without_response();
         assert_eq!(unanswered, [Observation::Commit(commit)]);
     });
 }
@@ -230,7 +231,8 @@ fn end_txn_is_left_out_while_the_producer_will_retry() {
         let end =
             |outcome| Observation::TransactionEnd { id: name(&request.transactional_id), outcome };
         assert_eq!(dice.observe(&request, &response), Vec::from_iter(outcome.map(end)));
-        let unanswered = ObservedRequest::decode(&dice.request(&request)).unwrap().unanswered();
+        let unanswered =
+            ObservedRequest::decode(&dice.request(&request)).unwrap().without_response();
         assert_eq!(unanswered, [end(Outcome::Unseen)]);
     });
 }

@@ -22,8 +22,8 @@ use crate::{
     },
 };
 
-fn received<R: protocol::Request>(question: &impl Request, version: i16) -> R {
-    let sent = question.request(version, 42).unwrap();
+fn received<R: protocol::Request>(own: &impl Request, version: i16) -> R {
+    let sent = own.request(version, 42).unwrap();
     assert_eq!(sent.bytes[..4], (sent.frame().len() as i32).to_be_bytes());
     let mut frame = sent.frame();
     let header = RequestHeader::decode(&mut frame, R::header_version(version)).unwrap();
@@ -66,12 +66,12 @@ fn bounds_are_asked_for_as_a_consumer_would() {
         for (bound, time, level) in
             [(Bound::Start, -2, 0), (Bound::End, -1, 0), (Bound::Stable, -1, 1)]
         {
-            let question = ListBounds { bound, partitions: &partitions };
+            let own = ListBounds { bound, partitions: &partitions };
             if bound == Bound::Stable && version < ListBounds::STABLE_FROM {
-                assert!(question.request(version, 1).is_err());
+                assert!(own.request(version, 1).is_err());
                 continue;
             }
-            let request: ListOffsetsRequest = received(&question, version);
+            let request: ListOffsetsRequest = received(&own, version);
             assert_eq!((*request.replica_id, request.isolation_level), (-1, level));
             assert_eq!(request.topics.len(), 2);
             let lookups = request.topics.iter().flat_map(|topic| {

@@ -1,4 +1,4 @@
-//! The answers to lagtap's own requests. Those that clients get too share the clients' readers.
+//! The responses to lagtap's own requests. Those that clients get too share the clients' readers.
 
 use kafka_protocol::{
     messages::{
@@ -30,12 +30,12 @@ use crate::{
     },
 };
 
-fn answer<Q: Request>(
+fn decoded<R: Request>(
     dice: &mut Dice,
-    question: &Q,
+    own: &R,
     response: &(impl Encodable + HeaderVersion),
-) -> Q::Response {
-    question.decode(&question.request(dice.version, 1).unwrap(), &dice.response(response)).unwrap()
+) -> R::Response {
+    own.decode(&own.request(dice.version, 1).unwrap(), &dice.response(response)).unwrap()
 }
 
 fn unless_error<T>(code: i16, value: T) -> Result<T, ErrorCode> {
@@ -47,9 +47,9 @@ fn metadata() {
     at_versions(Topics::VERSIONS, |dice| {
         let mut response: MetadataResponse = dice.message();
         response.brokers.retain(|broker| !broker.host.is_empty() && broker.port > 0);
-        let answer = answer(dice, &Topics::Named(&[]), &response);
-        assert_eq!(answer.metadata, metadata_of(&response));
-        let found = answer.brokers.iter().map(|it| (it.node.0, &*it.host, i32::from(it.port)));
+        let decoded = decoded(dice, &Topics::Named(&[]), &response);
+        assert_eq!(decoded.metadata, metadata_of(&response));
+        let found = decoded.brokers.iter().map(|it| (it.node.0, &*it.host, i32::from(it.port)));
         assert!(found.eq(response.brokers.iter().map(|it| (*it.node_id, &*it.host, it.port))));
     });
 }
@@ -64,7 +64,7 @@ fn coordinators() {
         let expected = batched.chain(single);
         let expected =
             expected.map(|(key, code, node)| (name(key), unless_error(code, NodeId(*node))));
-        let found = answer(dice, &FindCoordinators(&[name("billing")]), &response);
+        let found = decoded(dice, &FindCoordinators(&[name("billing")]), &response);
         assert_eq!(found, Vec::from_iter(expected));
     });
 }
@@ -81,7 +81,7 @@ fn only_groups_that_commit_offsets_are_listed() {
             expected.extend((index < 3).then(|| name(&group.group_id)));
         }
         assert_eq!(
-            answer(dice, &ListGroups, &response),
+            decoded(dice, &ListGroups, &response),
             unless_error(response.error_code, expected)
         );
     });
@@ -116,7 +116,7 @@ fn a_classic_groups_assignments_are_known_only_while_it_is_stable() {
             });
             expected.push(described(group.error_code, &group.group_id, state, members.collect()));
         }
-        assert_eq!(answer(dice, &DescribeClassic(&[]), &response), expected);
+        assert_eq!(decoded(dice, &DescribeClassic(&[]), &response), expected);
     });
 }
 
@@ -139,7 +139,7 @@ fn a_consumer_groups_members_hold_their_assignment_and_not_their_target() {
             });
             described(group.error_code, &group.group_id, &group.group_state, members.collect())
         });
-        assert_eq!(answer(dice, &DescribeConsumers(&[]), &response), Vec::from_iter(expected));
+        assert_eq!(decoded(dice, &DescribeConsumers(&[]), &response), Vec::from_iter(expected));
     });
 }
 
@@ -157,9 +157,9 @@ fn streams_group(sources: &[String], members: usize) -> Vec<DescribedMember> {
     let members = flexible![Count(members as i32), member.repeat(members)];
     let group = flexible![0_i16, NullString, "app", "Stable", 3, 3, topology, members, 0, End];
 
-    let question = DescribeStreams(&[]);
+    let own = DescribeStreams(&[]);
     let frame = flexible![1, End, 0, Count(1), group, End];
-    match question.decode(&question.request(0, 1).unwrap(), &frame).unwrap().remove(0) {
+    match own.decode(&own.request(0, 1).unwrap(), &frame).unwrap().remove(0) {
         Described::Found(group) => group.members,
         other => panic!("{other:?}"),
     }
@@ -186,21 +186,21 @@ fn sasl() {
         let response: SaslHandshakeResponse = dice.message();
         let offered = response.mechanisms.iter().map(|it| name(it)).collect();
         let expected = (ErrorCode::from_wire(response.error_code), offered);
-        assert_eq!(answer(dice, &SaslHandshake("PLAIN"), &response), expected);
+        assert_eq!(decoded(dice, &SaslHandshake("PLAIN"), &response), expected);
     });
     at_versions(SaslAuthenticate::VERSIONS, |dice| {
         let response: SaslAuthenticateResponse = dice.message();
         let message = response.error_message.as_deref().and_then(unless_empty);
         let expected = unless_error(response.error_code, response.auth_bytes.to_vec())
             .map_err(|code| message.map_or(code.name(), |message| message.to_string()));
-        assert_eq!(answer(dice, &SaslAuthenticate(b""), &response).map(|it| it.0), expected);
+        assert_eq!(decoded(dice, &SaslAuthenticate(b""), &response).map(|it| it.0), expected);
     });
 }
 
-fn check_throttle<Q: Request, M: Decodable + Encodable + HeaderVersion>(millis: fn(&M) -> i32) {
-    at_versions(Q::VERSIONS, |dice| {
+fn check_throttle<R: Request, M: Decodable + Encodable + HeaderVersion>(millis: fn(&M) -> i32) {
+    at_versions(R::VERSIONS, |dice| {
         let response: M = dice.message();
-        let api = Api { key: Q::KEY, version: dice.version };
+        let api = Api { key: R::KEY, version: dice.version };
         assert_eq!(throttled(api, &dice.response(&response)), millis(&response) > 0);
     });
 }
