@@ -14,6 +14,7 @@ use tokio::{
 use crate::{
     admin::{self, About, Sources},
     audit::Audit,
+    brokers::{self, Address, Brokers, Discovery},
     config::Config,
     counters::Counters,
     engine::Engine,
@@ -21,8 +22,8 @@ use crate::{
     finding::{Event, Finding, State},
     lag::Mode,
     output::{Spool, log},
-    probe,
-    relay::{Address, Network, Relay},
+    probe::{self, Network},
+    relay::Relay,
     snapshot::Snapshot,
 };
 
@@ -38,10 +39,12 @@ pub struct App {
     pub admin: SocketAddr,
     pub counters: Arc<Counters>,
     engine: Engine,
-    relay: Relay,
+    /// `None` under `watch`.
+    relay: Option<Relay>,
+    network: Network,
     audit: Option<Audit>,
     probe: probe::Settings,
-    prober: JoinHandle<Result<(), probe::Error>>,
+    prober: JoinHandle<Result<(), brokers::Error>>,
 }
 
 pub fn runtime(threads: usize) -> io::Result<Runtime> {
@@ -77,12 +80,25 @@ impl App {
                 audit.record(&event);
             }
         })?;
-        let relay = Relay::start(config.relay.clone(), engine.clone(), counters.clone())?;
+        let brokers = Brokers::start(config.brokers.clone()).map_err(Failure::usage)?;
+        let relay = config
+            .relay
+            .has_listener()
+            .then(|| {
+                Relay::start(
+                    config.relay.clone(),
+                    brokers.clone(),
+                    engine.clone(),
+                    counters.clone(),
+                )
+            })
+            .transpose()?;
+        let network = Network::new(brokers, relay.as_ref());
         let probe = config.probe.clone();
-        let probes = keep_probing(probe.clone(), engine.clone(), relay.network(), counters.clone());
+        let probes = keep_probing(probe.clone(), engine.clone(), network.clone(), counters.clone());
 
         let (admin, metrics) = listeners.addresses();
-        let about = About::new(config, &relay);
+        let about = About::new(config, relay.as_ref());
         announce(&about, admin, metrics);
         listeners.serve(Sources {
             about,
@@ -92,8 +108,8 @@ impl App {
             log,
             audit: audit.as_ref().map(|audit| audit.spool.clone()),
         })?;
-        let (bootstrap, prober) = (relay.bootstrap(), tokio::spawn(probes));
-        Ok(Self { bootstrap, admin, counters, engine, relay, audit, probe, prober })
+        let (bootstrap, prober) = (relay.as_ref().and_then(Relay::bootstrap), tokio::spawn(probes));
+        Ok(Self { bootstrap, admin, counters, engine, relay, network, audit, probe, prober })
     }
 
     /// Ready only if there is no point in going on.
@@ -124,10 +140,9 @@ impl App {
 
     /// Like `stop`, for when every consumer is gone for good. Gives the last word on them.
     pub async fn finish(self, patience: Duration) -> Snapshot {
-        let network = self.relay.network();
         drain(self.relay, patience).await;
         self.prober.abort();
-        let round = probe::last_round(&self.probe, &self.engine, &network, &self.counters);
+        let round = probe::last_round(&self.probe, &self.engine, &self.network, &self.counters);
         if timeout(LAST_ROUND_PATIENCE, round).await.is_err() {
             tracing::warn!(
                 "the brokers didn't answer a last probe, so the report may lack figures"
@@ -145,9 +160,9 @@ async fn keep_probing(
     engine: Engine,
     network: Network,
     counters: Arc<Counters>,
-) -> Result<(), probe::Error> {
+) -> Result<(), brokers::Error> {
     if settings.watch {
-        match probe::discover(&network, &engine, settings.sasl.as_ref()).await {
+        match Discovery::new(&network.brokers, &engine, settings.sasl.as_ref()).check().await {
             Err(error) if error.is_permanent() => return Err(error),
             _ => {}
         }
@@ -167,7 +182,8 @@ fn start_audit(settings: crate::audit::Settings) -> Result<Audit, Failure> {
     })
 }
 
-async fn drain(relay: Relay, patience: Duration) {
+async fn drain(relay: Option<Relay>, patience: Duration) {
+    let Some(relay) = relay else { return };
     let cut = relay.drain(patience).await;
     if cut > 0 {
         tracing::warn!("cut {cut} client connections that outlasted --drain ({patience:?})");

@@ -4,10 +4,12 @@ use std::{
     array::from_fn,
     collections::BTreeMap,
     sync::{
-        Mutex, OnceLock, PoisonError,
+        Mutex, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
+
+use crate::sync::lock;
 
 /// Kafka's API keys end below 100, and its versions below 20. Any other is counted as "other".
 const API_KEYS: usize = 128;
@@ -22,14 +24,113 @@ pub struct Counters {
     pub bytes_to_broker: AtomicU64,
     pub bytes_to_client: AtomicU64,
     pub requests: Requests,
-    /// Requests that lagtap made for a round of probes, by `[via, api, result]`.
-    pub probes: Tally<3>,
-    /// By `[reason]`.
-    pub observation_errors: Tally<1>,
-    /// Connections that lagtap itself refused or closed, by `[reason]`.
-    pub connection_errors: Tally<1>,
-    /// By the `[option]` that sets the limit. The lag core's own are in the snapshot.
-    pub limits_passed: Tally<1>,
+    /// Requests that lagtap made for a round of probes.
+    pub probes: Tally<Probe>,
+    pub observation_errors: Tally<ObservationError>,
+    pub connection_errors: Tally<CloseReason>,
+    /// The lag core's own are in the snapshot.
+    pub limits_passed: Tally<Limit>,
+}
+
+/// What a [`Tally`] counts by.
+pub trait Labelled: Copy + Ord {
+    type Labels: Ord;
+
+    /// The values of its labels in the metrics and the API.
+    fn labels(self) -> Self::Labels;
+}
+
+/// Defines an enum with the label value that each variant is exported as.
+macro_rules! labelled {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $label:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum $name { $($variant,)* }
+
+        impl Labelled for $name {
+            type Labels = [&'static str; 1];
+
+            fn labels(self) -> Self::Labels {
+                [match self { $(Self::$variant => $label,)* }]
+            }
+        }
+    };
+}
+
+labelled! {
+    /// Why traffic was relayed without being understood.
+    ObservationError {
+        ClusterUnknown = "cluster_unknown",
+        EnginePanic = "engine_panic",
+        LostFraming = "lost_framing",
+        Malformed = "malformed",
+        NotKafka = "not_kafka",
+        Oversize = "oversize",
+        ProbePanic = "probe_panic",
+        QueueFull = "queue_full",
+        TapPanic = "tap_panic",
+        Tls = "tls",
+        VersionTooNew = "version_too_new",
+    }
+}
+
+labelled! {
+    /// Why lagtap itself refused or closed a client's connection.
+    CloseReason {
+        Accept = "accept",
+        BrokerUnreachable = "broker_unreachable",
+        ClientHandshake = "client_handshake",
+        ClientPlaintext = "client_plaintext",
+        ClientTls = "client_tls",
+        Loop = "loop",
+        LostFraming = "lost_framing",
+        NoPort = "no_port",
+        NotKafka = "not_kafka",
+        NotRedirected = "not_redirected",
+        PortUnavailable = "port_unavailable",
+        RewriteFailed = "rewrite_failed",
+        TooMany = "too_many",
+    }
+}
+
+labelled! {
+    /// A limit, labelled with the option that sets it.
+    Limit {
+        MaxConnections = "max-connections",
+        MaxFrame = "max-frame",
+    }
+}
+
+labelled! {
+    /// Whose connection carried a probe.
+    Via {
+        Own = "own",
+        Borrow = "borrow",
+    }
+}
+
+labelled! {
+    ProbeResult {
+        Ok = "ok",
+        Throttled = "throttled",
+        Failed = "failed",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Probe {
+    pub via: Via,
+    pub api: &'static str,
+    pub result: ProbeResult,
+}
+
+impl Labelled for Probe {
+    type Labels = [&'static str; 3];
+
+    fn labels(self) -> Self::Labels {
+        let ([via], [result]) = (self.via.labels(), self.result.labels());
+        [via, self.api, result]
+    }
 }
 
 /// Client requests by API key and version. A key's row is made when the key is first seen.
@@ -52,14 +153,14 @@ impl Default for Requests {
 
 impl Requests {
     pub fn count(&self, key: i16, version: i16) {
-        let place = |value: i16, other: usize| usize::try_from(value).unwrap_or(other).min(other);
-        let row = self.0[place(key, API_KEYS)].get_or_init(|| from_fn(|_| 0.into()).into());
-        row[place(version, API_VERSIONS)].fetch_add(1, Relaxed);
+        let index = |value: i16, other: usize| usize::try_from(value).unwrap_or(other).min(other);
+        let row = self.0[index(key, API_KEYS)].get_or_init(|| from_fn(|_| 0.into()).into());
+        row[index(version, API_VERSIONS)].fetch_add(1, Relaxed);
     }
 
     /// The counts above zero, in order of key and version.
     pub fn read(&self) -> Vec<RequestCount> {
-        let label = |place: usize, other: usize| (place < other).then_some(place as i16);
+        let label = |index: usize, other: usize| (index < other).then_some(index as i16);
         let rows = self.0.iter().enumerate().filter_map(|(key, row)| Some((key, row.get()?)));
         let counts = rows.flat_map(|(key, row)| {
             row.iter().enumerate().map(move |(version, count)| RequestCount {
@@ -72,21 +173,36 @@ impl Requests {
     }
 }
 
-/// Counts of rare events. The labels are static, so traffic can't make it grow.
-#[derive(Debug, Default)]
-pub struct Tally<const LABELS: usize>(Mutex<BTreeMap<[&'static str; LABELS], u64>>);
+/// Counts of rare events. The keys are a fixed set, so traffic can't make it grow.
+#[derive(Debug)]
+pub struct Tally<Key>(Mutex<BTreeMap<Key, u64>>);
 
-impl<const LABELS: usize> Tally<LABELS> {
+impl<Key> Default for Tally<Key> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<Key: Labelled> Tally<Key> {
     /// Returns whether this was the first, which is the one worth a line in the log.
-    pub fn count(&self, labels: [&'static str; LABELS]) -> bool {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let count = counts.entry(labels).or_default();
+    pub fn count(&self, key: Key) -> bool {
+        let mut counts = lock(&self.0);
+        let count = counts.entry(key).or_default();
         *count += 1;
         *count == 1
     }
 
-    pub fn read(&self) -> BTreeMap<[&'static str; LABELS], u64> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn has(&self, key: Key) -> bool {
+        lock(&self.0).contains_key(&key)
+    }
+
+    pub fn total(&self, include: impl Fn(Key) -> bool) -> u64 {
+        lock(&self.0).iter().filter(|(key, _)| include(**key)).map(|(_, count)| count).sum()
+    }
+
+    /// The counts by their labels, for export.
+    pub fn read(&self) -> BTreeMap<Key::Labels, u64> {
+        lock(&self.0).iter().map(|(key, count)| (key.labels(), *count)).collect()
     }
 }
 

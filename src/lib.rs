@@ -4,6 +4,7 @@
 mod admin;
 mod app;
 mod audit;
+mod brokers;
 mod cli;
 mod config;
 mod counters;
@@ -22,6 +23,7 @@ mod relay;
 #[cfg(test)]
 mod samples;
 mod snapshot;
+mod sync;
 mod tap;
 mod wire;
 

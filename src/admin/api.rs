@@ -14,6 +14,7 @@ use super::{
     now_seconds,
 };
 use crate::{
+    counters::ProbeResult,
     finding::{Finding, SCHEMA},
     output::write_json,
     snapshot::{PartitionRow, Snapshot},
@@ -52,10 +53,7 @@ struct Status<'a> {
 
 pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io::Result<()> {
     let counters = &sources.counters;
-    let probes = counters.probes.read();
-    let probes = |ok: bool| {
-        probes.iter().filter(|([.., result], _)| (*result != "failed") == ok).map(|(_, n)| n).sum()
-    };
+    let probes = |ok: bool| counters.probes.total(|it| (it.result != ProbeResult::Failed) == ok);
     let status = Status {
         schema: SCHEMA,
         about: &sources.about,

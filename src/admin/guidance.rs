@@ -4,11 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Sources,
-    api::{by_label, limits_passed},
+use super::{Sources, api::limits_passed};
+use crate::{
+    counters::{CloseReason, Counters, ObservationError, ProbeResult},
+    lag::Mode,
+    output::count,
+    snapshot::Snapshot,
 };
-use crate::{counters::Counters, lag::Mode, output::count, snapshot::Snapshot};
 
 const CHECK_UPSTREAM: &str =
     "Check --upstream and the TLS and SASL options. lagtap's log has the cause.";
@@ -61,10 +63,11 @@ pub fn has_conversed(counters: &Counters) -> bool {
 /// Why clients that did reach lagtap have shown it nothing. It goes by totals and not by open
 /// connections, since such a client may well have left again.
 pub fn obstacle(counters: &Counters) -> Option<NextStep> {
-    let unread = by_label(counters.observation_errors.read());
-    let closed = by_label(counters.connection_errors.read());
-    let closed_for = |reasons: &[&str]| reasons.iter().any(|reason| closed.contains_key(reason));
-    Some(if unread.contains_key("tls") {
+    use CloseReason::{BrokerUnreachable, ClientHandshake, ClientPlaintext, ClientTls, Loop};
+
+    let (unread, closed) = (&counters.observation_errors, &counters.connection_errors);
+    let closed_for = |reasons: &[CloseReason]| reasons.iter().any(|&reason| closed.has(reason));
+    Some(if unread.has(ObservationError::Tls) {
         step(
             "lagtap is blind to this traffic",
             "It is TLS, which intercept mode relays unchanged and can't read. To see such a \
@@ -73,21 +76,21 @@ pub fn obstacle(counters: &Counters) -> Option<NextStep> {
         )
     } else if has_conversed(counters) {
         return None;
-    } else if unread.contains_key("not_kafka") {
+    } else if unread.has(ObservationError::NotKafka) {
         step(
             "lagtap is blind to this traffic",
             "It isn't Kafka's protocol, and is relayed unchanged. Check the --ports of `lagtap \
              intercept install`.",
         )
-    } else if closed_for(&["client_tls", "client_plaintext", "client_handshake"]) {
+    } else if closed_for(&[ClientTls, ClientPlaintext, ClientHandshake]) {
         step(
             "Clients and lagtap disagree about TLS",
             "A client's security.protocol must be SSL or SASL_SSL if lagtap has --listen-cert, and \
              PLAINTEXT or SASL_PLAINTEXT if not. lagtap's log has the details.",
         )
-    } else if closed_for(&["broker_unreachable", "loop"]) || !counters.requests.read().is_empty() {
+    } else if closed_for(&[BrokerUnreachable, Loop]) || !counters.requests.read().is_empty() {
         step("Clients connect, but no broker answers", CHECK_UPSTREAM)
-    } else if !closed.is_empty() {
+    } else if closed.total(|_| true) > 0 {
         step("Clients connect, but nothing gets through", "lagtap's log has the cause.")
     } else {
         return None;
@@ -97,7 +100,7 @@ pub fn obstacle(counters: &Counters) -> Option<NextStep> {
 /// For a snapshot that has no partition.
 pub fn next_step(snapshot: &Snapshot, Sources { about, counters, .. }: &Sources) -> NextStep {
     if about.mode == Mode::Watch {
-        if counters.probes.read().keys().all(|&[.., result]| result == "failed") {
+        if counters.probes.total(|probe| probe.result != ProbeResult::Failed) == 0 {
             return step("The cluster hasn't answered yet", CHECK_UPSTREAM);
         }
         return step(
@@ -156,14 +159,26 @@ mod tests {
         type History = fn(&Counters);
         let cases: [(History, &str); 9] = [
             (|_| {}, "No traffic yet"),
-            (|c| _ = c.observation_errors.count(["tls"]), "blind to this traffic. It is TLS"),
-            (|c| _ = (converse(c), c.observation_errors.count(["tls"])), "It is TLS"),
-            (|c| _ = c.observation_errors.count(["not_kafka"]), "blind to this traffic. It isn't"),
-            (|c| _ = c.connection_errors.count(["client_tls"]), "disagree about TLS"),
-            (|c| _ = c.connection_errors.count(["broker_unreachable"]), "no broker answers"),
+            (
+                |c| _ = c.observation_errors.count(ObservationError::Tls),
+                "blind to this traffic. It is TLS",
+            ),
+            (|c| _ = (converse(c), c.observation_errors.count(ObservationError::Tls)), "It is TLS"),
+            (
+                |c| _ = c.observation_errors.count(ObservationError::NotKafka),
+                "blind to this traffic. It isn't",
+            ),
+            (|c| _ = c.connection_errors.count(CloseReason::ClientTls), "disagree about TLS"),
+            (
+                |c| _ = c.connection_errors.count(CloseReason::BrokerUnreachable),
+                "no broker answers",
+            ),
             (|c| c.requests.count(18, 3), "no broker answers"),
-            (|c| _ = c.connection_errors.count(["not_redirected"]), "nothing gets through"),
-            (|c| _ = (c.connection_errors.count(["loop"]), converse(c)), "No consumers now"),
+            (|c| _ = c.connection_errors.count(CloseReason::NotRedirected), "nothing gets through"),
+            (
+                |c| _ = (c.connection_errors.count(CloseReason::Loop), converse(c)),
+                "No consumers now",
+            ),
         ];
         for (history, words) in cases {
             let sources = samples::sources(&[]);

@@ -49,13 +49,13 @@ pub struct About {
 }
 
 impl About {
-    pub fn new(config: &Config, relay: &Relay) -> Self {
+    pub fn new(config: &Config, relay: Option<&Relay>) -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             mode: config.lag.mode,
-            upstream: config.relay.upstream.iter().map(ToString::to_string).collect(),
-            bootstrap: relay.bootstrap().map(|address| address.to_string()),
-            intercept_listen: relay.intercepting(),
+            upstream: config.brokers.upstream.iter().map(ToString::to_string).collect(),
+            bootstrap: relay.and_then(Relay::bootstrap).map(|address| address.to_string()),
+            intercept_listen: relay.and_then(Relay::intercepting),
             start_time_seconds: now_seconds(),
         }
     }

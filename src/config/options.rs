@@ -42,7 +42,7 @@ pub struct Cluster {
     pub upstream_key: Option<PathBuf>,
     /// For lagtap's own connections: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512
     #[arg(long, value_name = "NAME")]
-    pub sasl_mechanism: Option<crate::probe::Mechanism>,
+    pub sasl_mechanism: Option<crate::brokers::Mechanism>,
     /// The user name for --sasl-mechanism
     #[arg(long, value_name = "NAME")]
     pub sasl_username: Option<String>,

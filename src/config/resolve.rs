@@ -9,7 +9,7 @@ use super::{
     values::{self, Bind, FailOn, List},
 };
 use crate::{
-    audit,
+    audit, brokers,
     lag::{self, Filter, Mode, Scope},
     probe, relay,
 };
@@ -32,6 +32,7 @@ const MAX_PASSWORD_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub struct Config {
     pub lag: lag::Settings,
+    pub brokers: brokers::Settings,
     pub relay: relay::Settings,
     pub probe: probe::Settings,
     pub audit: Option<audit::Settings>,
@@ -56,16 +57,19 @@ impl Config {
         overrides: Vec<(Scope, Duration)>,
     ) -> Result<Self> {
         let Options { cluster, tracking, outputs, limits, .. } = options;
+        let mut brokers = upstream(&cluster)?;
         let mut relay = relay::Settings {
             state_dir: limits.state_dir.filter(|_| mode != Mode::Watch),
             max_connections: limits.max_connections,
             max_frame: limits.max_frame,
-            ..upstream(&cluster)?
+            ..relay::Settings::default()
         };
         if let Some(listeners) = listeners {
-            listen(&mut relay, listeners, mode)?;
+            listen(&mut relay, &brokers, listeners, mode)?;
         }
-        if relay.upstream.is_empty() && (relay.intercept_listen.is_none() || relay.listen.is_some())
+        brokers.maps_sockets = relay.intercept_listen.is_some();
+        if brokers.upstream.is_empty()
+            && (relay.intercept_listen.is_none() || relay.listen.is_some())
         {
             return Err("no cluster is named; give its bootstrap servers, as in --upstream \
                         kafka:9092 (or LAGTAP_UPSTREAM, or upstream in the --config file)"
@@ -80,7 +84,7 @@ impl Config {
         let usual_admin = Bind::loopback(if mode == Mode::Run { 0 } else { ADMIN_PORT });
         let admin = outputs.admin.unwrap_or(usual_admin).address;
         let metrics_listen = outputs.metrics_listen.map(|bind| bind.address);
-        check_ports(&relay, admin, metrics_listen)?;
+        check_ports(&relay, &brokers, admin, metrics_listen)?;
 
         let mut lag = tracked(mode, &tracking)?;
         let probe = probes(mode, &cluster, lag.groups.clone())?;
@@ -93,6 +97,7 @@ impl Config {
 
         Ok(Self {
             lag,
+            brokers,
             relay,
             probe,
             audit: outputs.audit_log.map(|path| audit::Settings {
@@ -112,7 +117,7 @@ impl Config {
     }
 }
 
-fn upstream(cluster: &Cluster) -> Result<relay::Settings> {
+fn upstream(cluster: &Cluster) -> Result<brokers::Settings> {
     let servers = cluster.upstream.concat();
     let identity = identity("upstream", &cluster.upstream_cert, &cluster.upstream_key)?;
     let ca = cluster.upstream_ca.clone();
@@ -120,10 +125,10 @@ fn upstream(cluster: &Cluster) -> Result<relay::Settings> {
         || ca.is_some()
         || identity.is_some()
         || servers.iter().any(|server| server.tls);
-    Ok(relay::Settings {
+    Ok(brokers::Settings {
         upstream: servers.into_iter().map(|server| server.address).collect(),
-        upstream_tls: tls.then_some(relay::UpstreamTls { ca, identity }),
-        ..relay::Settings::default()
+        tls: tls.then_some(brokers::UpstreamTls { ca, identity }),
+        ..brokers::Settings::default()
     })
 }
 
@@ -131,9 +136,9 @@ fn identity(
     side: &str,
     cert: &Option<PathBuf>,
     key: &Option<PathBuf>,
-) -> Result<Option<relay::Identity>> {
+) -> Result<Option<brokers::Identity>> {
     let (given, missing) = match (cert.clone(), key.clone()) {
-        (Some(cert), Some(key)) => return Ok(Some(relay::Identity { cert, key })),
+        (Some(cert), Some(key)) => return Ok(Some(brokers::Identity { cert, key })),
         (None, None) => return Ok(None),
         (Some(_), None) => ("cert", "key"),
         (None, Some(_)) => ("key", "cert"),
@@ -141,9 +146,14 @@ fn identity(
     Err(format!("--{side}-{given} needs --{side}-{missing}; one PEM file may serve as both"))
 }
 
-fn listen(relay: &mut relay::Settings, given: Listeners, mode: Mode) -> Result<()> {
+fn listen(
+    relay: &mut relay::Settings,
+    brokers: &brokers::Settings,
+    given: Listeners,
+    mode: Mode,
+) -> Result<()> {
     relay.intercept_listen = given.intercept_listen.map(|bind| bind.address);
-    let intercepts_only = relay.intercept_listen.is_some() && relay.upstream.is_empty();
+    let intercepts_only = relay.intercept_listen.is_some() && brokers.upstream.is_empty();
     let usual = Bind::loopback(if mode == Mode::Run { 0 } else { LISTEN_PORT });
     if let Some(Bind { address, name }) = given.listen.or((!intercepts_only).then_some(usual)) {
         if address.ip().is_unspecified() && given.advertise_host.is_none() {
@@ -170,7 +180,7 @@ fn listen(relay: &mut relay::Settings, given: Listeners, mode: Mode) -> Result<(
         None => None,
     };
 
-    let has_identity = relay.upstream_tls.as_ref().is_some_and(|tls| tls.identity.is_some());
+    let has_identity = brokers.tls.as_ref().is_some_and(|tls| tls.identity.is_some());
     let exposed = relay.listen.filter(|address| !address.ip().to_canonical().is_loopback());
     match exposed {
         Some(address) if has_identity && !(given.share_identity && checks_clients) => Err(format!(
@@ -184,6 +194,7 @@ fn listen(relay: &mut relay::Settings, given: Listeners, mode: Mode) -> Result<(
 /// The system would report these as a port in use, and send the user looking for another process.
 fn check_ports(
     relay: &relay::Settings,
+    brokers: &brokers::Settings,
     admin: SocketAddr,
     metrics: Option<SocketAddr>,
 ) -> Result<()> {
@@ -205,7 +216,7 @@ fn check_ports(
         }
     }
     let Some(listen) = relay.listen else { return Ok(()) };
-    let dials_itself = relay.upstream.iter().any(|server| {
+    let dials_itself = brokers.upstream.iter().any(|server| {
         let is_local = server.host == "localhost" || server.host == "127.0.0.1";
         let hears_local =
             listen.ip().is_unspecified() || listen.ip() == Bind::loopback(0).address.ip();
@@ -261,7 +272,7 @@ fn probes(mode: Mode, cluster: &Cluster, groups: Filter) -> Result<probe::Settin
     Ok(probe::Settings { how, interval, watch, groups, sasl: sasl(cluster)? })
 }
 
-fn sasl(cluster: &Cluster) -> Result<Option<probe::Sasl>> {
+fn sasl(cluster: &Cluster) -> Result<Option<brokers::Sasl>> {
     let given = (cluster.sasl_mechanism, &cluster.sasl_username, &cluster.sasl_password_file);
     let missing = match given {
         (None, None, None) => return Ok(None),
@@ -283,7 +294,7 @@ fn sasl(cluster: &Cluster) -> Result<Option<probe::Sasl>> {
                 ));
             }
             let (username, password) = (username.clone(), password.to_owned());
-            return Ok(Some(probe::Sasl { mechanism, username, password }));
+            return Ok(Some(brokers::Sasl { mechanism, username, password }));
         }
         (None, ..) => "--sasl-mechanism",
         (_, None, _) => "--sasl-username",

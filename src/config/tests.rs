@@ -33,8 +33,8 @@ fn load(file: &[u8], flags: &[&str], variables: &[(&str, &str)]) -> Result<Confi
 #[test]
 fn a_flag_beats_the_environment_and_that_beats_the_file() {
     let read = |flags, variables| {
-        let Config { lag, relay, .. } = load(SAMPLE.as_bytes(), flags, variables).unwrap();
-        (lag.stall_after.as_secs(), relay.upstream.len(), relay.upstream_tls.is_some())
+        let Config { lag, brokers, .. } = load(SAMPLE.as_bytes(), flags, variables).unwrap();
+        (lag.stall_after.as_secs(), brokers.upstream.len(), brokers.tls.is_some())
     };
     let variables = [
         ("LAGTAP_STALL_AFTER", "2m"),

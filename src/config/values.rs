@@ -13,9 +13,9 @@ use regex::Regex;
 
 use super::Compat;
 use crate::{
+    brokers::Address,
     finding::{Kind, Severity},
     lag::Scope,
-    relay::Address,
 };
 
 /// What one occurrence of a list option holds. The alias hides the inner `Vec` from clap's derive.

@@ -17,7 +17,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 pub use self::clock::{Clock, Time};
 use self::queue::{Message, Queue};
 use crate::{
-    counters::Counters,
+    counters::{Counters, ObservationError},
     failpoints,
     finding::Event,
     lag::{Lag, ProbePlan, Settings},
@@ -86,7 +86,7 @@ impl Engine {
     /// Never waits. If the queue is full the observation is dropped, and the hole is accounted for.
     pub fn observe(&self, observed: Observed) {
         if !self.0.queue.observe(observed)
-            && self.0.counters.observation_errors.count(["queue_full"])
+            && self.0.counters.observation_errors.count(ObservationError::QueueFull)
         {
             tracing::warn!(
                 "the lag engine can't keep up, so observations are dropped and figures are unknown \
@@ -170,7 +170,7 @@ impl Engine {
             });
             if catch_unwind(work).is_err() {
                 // Half-updated state can't be trusted, and lagtap is built to start in mid-stream.
-                self.0.counters.observation_errors.count(["engine_panic"]);
+                self.0.counters.observation_errors.count(ObservationError::EnginePanic);
                 tracing::error!(
                     "a bug in lagtap's lag core: it starts afresh; traffic is unaffected"
                 );

@@ -6,9 +6,9 @@ use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 
 use super::{
-    cluster::{Prober, deal},
+    channel::Channel,
+    cluster::{Prober, by_link},
     context::Context,
-    line::Line,
 };
 use crate::{
     lag::WantedBounds,
@@ -33,43 +33,41 @@ struct Outcome {
     errors: Vec<(Name, Partition, ErrorCode)>,
 }
 
-impl Prober {
-    pub async fn read_bounds(&mut self, context: &Context, wanted: &[&WantedBounds]) {
-        let allowed = wanted.iter().filter(|wanted| !self.refused_topics.contains(&wanted.topic));
-        let led = allowed.filter_map(|&wanted| Some((*self.leaders.get(&key(wanted))?, wanted)));
-        let mut asking = Vec::new();
-        for (_, link, share) in deal(&mut self.links, led) {
-            asking.push(read(context, Line::Own(link), share));
-        }
-        for outcome in join_all(asking).await {
-            for (topic, _, error) in outcome.errors {
-                self.refused_topics.note(context, &topic, error);
-            }
+pub async fn read_bounds(prober: &mut Prober, context: &Context, wanted: &[&WantedBounds]) {
+    let allowed = wanted.iter().filter(|wanted| !prober.refused_topics.contains(&wanted.topic));
+    let led = allowed.filter_map(|&wanted| Some((*prober.leaders.get(&key(wanted))?, wanted)));
+    let mut requests = Vec::new();
+    for (_, link, share) in by_link(&mut prober.links, led) {
+        requests.push(read(context, Channel::Own(link), share));
+    }
+    for outcome in join_all(requests).await {
+        for (topic, _, error) in outcome.errors {
+            prober.refused_topics.note(context, &topic, error);
         }
     }
+}
 
-    /// A borrowed connection carries no Metadata request, so a leader is found by asking each
-    /// broker that the client is connected to, and then remembered.
-    pub async fn borrow_bounds(&mut self, context: &Context, wanted: &[&WantedBounds]) {
-        if wanted.is_empty() {
-            return;
-        }
-        let mut by_lender: BTreeMap<&Client, Vec<&WantedBounds>> = BTreeMap::new();
-        for &wanted in wanted {
-            if let Some(lender) = &wanted.lender {
-                by_lender.entry(lender).or_default().push(wanted);
-            }
-        }
-        let mut asking = Vec::new();
-        for (lender, share) in by_lender {
-            asking.push(borrow(context, self.key, lender, share, &self.leaders));
-        }
-        let found = join_all(asking).await;
-        // What is no longer wanted is forgotten, but for the topics that lagtap asks about itself.
-        let own = !self.links.is_empty();
-        self.leaders.retain(|(topic, _), _| own && !self.refused_topics.contains(topic));
-        self.leaders.extend(found.into_iter().flatten());
+/// A borrowed connection carries no Metadata request, so a leader is found by asking each
+/// broker that the client is connected to, and then remembered.
+pub async fn borrow_bounds(prober: &mut Prober, context: &Context, wanted: &[&WantedBounds]) {
+    if wanted.is_empty() {
+        return;
     }
+    let mut by_client: BTreeMap<&Client, Vec<&WantedBounds>> = BTreeMap::new();
+    for &wanted in wanted {
+        if let Some(lender) = &wanted.lender {
+            by_client.entry(lender).or_default().push(wanted);
+        }
+    }
+    let mut requests = Vec::new();
+    for (lender, share) in by_client {
+        requests.push(borrow(context, prober.key, lender, share, &prober.leaders));
+    }
+    let found = join_all(requests).await;
+    // What is no longer wanted is forgotten, but for the topics that lagtap asks about itself.
+    let own = !prober.links.is_empty();
+    prober.leaders.retain(|(topic, _), _| own && !prober.refused_topics.contains(topic));
+    prober.leaders.extend(found.into_iter().flatten());
 }
 
 /// Returns the leaders that answered.
@@ -80,18 +78,18 @@ async fn borrow(
     mut left: Vec<&WantedBounds>,
     remembered: &HashMap<Key, NodeId>,
 ) -> HashMap<Key, NodeId> {
-    let nodes = context.network.lent_nodes(cluster, lender);
+    let nodes = context.network.borrowable_nodes(cluster, lender);
     let mut found = HashMap::default();
     for at_remembered_leader in [true, false] {
-        let mut asking = Vec::new();
+        let mut requests = Vec::new();
         for &node in &nodes {
             let mut share = left.clone();
             share.retain(|it| (remembered.get(&key(it)) == Some(&node)) == at_remembered_leader);
-            let loan = (!share.is_empty())
+            let borrowed = (!share.is_empty())
                 .then(|| context.network.borrow(cluster, lender, Towards::Node(node)));
-            asking.push(read(context, Line::Borrowed(cluster, loan.flatten()), share));
+            requests.push(read(context, Channel::Borrowed(cluster, borrowed.flatten()), share));
         }
-        for (&node, outcome) in nodes.iter().zip(join_all(asking).await) {
+        for (&node, outcome) in nodes.iter().zip(join_all(requests).await) {
             found.extend(outcome.led.into_iter().map(|partition| (partition, node)));
         }
         left.retain(|wanted| !found.contains_key(&key(wanted)));
@@ -99,11 +97,15 @@ async fn borrow(
     found
 }
 
-async fn read(context: &Context, mut line: Line<'_>, mut wanted: Vec<&WantedBounds>) -> Outcome {
+async fn read(
+    context: &Context,
+    mut channel: Channel<'_>,
+    mut wanted: Vec<&WantedBounds>,
+) -> Outcome {
     let mut outcome = Outcome::default();
     wanted.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
     for some in wanted.chunks(PARTITIONS_PER_REQUEST) {
-        read_some(context, &mut line, some, &mut outcome).await;
+        read_some(context, &mut channel, some, &mut outcome).await;
     }
     outcome
 }
@@ -112,7 +114,7 @@ async fn read(context: &Context, mut line: Line<'_>, mut wanted: Vec<&WantedBoun
 /// together, highest first, so that the lag core never holds a start that is beyond the end.
 async fn read_some(
     context: &Context,
-    line: &mut Line<'_>,
+    channel: &mut Channel<'_>,
     wanted: &[&WantedBounds],
     outcome: &mut Outcome,
 ) {
@@ -120,7 +122,7 @@ async fn read_some(
     let mut left = wanted.to_vec();
     for bound in [Bound::Start, Bound::Stable, Bound::End] {
         let stable = bound == Bound::Stable;
-        if stable && line.version::<ListBounds>(context).await < Some(ListBounds::STABLE_FROM) {
+        if stable && channel.version::<ListBounds>(context).await < Some(ListBounds::STABLE_FROM) {
             continue;
         }
         let partitions: Vec<_> =
@@ -128,8 +130,8 @@ async fn read_some(
         if partitions.is_empty() {
             continue;
         }
-        let question = ListBounds { bound, partitions: &partitions };
-        let Some((answer, answered)) = line.request(context, &question).await else { break };
+        let request = ListBounds { bound, partitions: &partitions };
+        let Some((answer, answered)) = channel.request(context, &request).await else { break };
         if bound == Bound::Start {
             // A broker that doesn't lead a partition has just said so, and isn't asked twice more.
             outcome.led.extend(answer.readings.iter().map(|it| (it.topic.clone(), it.partition)));

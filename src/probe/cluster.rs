@@ -8,30 +8,19 @@ use tokio::time::Instant;
 
 use super::{
     How,
-    connection::Dialler,
-    context::{Context, Stamp},
+    context::{Context, Stamp, Warning},
     link::Link,
     samples::Sampler,
 };
 use crate::{
+    brokers::{Address, Cluster, Connector, ErrorKind, by_node, login_backoff},
     observation::{ClusterKey, ErrorCode, Name, NodeId, Observation, Partition},
-    relay::{Address, Cluster, Network},
-    wire::{
-        Broker,
-        request::{ClusterMetadata, Request, Topics},
-    },
+    wire::request::{Request, Topics},
 };
 
 /// How long lagtap stays away from a topic or a group that it was refused. Each try is a line in the
 /// broker's security log, and only an administrator can change the answer.
 pub const REFUSAL_LASTS: Duration = Duration::from_secs(600);
-
-/// After failing to authenticate so many times before. The first may have been a broker that was
-/// starting, or an account that was still being made.
-pub fn wait_to_log_in(failures: u32) -> Duration {
-    const FIRST: Duration = Duration::from_secs(20);
-    FIRST.saturating_mul(2_u32.saturating_pow(failures)).min(REFUSAL_LASTS)
-}
 
 const TOPIC_AUTHORIZATION_FAILED: ErrorCode = ErrorCode(29);
 const GROUP_AUTHORIZATION_FAILED: ErrorCode = ErrorCode(30);
@@ -45,7 +34,7 @@ pub struct Prober {
     pub links: BTreeMap<NodeId, Link>,
     bootstrap: Option<Link>,
     /// Until when lagtap's own connections are not tried.
-    shut_out: Option<Instant>,
+    no_login_until: Option<Instant>,
     failed_logins: u32,
     pub leaders: HashMap<(Name, Partition), NodeId>,
     pub coordinators: HashMap<Name, NodeId>,
@@ -75,7 +64,7 @@ impl Refusals {
         self.0.insert(name.clone(), Instant::now());
         let fallback = context.settings.how == How::Auto && !context.settings.watch;
         context.warn_once(
-            "refused",
+            Warning::Refused,
             format_args!(
                 "the broker refuses lagtap's probes about {name:?} with {}{}. Allow lagtap's \
                  principal Describe on the topics and groups that it tracks",
@@ -100,7 +89,7 @@ impl Prober {
             key,
             links: BTreeMap::new(),
             bootstrap: None,
-            shut_out: None,
+            no_login_until: None,
             failed_logins: 0,
             leaders: HashMap::default(),
             coordinators: HashMap::default(),
@@ -120,42 +109,42 @@ impl Prober {
     pub fn prepare_own(&mut self, context: &Context) -> bool {
         self.refused_topics.expire();
         self.refused_groups.expire();
-        self.note_shut_out(context);
-        let Some(cluster) = context.network.cluster(self.key) else { return false };
-        let shut_out = self.shut_out.is_some_and(|until| Instant::now() < until);
-        if context.settings.how == How::Borrow || shut_out {
+        self.note_login_failure(context);
+        let Some(cluster) = context.network.brokers.cluster(self.key) else { return false };
+        let backing_off = self.no_login_until.is_some_and(|until| Instant::now() < until);
+        if context.settings.how == How::Borrow || backing_off {
             return false;
         }
-        let dialler = dialler(context, &cluster);
-        if cluster.clients_use_sasl && dialler.sasl.is_none() {
+        let connector = connector(context, &cluster);
+        if cluster.clients_use_sasl && connector.sasl.is_none() {
             if context.settings.how == How::Own {
                 let why = "clients use SASL and lagtap has no credentials, so --probe own can ask \
                            nothing. Set the --sasl-* options, or use --probe auto";
-                context.warn_once("needs sasl", why);
+                context.warn_once(ErrorKind::NeedsSasl, why);
             }
             return false;
         }
         let known = cluster.brokers.into_values().filter(|it| !cluster.bootstrap.contains(it));
         let addresses: Vec<_> = cluster.bootstrap.iter().cloned().chain(known).collect();
         if !self.bootstrap.as_ref().is_some_and(|link| link.leads_to(&addresses)) {
-            self.bootstrap = Some(Link::new(self.key, None, addresses, dialler));
+            self.bootstrap = Some(Link::new(self.key, None, addresses, connector));
         }
         true
     }
 
     /// If any broker wouldn't let lagtap in, none is tried for a while.
-    fn note_shut_out(&mut self, context: &Context) -> bool {
+    fn note_login_failure(&mut self, context: &Context) -> bool {
         let mut links = self.links.values_mut().chain(&mut self.bootstrap);
-        let Some(error) = links.find_map(|link| link.shut_out.take()) else { return false };
+        let Some(error) = links.find_map(|link| link.login_failure.take()) else { return false };
         let wait =
-            if error.needs_sasl() { REFUSAL_LASTS } else { wait_to_log_in(self.failed_logins) };
+            if error.needs_sasl() { REFUSAL_LASTS } else { login_backoff(self.failed_logins) };
         if error.needs_sasl() && context.settings.how == How::Auto && !context.settings.watch {
             tracing::debug!("probes borrow clients' connections: {error}");
         } else {
             context.warn_once(error.kind(), error);
         }
         (self.links, self.bootstrap) = (BTreeMap::new(), None);
-        self.shut_out = Some(Instant::now() + wait);
+        self.no_login_until = Some(Instant::now() + wait);
         self.failed_logins = self.failed_logins.saturating_add(1);
         true
     }
@@ -170,21 +159,21 @@ impl Prober {
         open.into_iter().chain(&mut self.bootstrap).chain(closed).collect()
     }
 
-    async fn ask_any<Q: Request>(
+    async fn request_any<Q: Request>(
         &mut self,
         context: &Context,
-        question: &Q,
+        request: &Q,
     ) -> Option<(Q::Response, Stamp)> {
         for link in self.any_broker() {
-            let answer = link.request(context, question).await;
+            let answer = link.request(context, request).await;
             if answer.is_some() {
                 return answer;
             }
-            if link.shut_out.is_some() {
+            if link.login_failure.is_some() {
                 break;
             }
         }
-        self.note_shut_out(context);
+        self.note_login_failure(context);
         None
     }
 
@@ -203,9 +192,10 @@ impl Prober {
 
     /// The engine is told too: it is how it hears of topics that were deleted or created again.
     pub async fn read_metadata(&mut self, context: &Context, topics: Topics<'_>) -> bool {
-        let Some((answer, stamp)) = self.ask_any(context, &topics).await else { return false };
-        tell_network(&context.network, self.key, &answer);
-        self.follow_brokers(context, &answer.brokers);
+        let Some((answer, stamp)) = self.request_any(context, &topics).await else { return false };
+        let brokers = by_node(&answer.brokers);
+        context.network.brokers.learn(self.key, answer.metadata.cluster_id.as_deref(), &brokers);
+        self.follow_brokers(context, brokers);
         for topic in &answer.metadata.topics {
             let Some(name) = &topic.name else { continue };
             if let Some(error) = topic.error {
@@ -222,16 +212,16 @@ impl Prober {
         true
     }
 
-    fn follow_brokers(&mut self, context: &Context, brokers: &[Broker]) {
-        let Some(cluster) = context.network.cluster(self.key) else { return };
+    fn follow_brokers(&mut self, context: &Context, brokers: Vec<(NodeId, Address)>) {
+        let Some(cluster) = context.network.brokers.cluster(self.key) else { return };
         let mut before = std::mem::take(&mut self.links);
-        for broker in brokers {
-            let addresses = vec![address(broker)];
-            let kept = before.remove(&broker.node).filter(|link| link.leads_to(&addresses));
+        for (node, address) in brokers {
+            let addresses = vec![address];
+            let kept = before.remove(&node).filter(|link| link.leads_to(&addresses));
             let link = kept.unwrap_or_else(|| {
-                Link::new(self.key, Some(broker.node), addresses, dialler(context, &cluster))
+                Link::new(self.key, Some(node), addresses, connector(context, &cluster))
             });
-            self.links.insert(broker.node, link);
+            self.links.insert(node, link);
         }
         self.coordinators.retain(|_, node| self.links.contains_key(node));
     }
@@ -239,29 +229,20 @@ impl Prober {
 
 /// In intercept mode a client may also talk to clusters that the credentials weren't meant for.
 /// They go to the `--upstream` cluster or, without that option, to those where clients use SASL.
-fn dialler(context: &Context, cluster: &Cluster) -> Dialler {
-    let upstream = context.network.cluster(ClusterKey::UPSTREAM);
+fn connector(context: &Context, cluster: &Cluster) -> Connector {
+    let upstream = context.network.brokers.cluster(ClusterKey::UPSTREAM);
     let meant = match upstream.filter(|upstream| !upstream.bootstrap.is_empty()) {
         Some(upstream) => upstream.key == cluster.key,
         None => cluster.clients_use_sasl,
     };
-    Dialler {
-        network: context.network.clone(),
+    Connector {
+        brokers: context.network.brokers.clone(),
         sasl: context.settings.sasl.clone().filter(|_| meant),
     }
 }
 
-pub fn tell_network(network: &Network, key: ClusterKey, answer: &ClusterMetadata) {
-    let brokers: Vec<_> = answer.brokers.iter().map(|it| (it.node, address(it))).collect();
-    network.learn(key, answer.metadata.cluster_id.as_deref(), &brokers);
-}
-
-fn address(broker: &Broker) -> Address {
-    Address { host: broker.host.to_string(), port: broker.port }
-}
-
-/// Deals out `work` to the links of its nodes. What is for an unknown node is dropped.
-pub fn deal<T>(
+/// Groups `work` by the link to each item's node. What is for an unknown node is dropped.
+pub fn by_link<T>(
     links: &mut BTreeMap<NodeId, Link>,
     work: impl IntoIterator<Item = (NodeId, T)>,
 ) -> Vec<(NodeId, &mut Link, Vec<T>)> {

@@ -3,19 +3,20 @@
 use std::{
     fmt::Display,
     net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use foldhash::HashSet;
 use futures_util::future::BoxFuture;
 
-use super::Settings;
+use super::{Network, Settings};
 use crate::{
-    counters::Counters,
+    brokers::ErrorKind,
+    counters::{Counters, Probe, ProbeResult, Via},
     engine::Engine,
     lag::ProbePlan,
     observation::{ClusterKey, Moment, NodeId, Observation, Observed, Source},
-    relay::Network,
+    sync::lock,
     wire::api_name,
 };
 
@@ -51,14 +52,23 @@ pub struct Context {
     pub engine: Box<dyn Core>,
     pub network: Network,
     counters: Arc<Counters>,
-    /// The kinds of trouble that have been logged.
-    warned: Mutex<HashSet<&'static str>>,
+    /// The kinds of problem that have been logged.
+    warned: Mutex<HashSet<Warning>>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Via {
-    Own,
-    Borrow,
+/// The kinds of problem that are each logged as a warning once.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Warning {
+    Connection(ErrorKind),
+    NoApiVersions,
+    Refused,
+    SampleRefused,
+}
+
+impl From<ErrorKind> for Warning {
+    fn from(kind: ErrorKind) -> Self {
+        Self::Connection(kind)
+    }
 }
 
 impl Context {
@@ -72,26 +82,26 @@ impl Context {
     }
 
     pub async fn probe_plan(&self, cluster: ClusterKey) -> Option<ProbePlan> {
-        self.engine.probe_plan().await.into_iter().find(|wants| wants.cluster == cluster)
+        self.engine.probe_plan().await.into_iter().find(|plan| plan.cluster == cluster)
     }
 
     /// `throttled` is `None` if there was no answer.
     pub fn count(&self, via: Via, api_key: i16, throttled: Option<bool>) {
-        let via = match via {
-            Via::Own => "own",
-            Via::Borrow => "borrow",
-        };
         let result = match throttled {
-            Some(false) => "ok",
-            Some(true) => "throttled",
-            None => "failed",
+            Some(false) => ProbeResult::Ok,
+            Some(true) => ProbeResult::Throttled,
+            None => ProbeResult::Failed,
         };
-        self.counters.probes.count([via, api_name(api_key).unwrap_or("other"), result]);
+        self.counters.probes.count(Probe {
+            via,
+            api: api_name(api_key).unwrap_or("other"),
+            result,
+        });
     }
 
-    /// Trouble tends to come back every round, so only the first of its `kind` is a warning.
-    pub fn warn_once(&self, kind: &'static str, message: impl Display) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(kind) {
+    /// A problem tends to come back every round, so only the first of its `kind` is a warning.
+    pub fn warn_once(&self, kind: impl Into<Warning>, message: impl Display) {
+        if lock(&self.warned).insert(kind.into()) {
             tracing::warn!("{message}");
         } else {
             tracing::debug!("{message}");

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 
 use super::{
-    cluster::{Prober, deal, is_refusal},
+    channel::Channel,
+    cluster::{Prober, by_link, is_refusal},
     context::{Context, Stamp},
-    line::Line,
 };
 use crate::{
     lag::WantedGroup,
@@ -34,12 +34,12 @@ impl Prober {
         self.find_coordinators(context, &lost).await;
 
         let found = wanted.iter().filter_map(|&it| Some((*self.coordinators.get(&it.group)?, it)));
-        let (mut nodes, mut asking) = (Vec::new(), Vec::new());
-        for (node, link, share) in deal(&mut self.links, found) {
+        let (mut nodes, mut requests) = (Vec::new(), Vec::new());
+        for (node, link, share) in by_link(&mut self.links, found) {
             nodes.push(node);
-            asking.push(read(context, Line::Own(link), share));
+            requests.push(read(context, Channel::Own(link), share));
         }
-        for (node, (errors, is_up)) in nodes.into_iter().zip(join_all(asking).await) {
+        for (node, (errors, is_up)) in nodes.into_iter().zip(join_all(requests).await) {
             // Any error may mean that the group has moved, and so may a broker's silence.
             if !is_up {
                 self.coordinators.retain(|_, coordinator| *coordinator != node);
@@ -56,14 +56,20 @@ impl Prober {
         for &wanted in wanted {
             let Some(lender) = &wanted.lender else { continue };
             let towards = Towards::Coordinator(&wanted.group);
-            let Some(loan) = context.network.borrow(self.key, lender, towards) else { continue };
-            shares.entry((lender, loan.broker())).or_insert((loan, Vec::new())).1.push(wanted);
+            let Some(borrowed) = context.network.borrow(self.key, lender, towards) else {
+                continue;
+            };
+            shares
+                .entry((lender, borrowed.broker()))
+                .or_insert((borrowed, Vec::new()))
+                .1
+                .push(wanted);
         }
-        let mut asking = Vec::new();
-        for (loan, share) in shares.into_values() {
-            asking.push(read(context, Line::Borrowed(self.key, Some(loan)), share));
+        let mut requests = Vec::new();
+        for (borrowed, share) in shares.into_values() {
+            requests.push(read(context, Channel::Borrowed(self.key, Some(borrowed)), share));
         }
-        join_all(asking).await;
+        join_all(requests).await;
     }
 
     pub async fn find_coordinators(&mut self, context: &Context, groups: &[Name]) {
@@ -72,10 +78,11 @@ impl Prober {
         }
         let mut found = Vec::new();
         for link in self.any_broker() {
-            let mut line = Line::Own(link);
-            let version = line.version::<FindCoordinators>(context).await;
+            let mut channel = Channel::Own(link);
+            let version = channel.version::<FindCoordinators>(context).await;
             for some in groups.chunks(batch_len(version, FindCoordinators::BATCHED_FROM)) {
-                let Some((answer, _)) = line.request(context, &FindCoordinators(some)).await else {
+                let Some((answer, _)) = channel.request(context, &FindCoordinators(some)).await
+                else {
                     break;
                 };
                 found.extend(answer);
@@ -98,12 +105,16 @@ fn batch_len(version: Option<i16>, batched_from: i16) -> usize {
 }
 
 /// Returns the groups' errors, and whether the broker can still be asked.
-async fn read(context: &Context, mut line: Line<'_>, wanted: Vec<&WantedGroup>) -> (Errors, bool) {
+async fn read(
+    context: &Context,
+    mut channel: Channel<'_>,
+    wanted: Vec<&WantedGroup>,
+) -> (Errors, bool) {
     let mut errors = Errors::new();
     let to_describe: Vec<_> =
         wanted.iter().filter(|wanted| wanted.describe).map(|it| it.group.clone()).collect();
     for some in to_describe.chunks(GROUPS_PER_REQUEST) {
-        describe(context, &mut line, some, &mut errors).await;
+        describe(context, &mut channel, some, &mut errors).await;
     }
 
     // Under `watch`, nothing else would show that a group has begun to read another topic.
@@ -114,14 +125,18 @@ async fn read(context: &Context, mut line: Line<'_>, wanted: Vec<&WantedGroup>) 
         let offsets = GroupOffsets { group: &wanted.group, partitions };
         if !wanted.in_zookeeper {
             to_read.push(offsets);
-        } else if let Some((groups, stamp)) = line.request(context, &ReadZooKeeper(offsets)).await {
+        } else if let Some((groups, stamp)) =
+            channel.request(context, &ReadZooKeeper(offsets)).await
+        {
             let stored = groups.into_iter().filter_map(|group| group.into_observation());
             stored.for_each(|stored| stamp.tell(&*context.engine, stored));
         }
     }
-    let version = line.version::<ReadOffsets>(context).await;
+    let version = channel.version::<ReadOffsets>(context).await;
     for some in to_read.chunks(batch_len(version, ReadOffsets::BATCHED_FROM)) {
-        let Some((groups, stamp)) = line.request(context, &ReadOffsets(some)).await else { break };
+        let Some((groups, stamp)) = channel.request(context, &ReadOffsets(some)).await else {
+            break;
+        };
         for group in groups {
             let error = group.error.or(group.partition_error.filter(|&error| is_refusal(error)));
             errors.extend(error.map(|error| (group.offsets.group.clone(), error)));
@@ -130,12 +145,17 @@ async fn read(context: &Context, mut line: Line<'_>, wanted: Vec<&WantedGroup>) 
             }
         }
     }
-    (errors, line.is_up(context).await)
+    (errors, channel.is_up(context).await)
 }
 
 /// Each protocol's request finds only its own groups, so a group is dead once all have failed to.
-async fn describe(context: &Context, line: &mut Line<'_>, groups: &[Name], errors: &mut Errors) {
-    let mut search = Search { context, line, errors, stamp: None };
+async fn describe(
+    context: &Context,
+    channel: &mut Channel<'_>,
+    groups: &[Name],
+    errors: &mut Errors,
+) {
+    let mut search = Search { context, channel, errors, stamp: None };
     let left = search.request(groups, &DescribeClassic(groups)).await;
     let left = search.request(&left, &DescribeConsumers(&left)).await;
     let left = search.request(&left, &DescribeStreams(&left)).await;
@@ -146,28 +166,28 @@ async fn describe(context: &Context, line: &mut Line<'_>, groups: &[Name], error
     }
 }
 
-struct Search<'a, 'line> {
+struct Search<'a, 'channel> {
     context: &'a Context,
-    line: &'a mut Line<'line>,
+    channel: &'a mut Channel<'channel>,
     errors: &'a mut Errors,
     stamp: Option<Stamp>,
 }
 
 impl Search<'_, '_> {
     /// Tells the engine of the groups that are found, and returns those that surely aren't.
-    async fn request<Q>(&mut self, groups: &[Name], question: &Q) -> Vec<Name>
+    async fn request<Q>(&mut self, groups: &[Name], request: &Q) -> Vec<Name>
     where
         Q: Request<Response = Vec<Described>>,
     {
         let context = self.context;
-        if groups.is_empty() || !self.line.is_up(context).await {
+        if groups.is_empty() || !self.channel.is_up(context).await {
             return Vec::new();
         }
-        if self.line.version::<Q>(context).await.is_none() {
+        if self.channel.version::<Q>(context).await.is_none() {
             // A broker without the request has no groups of its protocol.
             return groups.to_vec();
         }
-        let Some((answers, stamp)) = self.line.request(context, question).await else {
+        let Some((answers, stamp)) = self.channel.request(context, request).await else {
             return Vec::new();
         };
         let mut missing = Vec::new();

@@ -8,14 +8,11 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{
-    connection::{Connection, Dialler},
-    context::{Context, Stamp, Via},
-    error::{Cause, Error},
-};
+use super::context::{Context, Stamp};
 use crate::{
+    brokers::{Address, Cause, Connection, Connector, Error},
+    counters::Via,
     observation::{ClusterKey, Moment, NodeId},
-    relay::Address,
     wire::{key, request::Request},
 };
 
@@ -38,13 +35,13 @@ pub struct Link {
     /// `None` for whichever of the addresses answers.
     node: Option<NodeId>,
     addresses: Vec<Address>,
-    dialler: Dialler,
+    connector: Connector,
     state: State,
     failures: u32,
     retry_at: Instant,
     used: Instant,
     /// Set when the broker wouldn't let lagtap in, which goes for the whole cluster.
-    pub shut_out: Option<Error>,
+    pub login_failure: Option<Error>,
 }
 
 enum State {
@@ -59,11 +56,11 @@ impl Link {
         cluster: ClusterKey,
         node: Option<NodeId>,
         addresses: Vec<Address>,
-        dialler: Dialler,
+        connector: Connector,
     ) -> Self {
         let (state, now) = (State::Closed, Instant::now());
-        let (failures, retry_at, used, shut_out) = (0, now, now, None);
-        Self { cluster, node, addresses, dialler, state, failures, retry_at, used, shut_out }
+        let (failures, retry_at, used, login_failure) = (0, now, now, None);
+        Self { cluster, node, addresses, connector, state, failures, retry_at, used, login_failure }
     }
 
     pub fn leads_to(&self, addresses: &[Address]) -> bool {
@@ -110,11 +107,11 @@ impl Link {
     }
 
     fn begin_opening(&mut self) {
-        let (dialler, mut addresses) = (self.dialler.clone(), self.addresses.clone());
+        let (connector, mut addresses) = (self.connector.clone(), self.addresses.clone());
         // The first address may be of a server that accepts connections and answers nothing.
         let turn = (self.failures as usize).checked_rem(addresses.len()).unwrap_or(0);
         addresses.rotate_left(turn);
-        let opening = tokio::spawn(async move { dialler.open(&addresses).await });
+        let opening = tokio::spawn(async move { connector.open(&addresses).await });
         let wait = if self.failures == 0 { FIRST_WAIT } else { LATER_WAIT };
         self.state = State::Opening(opening, Instant::now() + wait);
     }
@@ -122,13 +119,13 @@ impl Link {
     pub async fn request<Q: Request>(
         &mut self,
         context: &Context,
-        question: &Q,
+        request: &Q,
     ) -> Option<(Q::Response, Stamp)> {
         loop {
             let reused = self.is_open();
             let connection = self.connection(context).await?;
             let (peer, asked) = (connection.peer, context.engine.now());
-            match connection.request(question).await {
+            match connection.request(request).await {
                 Ok((answer, throttled)) => {
                     context.count(Via::Own, Q::KEY, Some(throttled));
                     return Some((answer, self.answered(context, peer, asked)));
@@ -160,9 +157,9 @@ impl Link {
     fn fail(&mut self, context: &Context, error: Error) {
         self.back_off();
         if error.is_about_sasl() {
-            self.shut_out = Some(error);
+            self.login_failure = Some(error);
         } else if matches!(error.cause, Cause::Dial(_)) {
-            // The relay logs each outage.
+            // The dialler logs each outage.
             tracing::debug!("a probe failed: {error}");
         } else {
             context.warn_once(error.kind(), format_args!("a probe failed: {error}"));

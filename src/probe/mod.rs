@@ -4,17 +4,14 @@
 //! A probe only reads: it never creates a topic, joins a group or commits.
 
 mod bounds;
+mod channel;
 mod cluster;
-mod connection;
 mod context;
-mod discover;
-mod error;
 mod groups;
-mod line;
 mod link;
+mod network;
 mod round;
 mod samples;
-mod sasl;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -27,21 +24,17 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
+pub use self::network::Network;
 use self::{
     cluster::Prober,
     context::{Context, Core},
 };
-pub use self::{
-    discover::discover,
-    error::Error,
-    sasl::{Mechanism, Sasl},
-};
 use crate::{
-    counters::Counters,
+    brokers::{Discovery, Sasl},
+    counters::{Counters, ObservationError},
     engine::Engine,
     lag::{Filter, ProbePlan},
     observation::ClusterKey,
-    relay::Network,
 };
 
 /// How often the lag core is asked while it wants nothing, so that the first round after a quiet
@@ -81,7 +74,7 @@ pub async fn run(settings: Settings, engine: Engine, network: Network, counters:
     let sasl = settings.sasl.clone().filter(|_| !settings.watch);
     let finding = async {
         if let Some(sasl) = &sasl {
-            discover::keep_brokers_known(&network, &engine, sasl).await;
+            Discovery::new(&network.brokers, &engine, Some(sasl)).keep_current().await;
         }
     };
     join(finding, keep_probing(settings, engine.clone(), network.clone(), counters)).await;
@@ -103,7 +96,7 @@ async fn keep_probing(
         if task.join_next().await.is_some_and(|end| end.is_err_and(|why| why.is_cancelled())) {
             return;
         }
-        if counters.observation_errors.count(["probe_panic"]) {
+        if counters.observation_errors.count(ObservationError::ProbePanic) {
             tracing::error!("a bug in lagtap's prober: it starts afresh; traffic is unaffected");
         }
         sleep(settings.interval).await;
@@ -122,7 +115,7 @@ async fn rounds(mut clusters: Clusters) {
         let until_due = last_round.and_then(|last| interval.checked_sub(now - last));
         let next = now + until_due.unwrap_or(interval).min(POLL);
         if let Ok(urgent) = timeout_at(next, clusters.context.engine.urgent()).await {
-            clusters.hurry(&urgent).await;
+            clusters.read_urgent(&urgent).await;
         }
     }
 }
@@ -151,10 +144,10 @@ impl Clusters {
         Self { context, probers: BTreeMap::new() }
     }
 
-    async fn hurry(&mut self, urgent: &[ProbePlan]) {
+    async fn read_urgent(&mut self, urgent: &[ProbePlan]) {
         for ProbePlan { cluster, groups, .. } in urgent {
             let prober = self.probers.entry(*cluster).or_insert_with(|| Prober::new(*cluster));
-            prober.hurry(&self.context, groups).await;
+            prober.read_urgent(&self.context, groups).await;
         }
     }
 
@@ -163,17 +156,18 @@ impl Clusters {
         let context = &self.context;
         if context.settings.watch {
             let key = ClusterKey::UPSTREAM;
-            self.probers.entry(key).or_insert_with(|| Prober::new(key)).watch(context).await;
+            watch::round(self.probers.entry(key).or_insert_with(|| Prober::new(key)), context)
+                .await;
             return true;
         }
-        let mut all_wants = context.engine.probe_plan().await;
-        all_wants.retain(|wants| !wants.is_empty());
-        for wants in &all_wants {
-            self.probers.entry(wants.cluster).or_insert_with(|| Prober::new(wants.cluster));
+        let mut plans = context.engine.probe_plan().await;
+        plans.retain(|plan| !plan.is_empty());
+        for plan in &plans {
+            self.probers.entry(plan.cluster).or_insert_with(|| Prober::new(plan.cluster));
         }
         let rounds = self.probers.iter_mut().filter_map(|(key, prober)| {
-            let wants = all_wants.iter().find(|wants| wants.cluster == *key)?;
-            Some(prober.round(context, wants))
+            let plan = plans.iter().find(|plan| plan.cluster == *key)?;
+            Some(prober.round(context, plan))
         });
         !join_all(rounds.collect::<Vec<_>>()).await.is_empty()
     }

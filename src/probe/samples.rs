@@ -8,13 +8,13 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::{
-    cluster::{Prober, REFUSAL_LASTS, deal, is_refusal},
-    connection::Connection,
-    context::{Context, Via},
-    error::Cause,
+    cluster::{Prober, REFUSAL_LASTS, by_link, is_refusal},
+    context::{Context, Warning},
     link::Link,
 };
 use crate::{
+    brokers::{Cause, Connection},
+    counters::Via,
     lag::WantedSample,
     observation::{
         FetchResponse, Fetched, Isolation, Name, NodeId, Observation, Offset, Partition, Topic,
@@ -57,11 +57,11 @@ pub struct Sampler {
     tried: HashMap<WantedSample, (u64, u64)>,
     /// Topics that lagtap may not read, and since when.
     refused: HashMap<Name, Instant>,
-    brokers: BTreeMap<NodeId, Ration>,
+    brokers: BTreeMap<NodeId, Budget>,
 }
 
 #[derive(Clone, Default)]
-struct Ration {
+struct Budget {
     samples: usize,
     bytes: usize,
     /// The round in which a throttled broker may be asked again.
@@ -85,76 +85,74 @@ type Layer = (bool, usize);
 /// What one broker was asked in one pass.
 #[derive(Default)]
 struct Pass {
-    ration: Ration,
+    budget: Budget,
     read: Vec<WantedSample>,
     refused: Vec<Name>,
     throttled: bool,
 }
 
-impl Prober {
-    pub async fn read_samples(&mut self, context: &Context) {
-        let began = Instant::now();
-        let has_time = || began.elapsed() < context.settings.interval.max(MIN_TIME);
-        self.sampler.begin_round();
-        self.sampler.brokers.retain(|node, _| self.links.contains_key(node));
-        let (mut wanted_at_all, mut looked_up) = (HashSet::default(), HashSet::default());
-        for _ in 0..MAX_PASSES {
-            let mut wanted =
-                context.probe_plan(self.key).await.map(|it| it.samples).unwrap_or_default();
-            wanted_at_all.extend(wanted.iter().cloned());
-            wanted.retain(|sample| self.sampler.is_due(sample));
+pub async fn read_samples(prober: &mut Prober, context: &Context) {
+    let began = Instant::now();
+    let has_time = || began.elapsed() < context.settings.interval.max(MIN_TIME);
+    prober.sampler.begin_round();
+    prober.sampler.brokers.retain(|node, _| prober.links.contains_key(node));
+    let (mut wanted_at_all, mut looked_up) = (HashSet::default(), HashSet::default());
+    for _ in 0..MAX_PASSES {
+        let mut wanted =
+            context.probe_plan(prober.key).await.map(|it| it.samples).unwrap_or_default();
+        wanted_at_all.extend(wanted.iter().cloned());
+        wanted.retain(|sample| prober.sampler.is_due(sample));
 
-            // The round's answers may have raised questions about more topics.
-            let unled = wanted.iter().filter(|sample| self.leader(sample).is_none());
-            let mut topics = self.askable(unled.map(|sample| &sample.topic));
-            topics.retain(|topic| looked_up.insert(topic.clone()));
-            if !topics.is_empty() {
-                self.read_leaders(context, &topics).await;
-            }
-            if !self.pass(context, wanted, &has_time).await || !has_time() {
-                break;
-            }
+        // The round's answers may have shown a need for samples of more topics.
+        let unled = wanted.iter().filter(|sample| leader_of(prober, sample).is_none());
+        let mut topics = prober.allowed_topics(unled.map(|sample| &sample.topic));
+        topics.retain(|topic| looked_up.insert(topic.clone()));
+        if !topics.is_empty() {
+            prober.read_leaders(context, &topics).await;
         }
-        self.sampler.tried.retain(|sample, _| wanted_at_all.contains(sample));
+        if !read_pass(prober, context, wanted, &has_time).await || !has_time() {
+            break;
+        }
     }
+    prober.sampler.tried.retain(|sample, _| wanted_at_all.contains(sample));
+}
 
-    fn leader(&self, sample: &WantedSample) -> Option<NodeId> {
-        let leader = self.leaders.get(&(sample.topic.clone(), sample.partition));
-        leader.copied().filter(|_| !self.refused_topics.contains(&sample.topic))
-    }
+fn leader_of(prober: &Prober, sample: &WantedSample) -> Option<NodeId> {
+    let leader = prober.leaders.get(&(sample.topic.clone(), sample.partition));
+    leader.copied().filter(|_| !prober.refused_topics.contains(&sample.topic))
+}
 
-    /// False if nothing was read.
-    async fn pass(
-        &mut self,
-        context: &Context,
-        wanted: Vec<WantedSample>,
-        has_time: &impl Fn() -> bool,
-    ) -> bool {
-        let led: Vec<_> =
-            wanted.into_iter().filter_map(|it| Some((self.leader(&it)?, it))).collect();
-        let (mut nodes, mut asking) = (Vec::new(), Vec::new());
-        for (node, link, share) in deal(&mut self.links, led) {
-            let ration = self.sampler.brokers.get(&node).cloned().unwrap_or_default();
-            if ration.resumes <= self.sampler.round {
-                nodes.push(node);
-                asking.push(read(context, link, share, ration, has_time));
-            }
+/// False if nothing was read.
+async fn read_pass(
+    prober: &mut Prober,
+    context: &Context,
+    wanted: Vec<WantedSample>,
+    has_time: &impl Fn() -> bool,
+) -> bool {
+    let led: Vec<_> =
+        wanted.into_iter().filter_map(|it| Some((leader_of(prober, &it)?, it))).collect();
+    let (mut nodes, mut requests) = (Vec::new(), Vec::new());
+    for (node, link, share) in by_link(&mut prober.links, led) {
+        let budget = prober.sampler.brokers.get(&node).cloned().unwrap_or_default();
+        if budget.resumes <= prober.sampler.round {
+            nodes.push(node);
+            requests.push(read(context, link, share, budget, has_time));
         }
-        let mut any = false;
-        for (node, pass) in nodes.into_iter().zip(join_all(asking).await) {
-            any |= !pass.read.is_empty();
-            self.sampler.note(context, node, pass);
-        }
-        any
     }
+    let mut any = false;
+    for (node, pass) in nodes.into_iter().zip(join_all(requests).await) {
+        any |= !pass.read.is_empty();
+        prober.sampler.note(context, node, pass);
+    }
+    any
 }
 
 impl Sampler {
     fn begin_round(&mut self) {
         self.round += 1;
         self.refused.retain(|_, since| since.elapsed() < REFUSAL_LASTS);
-        for ration in self.brokers.values_mut() {
-            (ration.samples, ration.bytes) = (0, 0);
+        for budget in self.brokers.values_mut() {
+            (budget.samples, budget.bytes) = (0, 0);
         }
     }
 
@@ -171,7 +169,7 @@ impl Sampler {
         }
         for topic in pass.refused {
             context.warn_once(
-                "sample refused",
+                Warning::SampleRefused,
                 format_args!(
                     "lagtap may not fetch from {topic:?}, so time lag is only a lower bound where \
                      it has seen no record's time. Allow its principal Read on the topic"
@@ -180,9 +178,9 @@ impl Sampler {
             self.refused.insert(topic, Instant::now());
         }
         if pass.throttled {
-            pass.ration.resumes = self.round + ROUNDS_AFTER_THROTTLE;
+            pass.budget.resumes = self.round + ROUNDS_AFTER_THROTTLE;
         }
-        self.brokers.insert(node, pass.ration);
+        self.brokers.insert(node, pass.budget);
     }
 }
 
@@ -206,26 +204,26 @@ async fn read(
     context: &Context,
     link: &mut Link,
     wanted: Vec<WantedSample>,
-    ration: Ration,
+    budget: Budget,
     has_time: &impl Fn() -> bool,
 ) -> Pass {
     let mut wanted = take_turns(wanted);
-    let served = wanted.partition_point(|(turn, _)| Some(turn) <= ration.cursor.as_ref());
+    let served = wanted.partition_point(|(turn, _)| Some(turn) <= budget.cursor.as_ref());
     wanted.rotate_left(served);
-    wanted.truncate(MAX_SAMPLES.saturating_sub(ration.samples));
+    wanted.truncate(MAX_SAMPLES.saturating_sub(budget.samples));
 
-    let mut pass = Pass { ration, ..Pass::default() };
+    let mut pass = Pass { budget, ..Pass::default() };
     let layers = wanted.chunk_by(|(a, _), (b, _)| a.layer == b.layer && a < b);
     for share in layers.flat_map(|layer| layer.chunks(PARTITIONS_PER_FETCH)) {
         let mut pending: Vec<_> = share.iter().map(|(_, sample)| sample).collect();
         let mut limit = MIN_PARTITION_BYTES;
         while !pending.is_empty() {
-            let spent = pass.ration.bytes >= MAX_BYTES || (!pass.read.is_empty() && !has_time());
+            let spent = pass.budget.bytes >= MAX_BYTES || (!pass.read.is_empty() && !has_time());
             if spent || !pass.fetch(context, link, &mut pending, limit).await {
                 return pass;
             }
             let done = share.iter().take_while(|(_, sample)| pending.first() != Some(&sample));
-            pass.ration.cursor = done.last().map(|(turn, _)| turn.clone());
+            pass.budget.cursor = done.last().map(|(turn, _)| turn.clone());
             limit = (limit * PARTITION_BYTES_GROWTH).min(RESPONSE_BYTES);
         }
     }
@@ -266,14 +264,14 @@ impl Pass {
         let Some(isolation) = pending.first().map(|it| it.isolation) else { return Ok(None) };
         let offsets: &Vec<(Name, Partition, Offset)> =
             &pending.iter().map(|it| (it.topic.clone(), it.partition, it.offset)).collect();
-        let question =
+        let request =
             Samples { offsets, isolation, partition_bytes, response_bytes: RESPONSE_BYTES };
-        let request = connection.prepare(&question)?;
+        let request = connection.prepare(&request)?;
         connection.send(&request.bytes).await?;
         let (response, size) = connection.scan(&request).await?;
         let mut response = response.ok().flatten();
         context.count(Via::Own, key::FETCH, response.as_ref().map(|it| it.throttled));
-        self.ration.bytes += size;
+        self.budget.bytes += size;
         self.throttled = response.as_ref().is_some_and(|response| response.throttled);
         if self.throttled {
             return Ok(None);
@@ -286,7 +284,7 @@ impl Pass {
         });
         let before = self.read.len();
         self.read.extend(settled.cloned());
-        self.ration.samples += self.read.len() - before;
+        self.budget.samples += self.read.len() - before;
 
         let Some(response) = response else { return Ok(None) };
         for topic in &response.topics {

@@ -10,23 +10,21 @@ use std::{
 use socket2::{Domain, Socket, Type};
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Notify,
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 
 use super::{
-    Dialled, Shared, Stream,
-    admission::Refusal,
-    canonical,
-    clusters::BrokerRef,
-    connection::Connection,
-    dial::SETUP_TIMEOUT,
-    errors::ConnectionError,
-    intercept, lock,
-    stream::{opens_with_tls, tune},
+    Shared, admission::Refusal, connection::Connection, errors::ConnectionError, intercept,
 };
-use crate::observation::{ClusterKey, ConnectionId};
+use crate::{
+    brokers::{
+        BrokerRef, Dialled, SETUP_TIMEOUT, Stream, canonical,
+        stream::{opens_with_tls, tune},
+    },
+    observation::{ClusterKey, ConnectionId},
+    sync::lock,
+};
 
 /// After a restart every client comes back at once. The kernel lowers this to its own limit.
 const BACKLOG: i32 = 4096;
@@ -53,7 +51,7 @@ pub struct Route {
     pub host: IpAddr,
     pub broker: Dialled,
     /// `None` in intercept mode, where it is found out later.
-    pub place: Option<BrokerRef>,
+    pub target: Option<BrokerRef>,
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<Listener> {
@@ -113,7 +111,7 @@ fn admit(shared: &Arc<Shared>, socket: TcpStream, peer: SocketAddr, kind: Listen
     shared.admission.served_by(id, task.abort_handle());
 }
 
-/// Holds a connection's place, however its task ends.
+/// Counts a connection as open until its task ends, however that happens.
 struct ConnectionPermit {
     shared: Arc<Shared>,
     id: ConnectionId,
@@ -145,20 +143,17 @@ async fn route(
     if kind == ListenerKind::Redirected {
         return intercept::route(shared, socket, peer, local).await;
     }
-    if shared.dialler.is_own(peer, local) {
+    if shared.brokers.dialler.is_own(peer, local) {
         shared.report(ConnectionError::UpstreamLoop(local));
         return None;
     }
     let client = greet(shared, socket, peer).await?;
     let (node, dialled) = if kind == ListenerKind::Bootstrap {
-        (None, shared.dial_upstream().await)
+        (None, shared.brokers.dial_upstream().await)
     } else {
         let (node, address) = lock(shared.ports.as_ref()?).broker_at(local.port())?;
-        let dialled = shared.dialler.any([&address].into_iter()).await;
-        (
-            Some(node),
-            dialled.inspect_err(|_| shared.brokers_in_doubt.iter().for_each(Notify::notify_one)),
-        )
+        let dialled = shared.brokers.dialler.any([&address].into_iter()).await;
+        (Some(node), dialled.inspect_err(|_| shared.brokers.mark_stale()))
     };
     let broker = dialled.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()?;
     // A client that dials `localhost` comes from either family, and is one client.
@@ -168,13 +163,13 @@ async fn route(
         client,
         host,
         broker,
-        place: Some(BrokerRef { cluster: ClusterKey::UPSTREAM, node }),
+        target: Some(BrokerRef { cluster: ClusterKey::UPSTREAM, node }),
     })
 }
 
 async fn greet(shared: &Shared, socket: TcpStream, peer: SocketAddr) -> Option<Stream> {
     let Some(tls) = &shared.listen_tls else { return Some(Stream::Plain(socket)) };
-    // One that says nothing is a health check, and no trouble.
+    // One that says nothing is a health check, and not an error.
     if !timeout(SETUP_TIMEOUT, opens_with_tls(&socket)).await.ok()?.ok()? {
         shared.report(ConnectionError::ClientSpeaksPlaintext(peer));
         return None;

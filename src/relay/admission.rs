@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{sync::watch, task::AbortHandle};
 
-use crate::observation::ConnectionId;
+use crate::{brokers::raise_file_limit, observation::ConnectionId};
 
 /// A guess at the descriptors that aren't clients': listeners, probes, scrapes and the audit log.
 const RESERVED_FILES: u64 = 256;
@@ -14,8 +13,8 @@ const RESERVED_FILES: u64 = 256;
 const FILES_PER_CONNECTION: u64 = 2;
 
 pub struct Admission {
-    pub most: usize,
-    /// The limit on open files is what set `most`.
+    pub limit: usize,
+    /// The limit on open files is what set `limit`.
     pub lacks_files: bool,
     open: watch::Sender<Open>,
 }
@@ -37,8 +36,8 @@ impl Admission {
         let needed = (wanted as u64).saturating_mul(FILES_PER_CONNECTION);
         let files = raise_file_limit(needed.saturating_add(RESERVED_FILES));
         let room = (files - RESERVED_FILES.min(files / 2)) / FILES_PER_CONNECTION;
-        let most = wanted.min(usize::try_from(room).unwrap_or(usize::MAX));
-        Self { most, lacks_files: most < wanted, open: watch::Sender::default() }
+        let limit = wanted.min(usize::try_from(room).unwrap_or(usize::MAX));
+        Self { limit, lacks_files: limit < wanted, open: watch::Sender::default() }
     }
 
     pub fn admit(&self) -> Result<ConnectionId, Refusal> {
@@ -46,7 +45,7 @@ impl Admission {
             if open.closed {
                 return Err(Refusal::Closed);
             }
-            if open.tasks.len() >= self.most {
+            if open.tasks.len() >= self.limit {
                 return Err(Refusal::Full);
             }
             open.admitted += 1;
@@ -85,13 +84,4 @@ impl Admission {
         self.open.send_modify(|open| result = Some(change(open)));
         result.expect("send_modify runs its argument")
     }
-}
-
-/// Returns the limit then in force. The usual soft limit of 1,024 is only there for `select`.
-fn raise_file_limit(wanted: u64) -> u64 {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let current = current.unwrap_or(u64::MAX);
-    let raised = wanted.min(maximum.unwrap_or(u64::MAX));
-    let limit = Rlimit { current: Some(raised), maximum };
-    if raised > current && setrlimit(Resource::Nofile, limit).is_ok() { raised } else { current }
 }

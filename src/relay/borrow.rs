@@ -1,4 +1,4 @@
-//! Lending a client's authenticated connection to the prober, for one request at a time.
+//! Sending a probe on a client's authenticated connection, between two of its own requests.
 
 use std::{
     collections::HashMap,
@@ -13,20 +13,22 @@ use std::{
 
 use tokio::{sync::oneshot, time::timeout};
 
-use super::{Shared, lock};
 use crate::{
+    engine::Engine,
     observation::{Client, ClusterKey, ConnectionId, Moment, Name, NodeId, Source},
+    sync::lock,
     wire::Versions,
 };
 
-/// How long a request waits for a gap. The longest default long poll, kafka-go's, is 10 s.
-const GAP_PATIENCE: Duration = Duration::from_secs(12);
+/// How long a probe waits for a gap in the client's requests. The longest default long poll,
+/// kafka-go's, is 10 s.
+const GAP_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// The client's next request waits behind lagtap's. A healthy broker takes milliseconds.
 const SLOW: Duration = Duration::from_secs(2);
 
 /// After a slow or throttled answer. A broker measures quotas over 11 s, so this outlasts them.
-const REST: Duration = Duration::from_secs(120);
+const PAUSE: Duration = Duration::from_secs(120);
 
 /// A guess at the most groups that share one connection. Past it the oldest is forgotten.
 const MAX_GROUPS: usize = 16;
@@ -34,12 +36,12 @@ const MAX_GROUPS: usize = 16;
 #[derive(Clone, Copy)]
 pub enum Towards<'a> {
     Node(NodeId),
-    /// The broker to which the client last spoke of this group.
+    /// The broker to which the client last sent a request about this group.
     Coordinator(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum LoanError {
+pub enum BorrowError {
     #[error("the client's connection was not free to ask on")]
     Unavailable,
     #[error("the broker was slow to answer")]
@@ -48,26 +50,29 @@ pub enum LoanError {
     Closed,
 }
 
-#[derive(Default)]
-pub struct Lenders(Mutex<HashMap<ConnectionId, Arc<Lender>>>);
+/// Every open client connection, as the prober sees it.
+pub struct Borrowables {
+    engine: Engine,
+    open: Mutex<HashMap<ConnectionId, Arc<Borrowable>>>,
+}
 
-/// What a connection shows of itself.
+/// What a connection's task shares with the prober.
 #[derive(Default)]
-pub struct Lender {
+pub struct Borrowable {
     task: OnceLock<Waker>,
-    /// As a `Moment`; 0 while it can't be lent at all.
+    /// As a `Moment`; 0 while it can't be borrowed at all.
     until: AtomicU64,
-    /// Spares the connection the lock on its every turn.
-    is_asked: AtomicBool,
-    facts: Mutex<Facts>,
+    /// Whether a probe is waiting. It saves the connection from taking the lock on every turn.
+    has_request: AtomicBool,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Facts {
+struct State {
     source: Option<Arc<Source>>,
     versions: Option<Arc<Versions>>,
     groups: Vec<(Name, Moment)>,
-    rests_until: Moment,
+    paused_until: Moment,
     request: Option<Request>,
 }
 
@@ -76,41 +81,48 @@ pub struct Request {
     pub sent: oneshot::Sender<oneshot::Receiver<Vec<u8>>>,
 }
 
-impl Lenders {
-    pub fn add(&self, id: ConnectionId) -> Arc<Lender> {
-        lock(&self.0).entry(id).or_default().clone()
+impl Borrowables {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, open: Mutex::default() }
+    }
+
+    pub fn add(&self, id: ConnectionId) -> Arc<Borrowable> {
+        lock(&self.open).entry(id).or_default().clone()
     }
 
     pub fn remove(&self, id: ConnectionId) {
-        let lender = lock(&self.0).remove(&id);
-        lender.inspect(|lender| lender.lend_until(None));
+        let borrowable = lock(&self.open).remove(&id);
+        borrowable.inspect(|borrowable| borrowable.set_borrowable_until(None));
     }
 
     pub fn wake_all(&self) {
-        lock(&self.0).values().for_each(|lender| lender.wake());
+        lock(&self.open).values().for_each(|borrowable| borrowable.wake());
     }
 
-    pub fn nodes(&self, key: ClusterKey, client: &Client, now: Moment) -> Vec<NodeId> {
-        let loans = self.of(key, client).into_iter().filter(|(lender, _)| lender.is_free(now));
-        let mut nodes: Vec<_> = loans.filter_map(|(_, source)| source.node).collect();
+    /// The brokers to which `client` has a connection that may be borrowed now.
+    pub fn nodes(&self, key: ClusterKey, client: &Client) -> Vec<NodeId> {
+        let now = self.engine.now();
+        let free =
+            self.of(key, client).into_iter().filter(|(borrowable, _)| borrowable.is_free(now));
+        let mut nodes: Vec<_> = free.filter_map(|(_, source)| source.node).collect();
         nodes.sort_unstable();
         nodes.dedup();
         nodes
     }
 
-    fn of(&self, key: ClusterKey, client: &Client) -> Vec<(Arc<Lender>, Arc<Source>)> {
-        let all: Vec<_> = lock(&self.0).values().cloned().collect();
-        let matching = |lender: Arc<Lender>| {
-            let source = lock(&lender.facts).source.clone()?;
+    fn of(&self, key: ClusterKey, client: &Client) -> Vec<(Arc<Borrowable>, Arc<Source>)> {
+        let all: Vec<_> = lock(&self.open).values().cloned().collect();
+        let matching = |borrowable: Arc<Borrowable>| {
+            let source = lock(&borrowable.state).source.clone()?;
             let (_, its_client) = source.client.as_ref()?;
-            (source.cluster == key && its_client == client).then_some((lender, source))
+            (source.cluster == key && its_client == client).then_some((borrowable, source))
         };
         all.into_iter().filter_map(matching).collect()
     }
 }
 
-impl Lender {
-    pub fn is_served_by(&self, task: Waker) {
+impl Borrowable {
+    pub fn set_waker(&self, task: Waker) {
         self.task.get_or_init(|| task);
     }
 
@@ -118,18 +130,18 @@ impl Lender {
         self.task.get().inspect(|task| task.wake_by_ref());
     }
 
-    pub fn is_from(&self, source: Arc<Source>) {
-        lock(&self.facts).source = Some(source);
+    pub fn set_source(&self, source: Arc<Source>) {
+        lock(&self.state).source = Some(source);
     }
 
-    pub fn was_offered(&self, versions: Versions) {
-        lock(&self.facts).versions = Some(Arc::new(versions));
+    pub fn set_versions(&self, versions: Versions) {
+        lock(&self.state).versions = Some(Arc::new(versions));
     }
 
-    pub fn spoke_of(&self, group: &Name, now: Moment) {
-        let groups = &mut lock(&self.facts).groups;
-        if let Some((_, spoken)) = groups.iter_mut().find(|(known, _)| known == group) {
-            *spoken = now;
+    pub fn note_group(&self, group: &Name, now: Moment) {
+        let groups = &mut lock(&self.state).groups;
+        if let Some((_, used)) = groups.iter_mut().find(|(known, _)| known == group) {
+            *used = now;
             return;
         }
         if groups.len() >= MAX_GROUPS {
@@ -138,65 +150,66 @@ impl Lender {
         groups.push((group.clone(), now));
     }
 
-    pub fn lend_until(&self, until: Option<Moment>) {
+    pub fn set_borrowable_until(&self, until: Option<Moment>) {
         self.until.store(until.map_or(0, |until| until.0), Relaxed);
-        if until.is_none() && self.is_asked() {
+        if until.is_none() && self.has_request() {
             self.take_request(|_| true);
         }
     }
 
-    pub fn is_asked(&self) -> bool {
-        self.is_asked.load(Relaxed)
+    pub fn has_request(&self) -> bool {
+        self.has_request.load(Relaxed)
     }
 
     /// The waiting request, if `can_send` agrees to it.
     pub fn take_request(&self, can_send: impl FnOnce(&[u8]) -> bool) -> Option<Request> {
-        let mut facts = lock(&self.facts);
-        facts.request.take_if(|request| request.sent.is_closed());
-        let request = facts.request.take_if(|request| can_send(&request.frame));
-        self.is_asked.store(facts.request.is_some(), Relaxed);
+        let mut state = lock(&self.state);
+        state.request.take_if(|request| request.sent.is_closed());
+        let request = state.request.take_if(|request| can_send(&request.frame));
+        self.has_request.store(state.request.is_some(), Relaxed);
         request
     }
 
     fn is_free(&self, now: Moment) -> bool {
-        now < Moment(self.until.load(Relaxed)) && now >= lock(&self.facts).rests_until
+        now < Moment(self.until.load(Relaxed)) && now >= lock(&self.state).paused_until
     }
 
-    fn last_spoke_of(&self, group: &str) -> Option<Moment> {
-        let facts = lock(&self.facts);
-        facts.groups.iter().find(|(known, _)| **known == *group).map(|&(_, spoken)| spoken)
+    fn last_used_for(&self, group: &str) -> Option<Moment> {
+        let state = lock(&self.state);
+        state.groups.iter().find(|(known, _)| **known == *group).map(|&(_, used)| used)
     }
 }
 
-pub struct Loan {
-    shared: Arc<Shared>,
-    lender: Arc<Lender>,
+pub struct Borrowed {
+    pool: Arc<Borrowables>,
+    borrowable: Arc<Borrowable>,
     source: Arc<Source>,
 }
 
-impl Loan {
-    pub(super) fn find(
-        shared: &Arc<Shared>,
+impl Borrowed {
+    /// `None` unless there is a connection that is authenticated, far from expiry and not paused.
+    pub fn find(
+        pool: &Arc<Borrowables>,
         key: ClusterKey,
         client: &Client,
         to: Towards<'_>,
     ) -> Option<Self> {
-        let now = shared.engine.now();
-        let all = shared.lenders.of(key, client).into_iter();
-        let free = all.filter(|(lender, _)| lender.is_free(now));
-        let (lender, source) = match to {
-            // The one with the longest to go, and among those one that no JoinGroup may hold up.
-            Towards::Node(node) => {
-                free.filter(|(_, source)| source.node == Some(node)).max_by_key(|(lender, _)| {
-                    (lender.until.load(Relaxed), lock(&lender.facts).groups.is_empty())
-                })
-            }
+        let now = pool.engine.now();
+        let all = pool.of(key, client).into_iter();
+        let free = all.filter(|(borrowable, _)| borrowable.is_free(now));
+        let (borrowable, source) = match to {
+            // Prefer the session that expires last, and then one that no JoinGroup can block.
+            Towards::Node(node) => free.filter(|(_, source)| source.node == Some(node)).max_by_key(
+                |(borrowable, _)| {
+                    (borrowable.until.load(Relaxed), lock(&borrowable.state).groups.is_empty())
+                },
+            ),
             Towards::Coordinator(group) => free
-                .filter_map(|found| Some((found.0.last_spoke_of(group)?, found)))
-                .max_by_key(|&(spoken, _)| spoken)
+                .filter_map(|found| Some((found.0.last_used_for(group)?, found)))
+                .max_by_key(|&(used, _)| used)
                 .map(|(_, found)| found),
         }?;
-        Some(Self { shared: shared.clone(), lender, source })
+        Some(Self { pool: pool.clone(), borrowable, source })
     }
 
     pub fn broker(&self) -> SocketAddr {
@@ -209,45 +222,45 @@ impl Loan {
 
     /// What the broker advertised on this connection, if the client asked.
     pub fn versions(&self) -> Option<Arc<Versions>> {
-        lock(&self.lender.facts).versions.clone()
+        lock(&self.borrowable.state).versions.clone()
     }
 
     /// `request` has its length in front, and the answer hasn't.
-    pub async fn request(&self, request: Vec<u8>) -> Result<Vec<u8>, LoanError> {
-        let now = self.shared.engine.now();
-        if !self.lender.is_free(now) {
-            return Err(LoanError::Unavailable);
+    pub async fn request(&self, request: Vec<u8>) -> Result<Vec<u8>, BorrowError> {
+        let now = self.pool.engine.now();
+        if !self.borrowable.is_free(now) {
+            return Err(BorrowError::Unavailable);
         }
         let (sent, mut has_gone) = oneshot::channel();
         {
-            let mut facts = lock(&self.lender.facts);
-            if facts.request.as_ref().is_some_and(|other| !other.sent.is_closed()) {
-                return Err(LoanError::Unavailable);
+            let mut state = lock(&self.borrowable.state);
+            if state.request.as_ref().is_some_and(|other| !other.sent.is_closed()) {
+                return Err(BorrowError::Unavailable);
             }
-            facts.request = Some(Request { frame: request, sent });
-            self.lender.is_asked.store(true, Relaxed);
+            state.request = Some(Request { frame: request, sent });
+            self.borrowable.has_request.store(true, Relaxed);
         }
-        self.lender.wake();
-        let patience = GAP_PATIENCE.min(Moment(self.lender.until.load(Relaxed)).since(now));
-        let Ok(Ok(answer)) = timeout(patience, &mut has_gone).await else {
-            return Err(LoanError::Unavailable);
+        self.borrowable.wake();
+        let limit = GAP_TIMEOUT.min(Moment(self.borrowable.until.load(Relaxed)).since(now));
+        let Ok(Ok(answer)) = timeout(limit, &mut has_gone).await else {
+            return Err(BorrowError::Unavailable);
         };
         match timeout(SLOW, answer).await {
-            Ok(answer) => answer.map_err(|_| LoanError::Closed),
+            Ok(answer) => answer.map_err(|_| BorrowError::Closed),
             Err(_) => {
-                self.rest();
-                Err(LoanError::Slow)
+                self.pause();
+                Err(BorrowError::Slow)
             }
         }
     }
 
     /// Leaves this client's connections to this broker alone for a while: they share a quota.
-    pub fn rest(&self) {
+    pub fn pause(&self) {
         let Some((_, client)) = &self.source.client else { return };
-        let until = self.shared.engine.now() + REST;
-        for (lender, source) in self.shared.lenders.of(self.source.cluster, client) {
+        let until = self.pool.engine.now() + PAUSE;
+        for (borrowable, source) in self.pool.of(self.source.cluster, client) {
             if source.broker == self.source.broker {
-                lock(&lender.facts).rests_until = until;
+                lock(&borrowable.state).paused_until = until;
             }
         }
     }

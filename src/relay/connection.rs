@@ -18,15 +18,15 @@ use tokio::{
 };
 
 use super::{
-    Dialled, Shared, Stream,
+    Shared,
     accept::Route,
-    dial::{tls_error, tls_fix},
-    errors::{BROKER_SPEAKS_TLS, ConnectionError},
+    errors::ConnectionError,
     flow::{Chunk, Flow, with_buffer},
     pipe_peek::PipePeek,
     reporter::Reporter,
 };
 use crate::{
+    brokers::{Dialled, SPEAKS_TLS, Stream, tls_error, tls_fix},
     observation::{ConnectionId, Moment},
     tap::{Fault, Tap},
 };
@@ -69,10 +69,10 @@ enum Turn {
 impl Connection {
     pub fn new(shared: &Arc<Shared>, id: ConnectionId, peer: SocketAddr, route: Route) -> Self {
         let reporter = Reporter::new(shared, id, peer, &route);
-        let Route { client, broker, place, .. } = route;
+        let Route { client, broker, target, .. } = route;
         tracing::debug!("connection {} from {peer} leads to {}", id.0, broker.address);
         Self {
-            tap: Tap::new(place.is_some(), shared.max_frame),
+            tap: Tap::new(target.is_some(), shared.max_frame),
             reporter,
             client,
             broker,
@@ -84,16 +84,16 @@ impl Connection {
     }
 
     pub async fn run(&mut self) {
-        self.reporter.lender.is_served_by(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+        self.reporter.borrowable.set_waker(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
         while let Turn::Again = poll_fn(|cx| self.poll_turn(cx)).await {
             yield_now().await;
         }
     }
 
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Turn> {
-        self.reporter.look_up_place();
+        self.reporter.refresh_target();
         for _ in 0..CHUNKS_PER_TURN {
-            // Responses first: they make room for requests, and the gap that a lent one waits for.
+            // Responses first: they make room for requests, and the gap that a probe waits for.
             let moved = self.move_responses(cx).is_ready() | self.move_requests(cx).is_ready();
             if self.requests.has_ended() && self.responses.has_ended() {
                 return Poll::Ready(Turn::Finished);
@@ -114,7 +114,7 @@ impl Connection {
         let sent = match ready!(self.requests.poll_clear(&mut self.broker.stream, cx)) {
             Ok(()) if !self.requests.is_open() => Ok(()),
             Ok(()) if self.tap.is_full() => return Poll::Pending,
-            Ok(()) => match self.take_lent_request() {
+            Ok(()) => match self.take_probe() {
                 Some(frame) => self.requests.send(&mut self.broker.stream, cx, frame.into()),
                 None => ready!(with_buffer(|buffer| self.read_requests(cx, buffer))),
             },
@@ -156,20 +156,20 @@ impl Connection {
         }
         self.ended_by.get_or_insert(Side::Client);
         self.tap.client_closed();
-        self.reporter.lender.lend_until(None);
+        self.reporter.borrowable.set_borrowable_until(None);
         self.requests.end();
     }
 
-    fn take_lent_request(&mut self) -> Option<Vec<u8>> {
-        let Reporter { lender, shared, borrower, .. } = &mut self.reporter;
-        if !lender.is_asked() {
+    fn take_probe(&mut self) -> Option<Vec<u8>> {
+        let Reporter { borrowable, shared, borrower, .. } = &mut self.reporter;
+        if !borrowable.has_request() {
             return None;
         }
-        let request = lender.take_request(|frame| self.tap.lend(frame, shared.engine.now()))?;
-        let (repay, answer) = oneshot::channel();
-        *borrower = Some(repay);
-        // If the prober has just given up, the answer is still taken out of the stream.
-        let _ = request.sent.send(answer);
+        let request = borrowable.take_request(|frame| self.tap.lend(frame, shared.engine.now()))?;
+        let (respond, response) = oneshot::channel();
+        *borrower = Some(respond);
+        // If the prober has just given up, the response is still taken out of the stream.
+        let _ = request.sent.send(response);
         Some(request.frame)
     }
 
@@ -216,9 +216,9 @@ impl Connection {
         };
         let shared = &self.reporter.shared;
         shared.counters.bytes_to_client.fetch_add(count as u64, Relaxed);
-        self.reporter.lender.lend_until(self.tap.lendable_until());
+        self.reporter.borrowable.set_borrowable_until(self.tap.lendable_until());
         if !had_answered && self.tap.has_answered() {
-            shared.dialler.answered(&self.broker.address);
+            shared.brokers.dialler.answered(&self.broker.address);
         }
         if let Err(fault) = result {
             self.fail(fault);
@@ -234,21 +234,21 @@ impl Connection {
         now: Moment,
     ) -> Result<(), Fault> {
         let Self { tap, reporter, responses, .. } = self;
-        let mut window = (tap.unread_responses() < left).then(|| responses.window()).flatten();
+        let mut peek = (tap.unread_responses() < left).then(|| responses.peek()).flatten();
         while let Some((skipped, bytes)) =
-            window.as_mut().and_then(|window| window.look(tap.unread_responses(), buffer))
+            peek.as_mut().and_then(|peek| peek.look(tap.unread_responses(), buffer))
         {
             left -= skipped + bytes.len();
             tap.skip_responses(skipped, now, reporter);
             tap.responses(bytes, now, reporter).1?;
         }
-        // Should the window have failed, the tap finds that it has missed something.
+        // Should the peek have failed, the tap finds that it has missed something.
         tap.skip_responses(left, now, reporter);
         Ok(())
     }
 
     fn broker_ended(&mut self, error: Option<io::Error>) {
-        let (dialler, address) = (&self.reporter.shared.dialler, &self.broker.address);
+        let (dialler, address) = (&self.reporter.shared.brokers.dialler, &self.broker.address);
         let is_first = self.ended_by.is_none();
         match error.filter(|error| tls_error(error).is_some()) {
             // Under TLS 1.3 the refusal of a client certificate comes after the handshake.
@@ -268,8 +268,8 @@ impl Connection {
     fn fail(&mut self, fault: Fault) {
         let shared = &self.reporter.shared;
         if fault == Fault::BrokerSpeaksTls {
-            let (cause, fix) = BROKER_SPEAKS_TLS;
-            shared.dialler.unusable(&self.broker.address, cause, fix);
+            let (cause, fix) = SPEAKS_TLS;
+            shared.brokers.dialler.unusable(&self.broker.address, cause, fix);
         }
         shared.report(ConnectionError::Closed(self.reporter.peer, fault));
         self.ended_by.get_or_insert(Side::Lagtap);
@@ -282,7 +282,7 @@ impl Connection {
         if self.ended_by.is_none() {
             return Poll::Pending;
         }
-        self.reporter.lender.lend_until(None);
+        self.reporter.borrowable.set_borrowable_until(None);
         let linger = self.linger.get_or_insert_with(|| {
             let owes = self.requests.is_backed_up()
                 || self.responses.is_backed_up()

@@ -5,13 +5,10 @@ use std::{io, net::SocketAddr};
 
 use super::Shared;
 use crate::{
+    counters::{CloseReason, Limit, ObservationError},
     tap::{Fault, Miss},
     wire::Api,
 };
-
-/// The cause and the fix.
-pub const BROKER_SPEAKS_TLS: (&str, &str) =
-    ("it speaks TLS, and lagtap dialled it in plaintext", "add --upstream-tls");
 
 pub enum ConnectionError<'a> {
     Full,
@@ -28,61 +25,64 @@ pub enum ConnectionError<'a> {
 }
 
 impl Shared {
-    pub(super) fn report(&self, trouble: ConnectionError<'_>) {
-        let (reason, message) = match trouble {
+    pub(super) fn report(&self, error: ConnectionError<'_>) {
+        let (reason, message) = match error {
             ConnectionError::Unreachable | ConnectionError::Closed(_, Fault::BrokerSpeaksTls) => {
-                self.counters.connection_errors.count(["broker_unreachable"]);
+                self.counters.connection_errors.count(CloseReason::BrokerUnreachable);
                 return;
             }
             ConnectionError::Full => {
-                self.counters.limits_passed.count(["max-connections"]);
+                self.counters.limits_passed.count(Limit::MaxConnections);
                 let fix = match self.admission.lacks_files {
                     true => "raise the limit on open files (ulimit -n), of which each takes two",
                     false => "raise --max-connections",
                 };
-                let most = self.admission.most;
-                ("too_many", format!("refusing new connections while {most} are open; {fix}"))
+                let limit = self.admission.limit;
+                (
+                    CloseReason::TooMany,
+                    format!("refusing new connections while {limit} are open; {fix}"),
+                )
             }
             ConnectionError::Accept(error) => (
-                "accept",
+                CloseReason::Accept,
                 format!(
                     "can't accept connections for now: {error}; raise the limit on open files \
                      (ulimit -n)"
                 ),
             ),
             ConnectionError::PortUnavailable(address, error) => (
-                "port_unavailable",
+                CloseReason::PortUnavailable,
                 format!(
                     "can't listen on {address} for a broker: {error}. Trying the next port; give \
                      --broker-ports a range that nothing else uses"
                 ),
             ),
             ConnectionError::UpstreamLoop(address) => (
-                "loop",
+                CloseReason::Loop,
                 format!("lagtap dialled its own port {address}; point --upstream at the brokers"),
             ),
             ConnectionError::RedirectLoop => (
-                "loop",
+                CloseReason::Loop,
                 "lagtap's own connections are redirected back to it; run it as the user that \
                  `lagtap intercept install --uid` exempts"
                     .into(),
             ),
             ConnectionError::NotRedirected(peer) => (
-                "not_redirected",
+                CloseReason::NotRedirected,
                 format!(
                     "{peer} dialled --intercept-listen directly, which leads nowhere; dial the \
                      brokers, and let `lagtap intercept install` redirect that"
                 ),
             ),
             ConnectionError::ClientSpeaksPlaintext(peer) => (
-                "client_plaintext",
+                CloseReason::ClientPlaintext,
                 format!(
                     "{peer} speaks plaintext to a TLS listener; set its security.protocol to SSL \
                      or SASL_SSL, or leave out --listen-cert"
                 ),
             ),
             ConnectionError::ClientHandshake(peer, error) => (
-                "client_handshake",
+                CloseReason::ClientHandshake,
                 format!(
                     "the TLS handshake with {peer} failed: {error}; it must trust --listen-cert \
                      for the name that it dials, and have a certificate from any --listen-client-ca"
@@ -90,67 +90,74 @@ impl Shared {
             ),
             ConnectionError::Closed(peer, fault) => {
                 if let Fault::Rewrite(_, Miss::Oversize) = fault {
-                    self.counters.limits_passed.count(["max-frame"]);
+                    self.counters.limits_passed.count(Limit::MaxFrame);
                 }
                 let (reason, cause) = explain(fault);
                 (reason, format!("closed the connection from {peer}: {cause}"))
             }
         };
-        log(self.counters.connection_errors.count([reason]), &message);
+        log(self.counters.connection_errors.count(reason), &message);
     }
 
     pub(super) fn report_miss(&self, peer: SocketAddr, api: Api, why: Miss) {
         let reason = match why {
-            Miss::Malformed(_) => "malformed",
+            Miss::Malformed(_) => ObservationError::Malformed,
             Miss::Oversize => {
-                self.counters.limits_passed.count(["max-frame"]);
-                "oversize"
+                self.counters.limits_passed.count(Limit::MaxFrame);
+                ObservationError::Oversize
             }
-            Miss::TooNew => "version_too_new",
-            Miss::Panic => "tap_panic",
+            Miss::TooNew => ObservationError::VersionTooNew,
+            Miss::Panic => ObservationError::TapPanic,
         };
         let message = format!(
             "relayed a frame of {api} for {peer} unobserved, because {why}; the figures that \
              depend on it are unknown for a while"
         );
-        log(self.counters.observation_errors.count([reason]), &message);
+        log(self.counters.observation_errors.count(reason), &message);
     }
 
     pub(super) fn report_blindness(&self, peer: SocketAddr, broker: SocketAddr, fault: Fault) {
         let (reason, cause) = match fault {
             Fault::ClientSpeaksTls | Fault::BrokerSpeaksTls => (
-                "tls",
+                ObservationError::Tls,
                 "it is TLS, to which lagtap is blind in intercept mode; to see this client's lag, \
                  use --listen with --upstream-tls"
                     .into(),
             ),
-            _ => explain(fault),
+            Fault::NotKafka => (ObservationError::NotKafka, explain(fault).1),
+            // Nothing is rewritten in intercept mode, so only the framing can have failed.
+            Fault::LostFraming(_) | Fault::Rewrite(..) | Fault::NoPort(_) => {
+                (ObservationError::LostFraming, explain(fault).1)
+            }
         };
         let message = format!("traffic from {peer} to {broker} passes through unobserved: {cause}");
-        log(self.counters.observation_errors.count([reason]), &message);
+        log(self.counters.observation_errors.count(reason), &message);
     }
 }
 
-fn explain(fault: Fault) -> (&'static str, String) {
+fn explain(fault: Fault) -> (CloseReason, String) {
     match fault {
         Fault::ClientSpeaksTls | Fault::BrokerSpeaksTls => (
-            "client_tls",
+            CloseReason::ClientTls,
             "it speaks TLS to a plaintext listener; set its security.protocol to PLAINTEXT or \
              SASL_PLAINTEXT, or give lagtap --listen-cert and --listen-key"
                 .into(),
         ),
-        Fault::NotKafka => ("not_kafka", "it isn't Kafka's protocol; check the port".into()),
-        Fault::LostFraming(how) => ("lost_framing", how.into()),
+        Fault::NotKafka => {
+            (CloseReason::NotKafka, "it isn't Kafka's protocol; check the port".into())
+        }
+        Fault::LostFraming(how) => (CloseReason::LostFraming, how.into()),
         Fault::Rewrite(api, why) => (
-            "rewrite_failed",
+            CloseReason::RewriteFailed,
             format!(
                 "a response to {api} can't be rewritten, because {why}, and unchanged it could \
                  lead the client around lagtap"
             ),
         ),
-        Fault::NoPort(node) => {
-            ("no_port", format!("no port is left for broker {}; widen --broker-ports", node.0))
-        }
+        Fault::NoPort(node) => (
+            CloseReason::NoPort,
+            format!("no port is left for broker {}; widen --broker-ports", node.0),
+        ),
     }
 }
 

@@ -13,7 +13,8 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{Stream, pipe, pipe_peek::PipePeek};
+use super::{pipe, pipe_peek::PipePeek};
+use crate::brokers::Stream;
 
 /// Large enough that system calls cost little beside the copying, and still within the L2 cache.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -35,7 +36,7 @@ thread_local! {
     static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; BUFFER_BYTES].into());
 }
 
-/// Lends the thread's buffer, so that an idle connection needs none.
+/// Runs `work` with the thread's buffer, so that an idle connection needs none.
 pub fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
     let thrifty = ASIDE_BYTES.load(Relaxed) > ASIDE_BUDGET;
     let size = if thrifty { THRIFTY_READ } else { BUFFER_BYTES };
@@ -128,7 +129,7 @@ impl Flow {
     }
 
     /// Shows what was just spliced.
-    pub fn window(&self) -> Option<PipePeek> {
+    pub fn peek(&self) -> Option<PipePeek> {
         PipePeek::onto(self.piped.as_ref()?)
     }
 

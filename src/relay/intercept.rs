@@ -1,24 +1,19 @@
-//! Intercept mode: where a redirected connection was going, and which broker that is.
+//! Intercept mode: where a redirected connection was going.
 
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use socket2::{Domain, Socket, Type};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::TcpStream;
 
 use super::{
-    Address, Shared, Stream,
+    Shared,
     accept::{self, Listener, Route},
-    canonical,
-    clusters::BrokerRef,
     errors::ConnectionError,
-    lock,
-    stream::opens_with_tls,
 };
-use crate::observation::NodeId;
+use crate::brokers::{Stream, canonical, stream::opens_with_tls};
 
 /// A redirect leads to the loopback address of the connection's own family, so both are served.
 pub fn bind(address: SocketAddr) -> io::Result<Vec<Listener>> {
@@ -60,21 +55,21 @@ pub async fn route(
         shared.report(ConnectionError::NotRedirected(peer));
         return None;
     };
-    if shared.dialler.is_own(peer, destination) {
+    if shared.brokers.dialler.is_own(peer, destination) {
         shared.report(ConnectionError::RedirectLoop);
         return None;
     }
-    let adds_tls = shared.dialler.uses_tls() && !opens_with_tls(&socket).await.ok()?;
-    let name = lock(&shared.clusters).name(destination);
-    let mut dialled = shared.dialler.plain(&name, vec![destination]).await;
+    let adds_tls = shared.brokers.dialler.uses_tls() && !opens_with_tls(&socket).await.ok()?;
+    let name = shared.brokers.name_of(destination);
+    let mut dialled = shared.brokers.dialler.plain(&name, vec![destination]).await;
     if adds_tls && let Ok(plain) = dialled {
-        dialled = shared.dialler.secure(plain).await;
+        dialled = shared.brokers.dialler.secure(plain).await;
     }
     let broker = dialled.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()?;
     // Only this namespace's own traffic is redirected to loopback. The kernel picked its source
     // address for the route to the broker, so one client may show several.
     let host = if local.ip().is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer.ip() };
-    Some(Route { client: Stream::Plain(socket), host, broker, place: None })
+    Some(Route { client: Stream::Plain(socket), host, broker, target: None })
 }
 
 #[cfg(target_os = "linux")]
@@ -87,63 +82,4 @@ fn original_destination(socket: &TcpStream, local: SocketAddr) -> Option<SocketA
 #[cfg(not(target_os = "linux"))]
 fn original_destination(_: &TcpStream, _: SocketAddr) -> Option<SocketAddr> {
     None
-}
-
-impl Shared {
-    /// The client resolves the same names at the same time, and lagtap sees only the result.
-    pub(super) fn resolve_soon(self: &Arc<Self>, names: Vec<(BrokerRef, Address)>) {
-        if !self.intercepts {
-            return;
-        }
-        let mut unresolved = Vec::new();
-        for (place, name) in names {
-            match name.host.parse::<IpAddr>() {
-                Ok(ip) => self.locate((ip, name.port).into(), place, &name),
-                Err(_) => unresolved.push((place, name)),
-            }
-        }
-        if !unresolved.is_empty() {
-            let shared = self.clone();
-            tokio::spawn(async move { shared.resolve(unresolved).await });
-        }
-    }
-
-    pub(super) async fn resolve(&self, names: Vec<(BrokerRef, Address)>) {
-        for (place, name) in names {
-            let sockets = lookup_host((&*name.host, name.port)).await;
-            for socket in sockets.into_iter().flatten() {
-                self.locate(socket, place, &name);
-            }
-        }
-    }
-
-    fn locate(&self, socket: SocketAddr, place: BrokerRef, name: &Address) {
-        if lock(&self.clusters).locate(canonical(socket), place, name) {
-            self.places_changed();
-        }
-    }
-
-    /// Takes in a Metadata response from a socket whose cluster may not be known yet.
-    pub(super) fn meet(
-        self: &Arc<Self>,
-        socket: SocketAddr,
-        cluster_id: Option<&str>,
-        brokers: &[(NodeId, Address)],
-    ) -> Option<BrokerRef> {
-        let (before, key, place) = {
-            let mut clusters = lock(&self.clusters);
-            let before = clusters.place(socket);
-            (before, clusters.identify(socket, cluster_id, brokers)?, clusters.place(socket))
-        };
-        self.learn(key, cluster_id, brokers);
-        if place != before {
-            self.places_changed();
-        }
-        place
-    }
-
-    fn places_changed(&self) {
-        self.places_learnt.fetch_add(1, Relaxed);
-        self.lenders.wake_all();
-    }
 }

@@ -1,16 +1,12 @@
-//! Sockets: listeners, broker ports, TLS, intercept, and moving the bytes.
+//! The clients' side: listeners, broker ports, intercept mode, and moving the bytes.
 
 mod accept;
 mod admission;
 mod borrow;
-mod clusters;
 mod connection;
-mod dial;
-mod discover;
 mod errors;
 mod flow;
 mod intercept;
-mod network;
 mod pipe;
 mod pipe_peek;
 mod ports;
@@ -18,46 +14,37 @@ mod reporter;
 pub mod rules;
 mod settings;
 mod state;
-mod stream;
 mod tls;
 
 use std::{
     io,
     net::SocketAddr,
     ops::RangeInclusive,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, AtomicUsize},
-    },
-    time::Duration,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
 use rustls::ServerConfig;
-use tokio::{
-    sync::{Notify, watch},
-    task::JoinHandle,
-    time::timeout,
-};
+use tokio::{sync::watch, task::JoinHandle, time::timeout};
 
-use self::{
-    accept::ListenerKind, admission::Admission, borrow::Lenders, clusters::Clusters, dial::Dialler,
-    ports::Ports, tls::Reloading,
-};
+use self::{accept::ListenerKind, admission::Admission, ports::Ports};
 pub use self::{
-    borrow::{Loan, LoanError, Towards},
-    clusters::Cluster,
-    dial::{Dialled, tls_error, tls_fix},
-    network::Network,
-    settings::{Address, BrokerPorts, Identity, ListenTls, Settings, UpstreamTls},
-    stream::Stream,
+    borrow::{BorrowError, Borrowables, Borrowed, Towards},
+    settings::{BrokerPorts, ListenTls, Settings},
 };
-use crate::{counters::Counters, engine::Engine, observation::ClusterKey};
+use crate::{
+    brokers::{Address, Brokers, Discovery, Subscriber, tls::Reloading},
+    counters::Counters,
+    engine::Engine,
+    observation::{ClusterKey, NodeId},
+    sync::lock,
+};
 
 /// How many ports follow `--listen` when `--broker-ports` isn't given.
 const DEFAULT_BROKER_PORTS: u16 = 100;
 
 /// How long an exit waits for the state to reach a disk that may be stuck.
-const SAVE_PATIENCE: Duration = Duration::from_secs(2);
+const SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -92,35 +79,38 @@ pub struct Relay {
 struct Shared {
     engine: Engine,
     counters: Arc<Counters>,
-    upstream: Vec<Address>,
-    /// Spreads bootstrap connections over `upstream`, so that no one server can hold them all up.
-    bootstraps: AtomicUsize,
+    brokers: Arc<Brokers>,
     advertise_host: String,
     max_frame: usize,
     listen_tls: Option<Reloading<ServerConfig>>,
-    dialler: Dialler,
     admission: Admission,
-    clusters: Mutex<Clusters>,
     /// Only in rewrite mode.
     ports: Option<Mutex<Ports>>,
-    lenders: Lenders,
-    intercepts: bool,
-    /// Rises whenever more is known of which socket address is which broker.
-    places_learnt: AtomicU64,
-    /// A broker wasn't where it was said to be. One is for the relay, and one for the prober.
-    brokers_in_doubt: [Notify; 2],
+    borrowables: Arc<Borrowables>,
+}
+
+impl Subscriber for Shared {
+    fn upstream_named(self: Arc<Self>, brokers: &[(NodeId, Address)]) {
+        if let Some(ports) = &self.ports {
+            let bind = &mut |address| accept::open_broker_port(&self, address);
+            lock(ports).learn(brokers, Instant::now(), bind);
+        }
+    }
+
+    fn sockets_mapped(&self) {
+        self.borrowables.wake_all();
+    }
 }
 
 impl Relay {
     /// Binds the listeners and serves them in tasks of the current runtime. Never waits for Kafka.
     pub fn start(
         settings: Settings,
+        brokers: Arc<Brokers>,
         engine: Engine,
         counters: Arc<Counters>,
     ) -> Result<Self, StartError> {
-        let upstream_tls = settings.upstream_tls.clone().map(tls::upstream).transpose();
         let listen_tls = settings.listen_tls.clone().map(tls::listener).transpose();
-        let dialler = Dialler::new(upstream_tls.map_err(StartError::Tls)?);
         let listen_tls = listen_tls.map_err(StartError::Tls)?;
         let failed = |option, address| move |source| StartError::Bind { option, address, source };
         let bootstrap = settings
@@ -138,40 +128,33 @@ impl Relay {
         let ports = listening.map(|bound| Ports::new(bound, port_range(&settings)));
         let advertise_host = settings.advertise_host.or(listening.map(|at| at.ip().to_string()));
         let shared = Arc::new(Shared {
+            borrowables: Arc::new(Borrowables::new(engine.clone())),
             engine,
             counters,
-            bootstraps: AtomicUsize::default(),
+            brokers,
             advertise_host: advertise_host.unwrap_or_default(),
             max_frame: settings.max_frame,
             listen_tls,
-            dialler,
             admission: Admission::new(settings.max_connections),
-            clusters: Mutex::new(Clusters::new(&settings.upstream)),
-            upstream: settings.upstream,
             ports: ports.map(Mutex::new),
-            lenders: Lenders::default(),
-            intercepts: intercepting.is_some(),
-            places_learnt: AtomicU64::default(),
-            brokers_in_doubt: Default::default(),
         });
 
         let saving = settings.state_dir.zip(shared.ports.as_ref()).map(|(directory, ports)| {
             let (saved, changes) = watch::channel(Vec::new());
-            let entries = state::load(&directory, &shared.upstream);
+            let entries = state::load(&directory, &shared.brokers.upstream);
             lock(ports).restore(&entries, saved, &mut |at| accept::open_broker_port(&shared, at));
             let brokers = lock(ports).brokers();
-            lock(&shared.clusters).learn(ClusterKey::UPSTREAM, None, &brokers);
-            state::keep(directory, shared.upstream.clone(), changes)
+            shared.brokers.learn(ClusterKey::UPSTREAM, None, &brokers);
+            state::keep(directory, shared.brokers.upstream.clone(), changes)
         });
+        shared.brokers.subscribe(Arc::<Shared>::downgrade(&shared));
         if let Some(listener) = bootstrap {
             accept::serve(&shared, listener, ListenerKind::Bootstrap);
-            tokio::spawn(discover::keep_ports_known(shared.clone()));
+            tokio::spawn(Discovery::new(&shared.brokers, &shared.engine, None).keep_current());
         }
         for listener in redirected {
             accept::serve(&shared, listener, ListenerKind::Redirected);
         }
-        let names = lock(&shared.clusters).names();
-        shared.resolve_soon(names);
         Ok(Self { shared, listening, intercepting, saving })
     }
 
@@ -185,20 +168,20 @@ impl Relay {
         self.listening.map(|bound| Address { host, port: bound.port() })
     }
 
-    pub fn network(&self) -> Network {
-        Network(self.shared.clone())
+    pub fn borrowables(&self) -> Arc<Borrowables> {
+        self.shared.borrowables.clone()
     }
 
-    /// Goes on relaying and accepting until no client is left or `patience` is over. Returns how
+    /// Goes on relaying and accepting until no client is left or `limit` is over. Returns how
     /// many connections it then cut. The engine has been told of the end of every one.
-    pub async fn drain(self, patience: Duration) -> usize {
+    pub async fn drain(self, limit: Duration) -> usize {
         let admission = &self.shared.admission;
-        let _ = timeout(patience, admission.empty()).await;
+        let _ = timeout(limit, admission.empty()).await;
         let cut = admission.close();
         admission.empty().await;
         if let Some((saving, ports)) = self.saving.zip(self.shared.ports.as_ref()) {
             lock(ports).stop_saving();
-            let _ = timeout(SAVE_PATIENCE, saving).await;
+            let _ = timeout(SAVE_TIMEOUT, saving).await;
         }
         cut
     }
@@ -213,14 +196,4 @@ fn port_range(settings: &Settings) -> Option<RangeInclusive<u16>> {
             Some(port.saturating_add(1)..=port.saturating_add(DEFAULT_BROKER_PORTS))
         }
     }
-}
-
-/// One connection's panic must not take the others with it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A dual-stack socket shows an IPv4 peer as `::ffff:a.b.c.d`.
-fn canonical(socket: SocketAddr) -> SocketAddr {
-    SocketAddr::new(socket.ip().to_canonical(), socket.port())
 }

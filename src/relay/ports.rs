@@ -10,8 +10,8 @@ use std::{
 
 use tokio::sync::watch;
 
-use super::{Address, state::Entry};
-use crate::observation::NodeId;
+use super::state::Entry;
+use crate::{brokers::Address, observation::NodeId};
 
 /// A port goes to another broker only when none is left and its own has been gone this long: a
 /// dozen times what clients keep metadata for, as one that dials it must find the same node id.
@@ -40,10 +40,6 @@ struct Broker {
 impl Ports {
     pub fn new(bootstrap: SocketAddr, range: Option<RangeInclusive<u16>>) -> Self {
         Self { bootstrap, range, brokers: BTreeMap::new(), saved: None }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.brokers.is_empty()
     }
 
     pub fn brokers(&self) -> Vec<(NodeId, Address)> {
@@ -109,8 +105,8 @@ impl Ports {
     /// From the id and never from a rank, since Metadata lists only the brokers that are up.
     fn own_port(&self, node: NodeId) -> u16 {
         let Some(range) = &self.range else { return 0 };
-        let place = node.0.unsigned_abs() as usize % range.len().max(1);
-        range.clone().nth(place).unwrap_or_default()
+        let index = node.0.unsigned_abs() as usize % range.len().max(1);
+        range.clone().nth(index).unwrap_or_default()
     }
 
     fn other_ports(&self, node: NodeId) -> impl Iterator<Item = u16> + use<> {

@@ -1,4 +1,4 @@
-//! A tap's surroundings: takes what it sees to the engine, the counters and the prober.
+//! Takes what a connection's tap sees to the engine, the counters and the prober.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -7,31 +7,34 @@ use std::{
 
 use tokio::sync::oneshot;
 
-use super::{Shared, accept::Route, borrow::Lender, clusters::BrokerRef, discover, lock};
+use super::{Shared, accept::Route, borrow::Borrowable};
 use crate::{
+    brokers::{BrokerRef, Discovery, by_node},
+    counters::ObservationError,
     observation::{
         Client, ClusterKey, ConnectionId, Moment, Name, NodeId, Observation, Observed, Source,
     },
+    sync::lock,
     tap::{Fault, Host, Miss, Observer},
     wire::{Addresses, Api, Versions},
 };
 
 /// Observations kept while an intercepted connection's cluster is unknown, which takes about a
-/// second at most. Past it they are dropped, and a hole is told in their place.
+/// second at most. Past it they are dropped, and the engine is told that some are missing.
 const MAX_HELD: usize = 256;
 
 pub struct Reporter {
     pub shared: Arc<Shared>,
-    pub lender: Arc<Lender>,
+    pub borrowable: Arc<Borrowable>,
     pub peer: SocketAddr,
-    /// Where the answer to a lent request goes.
+    /// Where the response to a probe on this connection goes.
     pub borrower: Option<oneshot::Sender<Vec<u8>>>,
     id: ConnectionId,
     host: IpAddr,
     broker: SocketAddr,
-    place: Option<BrokerRef>,
-    /// In intercept mode, the count of places learnt when `place` was last looked up.
-    looked_up: Option<u64>,
+    target: Option<BrokerRef>,
+    /// In intercept mode, the version of the socket map when `target` was last looked up.
+    map_version: Option<u64>,
     source: Option<Arc<Source>>,
     held: Vec<(Name, Moment, Moment, Observation)>,
     uses_sasl: bool,
@@ -42,14 +45,14 @@ impl Reporter {
     pub fn new(shared: &Arc<Shared>, id: ConnectionId, peer: SocketAddr, route: &Route) -> Self {
         Self {
             shared: shared.clone(),
-            lender: shared.lenders.add(id),
+            borrowable: shared.borrowables.add(id),
             peer,
             borrower: None,
             id,
             host: route.host,
             broker: route.broker.peer,
-            place: route.place,
-            looked_up: route.place.is_none().then_some(u64::MAX),
+            target: route.target,
+            map_version: route.target.is_none().then_some(u64::MAX),
             source: None,
             held: Vec::new(),
             uses_sasl: false,
@@ -58,21 +61,23 @@ impl Reporter {
     }
 
     /// Takes up what has been learnt of where an intercepted connection leads.
-    pub fn look_up_place(&mut self) {
-        let Some(looked_up) = &mut self.looked_up else { return };
-        let learnt = self.shared.places_learnt.load(Relaxed);
-        if std::mem::replace(looked_up, learnt) != learnt {
-            let found = lock(&self.shared.clusters).place(self.broker);
+    pub fn refresh_target(&mut self) {
+        let Some(map_version) = &mut self.map_version else { return };
+        let current = self.shared.brokers.socket_map_version();
+        if std::mem::replace(map_version, current) != current {
+            let found = self.shared.brokers.broker_at(self.broker);
             // Once the address has passed to another cluster, it says nothing of this connection.
-            self.settle(found.filter(|new| self.place.is_none_or(|p| p.cluster == new.cluster)));
+            self.set_target(
+                found.filter(|new| self.target.is_none_or(|p| p.cluster == new.cluster)),
+            );
         }
     }
 
-    fn settle(&mut self, found: Option<BrokerRef>) {
-        let Some(place) = found.filter(|_| found != self.place) else { return };
-        self.place = found;
+    fn set_target(&mut self, found: Option<BrokerRef>) {
+        let Some(target) = found.filter(|_| found != self.target) else { return };
+        self.target = found;
         if let Some((_, client)) = self.source.take().and_then(|source| source.client.clone()) {
-            self.source(place, &client.id);
+            self.source(target, &client.id);
         }
         if self.uses_sasl {
             self.authenticating();
@@ -82,15 +87,15 @@ impl Reporter {
         }
     }
 
-    fn source(&mut self, place: BrokerRef, client_id: &Name) -> Arc<Source> {
+    fn source(&mut self, target: BrokerRef, client_id: &Name) -> Arc<Source> {
         let is_current = |source: &&Arc<Source>| {
             source.client.as_ref().is_some_and(|(_, client)| Arc::ptr_eq(&client.id, client_id))
         };
         if let Some(source) = self.source.as_ref().filter(is_current) {
             return source.clone();
         }
-        let source = self.new_source(place, client_id);
-        self.lender.is_from(source.clone());
+        let source = self.new_source(target, client_id);
+        self.borrowable.set_source(source.clone());
         self.source.insert(source).clone()
     }
 
@@ -101,13 +106,13 @@ impl Reporter {
 
     fn hold(&mut self, client_id: &Name, asked: Moment, answered: Moment, what: Observation) {
         if self.held.is_empty() && !self.uses_sasl {
-            tokio::spawn(discover::place(self.shared.clone(), self.broker));
+            let discovery = Discovery::new(&self.shared.brokers, &self.shared.engine, None);
+            tokio::spawn(discovery.identify(self.broker));
         }
         use Observation::{Commit, Fetch, FetchUnderway, Hole};
         if matches!(what, Fetch(..) | FetchUnderway | Commit(_) | Hole) {
             // Whichever cluster this is, its other connections may overtake what is held here.
-            let clusters = lock(&self.shared.clusters).all().len();
-            for cluster in (0..clusters as u32).map(ClusterKey) {
+            for cluster in self.shared.brokers.cluster_keys() {
                 let source = self.new_source(BrokerRef { cluster, node: None }, client_id);
                 self.shared.engine.observe(Observed { source, asked, answered, what: Hole });
             }
@@ -116,7 +121,7 @@ impl Reporter {
         if self.held.len() >= MAX_HELD {
             self.held.clear();
             what = Hole;
-            if self.shared.counters.observation_errors.count(["cluster_unknown"]) {
+            if self.shared.counters.observation_errors.count(ObservationError::ClusterUnknown) {
                 tracing::warn!(
                     "can't tell which cluster {} belongs to, so traffic to it is unobserved until \
                      a client asks it for metadata",
@@ -127,9 +132,9 @@ impl Reporter {
         self.held.push((client_id.clone(), asked, answered, what));
     }
 
-    /// The connection's last word.
+    /// Reports the end of the connection.
     pub fn close(&mut self, by_client: bool, now: Moment) {
-        self.shared.lenders.remove(self.id);
+        self.shared.borrowables.remove(self.id);
         if self.is_blind {
             self.shared.counters.unobserved_connections.fetch_sub(1, Relaxed);
         }
@@ -146,14 +151,14 @@ impl Observer for Reporter {
     }
 
     fn observe(&mut self, client_id: &Name, asked: Moment, answered: Moment, what: Observation) {
-        let Some(place) = self.place else { return self.hold(client_id, asked, answered, what) };
+        let Some(target) = self.target else { return self.hold(client_id, asked, answered, what) };
         match &what {
-            Observation::Group { group, .. } => self.lender.spoke_of(group, answered),
-            Observation::Commit(commit) => self.lender.spoke_of(&commit.group, answered),
-            Observation::Stored(stored) => self.lender.spoke_of(&stored.group, answered),
+            Observation::Group { group, .. } => self.borrowable.note_group(group, answered),
+            Observation::Commit(commit) => self.borrowable.note_group(&commit.group, answered),
+            Observation::Stored(stored) => self.borrowable.note_group(&stored.group, answered),
             _ => {}
         }
-        let source = self.source(place, client_id);
+        let source = self.source(target, client_id);
         self.shared.engine.observe(Observed { source, asked, answered, what });
     }
 
@@ -163,19 +168,19 @@ impl Observer for Reporter {
 
     fn authenticating(&mut self) {
         self.uses_sasl = true;
-        if let Some(place) = self.place {
-            lock(&self.shared.clusters).saw_sasl(place.cluster);
+        if let Some(target) = self.target {
+            self.shared.brokers.saw_sasl(target.cluster);
         }
     }
 
     fn named(&mut self, addresses: &Addresses) {
-        let (id, brokers) = (addresses.cluster_id.as_deref(), discover::brokers(addresses));
-        if self.looked_up.is_none() {
-            return self.shared.learn(ClusterKey::UPSTREAM, id, &brokers);
+        let (id, brokers) = (addresses.cluster_id.as_deref(), by_node(addresses.brokers()));
+        if self.map_version.is_none() {
+            return self.shared.brokers.learn(ClusterKey::UPSTREAM, id, &brokers);
         }
-        let place = self.shared.meet(self.broker, id, &brokers);
-        self.settle(place);
-        self.look_up_place();
+        let target = self.shared.brokers.learn_from(self.broker, id, &brokers);
+        self.set_target(target);
+        self.refresh_target();
     }
 }
 
@@ -187,7 +192,7 @@ impl Host for Reporter {
     }
 
     fn advertised(&mut self, versions: Versions) {
-        self.lender.was_offered(versions);
+        self.borrowable.set_versions(versions);
     }
 
     fn local_address(&self, node: NodeId) -> Option<(&str, u16)> {

@@ -12,7 +12,7 @@ use tokio::{
     task::{JoinHandle, spawn_blocking},
 };
 
-use super::Address;
+use crate::brokers::Address;
 
 const FILE: &str = "brokers.json";
 const VERSION: u32 = 1;

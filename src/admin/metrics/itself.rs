@@ -76,15 +76,15 @@ fn errors(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt::R
         (
             "lagtap_observation_errors",
             "Times that traffic was relayed without being understood.",
-            &counters.observation_errors,
+            counters.observation_errors.read(),
         ),
         (
             "lagtap_connection_errors",
             "Client connections that lagtap refused or closed.",
-            &counters.connection_errors,
+            counters.connection_errors.read(),
         ),
     ] {
-        let counts = by_label(tally.read()).into_iter();
+        let counts = by_label(tally).into_iter();
         out.counters(name, help, counts.map(|(why, count)| (labels!(reason = why), count)))?;
     }
     let limits = limits_passed(snapshot, sources).into_iter();

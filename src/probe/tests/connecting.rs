@@ -10,19 +10,20 @@ use super::{
     stage::{Stage, credentials, settings, until},
 };
 use crate::{
+    brokers::{Address, Discovery, Error, Mechanism, Sasl, login_backoff},
     observation::{ClusterKey, NodeId},
-    probe::{Error, How, Mechanism, Sasl, Settings, cluster::wait_to_log_in, discover, run},
-    relay::{self, Address},
+    probe::{How, Settings, run},
+    relay,
     wire::key,
 };
 
 impl Stage {
     fn known_brokers(&self) -> BTreeMap<NodeId, Address> {
-        self.relay.network().cluster(ClusterKey::UPSTREAM).unwrap().brokers.into_iter().collect()
+        self.network.brokers.cluster(ClusterKey::UPSTREAM).unwrap().brokers.into_iter().collect()
     }
 
     async fn discover(&self, sasl: Option<Sasl>) -> Result<(), Error> {
-        discover(&self.relay.network(), &self.core.engine, sasl.as_ref()).await
+        Discovery::new(&self.network.brokers, &self.core.engine, sasl.as_ref()).check().await
     }
 
     async fn fails_for_good(&self, sasl: Option<Sasl>, advice: &str) {
@@ -50,7 +51,7 @@ async fn credentials_find_the_brokers_once_they_are_up_even_with_probes_off() {
     stage.script().sasl = true;
     stage.script().failing.extend(1..=3);
     let (engine, counters) = (stage.core.engine.clone(), stage.counters.clone());
-    tokio::spawn(run(off, engine, stage.relay.network(), counters));
+    tokio::spawn(run(off, engine, stage.network.clone(), counters));
     until(|| stage.script().calls.len() >= 3).await;
     stage.script().failing.clear();
     until(|| stage.known_brokers().len() == 3).await;
@@ -66,7 +67,7 @@ async fn credentials_find_a_broker_again_when_a_client_cannot_reach_its_old_addr
     stage.script().sasl = true;
     stage.script().addresses.insert(3, refusing.local_addr().unwrap());
     let (engine, counters) = (stage.core.engine.clone(), stage.counters.clone());
-    tokio::spawn(run(off, engine, stage.relay.network(), counters));
+    tokio::spawn(run(off, engine, stage.network.clone(), counters));
     until(|| stage.known_brokers().len() == 3).await;
     let ports = Connection::open(stage.relay.bootstrap().unwrap().port).await.metadata().await;
 
@@ -122,7 +123,7 @@ async fn a_wrong_password_is_tried_once_and_not_on_every_broker_in_every_round()
     stage.want_bounds("orders", 0..3);
     assert_eq!(stage.round().await.asked(ApiKey::SaslAuthenticate).len(), 1);
     assert!(stage.round().await.calls.is_empty());
-    assert_eq!([0, 1, 5, u32::MAX].map(|it| wait_to_log_in(it).as_secs()), [20, 40, 600, 600]);
+    assert_eq!([0, 1, 5, u32::MAX].map(|it| login_backoff(it).as_secs()), [20, 40, 600, 600]);
 }
 
 #[tokio::test]

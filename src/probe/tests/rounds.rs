@@ -24,7 +24,7 @@ async fn nothing_is_asked_while_nothing_is_wanted_or_probes_are_off() {
     let never = probe::Settings { interval: <_>::default(), ..settings(How::Auto) };
     for off in [settings(How::Off), never] {
         let (off, engine) = (probe::Settings { watch: true, ..off }, stage.core.engine.clone());
-        probe::run(off, engine, stage.relay.network(), stage.counters.clone()).await;
+        probe::run(off, engine, stage.network.clone(), stage.counters.clone()).await;
     }
     assert!(stage.script().calls.is_empty());
 }

@@ -15,12 +15,13 @@ use tokio::{
 
 use super::brokers::{Brokers, Call, Group, PASSWORD, Script};
 use crate::{
+    brokers::{self, Mechanism, Sasl},
     counters::Counters,
     engine::Engine,
     lag::{self, ProbePlan, WantedBounds, WantedGroup},
     observation::{Bound, Client, ClusterKey, Moment, Observation, Observed, Partition},
     probe::{
-        Clusters, How, Mechanism, Sasl, Settings,
+        Clusters, How, Network, Settings,
         context::{Context, Core},
         keep_probing,
     },
@@ -33,6 +34,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Stage {
     pub brokers: Brokers,
     pub relay: Relay,
+    pub network: Network,
     pub core: ScriptedCore,
     pub counters: Arc<Counters>,
     clusters: Clusters,
@@ -125,14 +127,17 @@ impl Stage {
 
         let counters = Arc::<Counters>::default();
         let engine = Engine::start(lag::Settings::default(), counters.clone(), drop).unwrap();
-        let relay = relay::Settings { upstream, ..relay };
-        let relay = Relay::start(relay, engine.clone(), counters.clone()).unwrap();
+        let registry =
+            brokers::Brokers::start(brokers::Settings { upstream, ..<_>::default() }).unwrap();
+        let relay =
+            Relay::start(relay, registry.clone(), engine.clone(), counters.clone()).unwrap();
+        let network = Network::new(registry, Some(&relay));
         let (wants, learn) =
             (Arc::new(no_wants().into()), Arc::new(Mutex::<Learn>::new(|_, _| {})));
         let core =
             ScriptedCore { engine, wants, urgent: Arc::default(), told: Arc::default(), learn };
-        let context = Context::new(settings, core.clone(), relay.network(), counters.clone());
-        Self { brokers, relay, core, counters, clusters: Clusters::new(context) }
+        let context = Context::new(settings, core.clone(), network.clone(), counters.clone());
+        Self { brokers, relay, network, core, counters, clusters: Clusters::new(context) }
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {
@@ -166,7 +171,7 @@ impl Stage {
     /// Probes in the background, as lagtap does.
     pub fn keep_probing(&self, settings: Settings) {
         let (core, counters) = (self.core.clone(), self.counters.clone());
-        tokio::spawn(keep_probing(settings, core, self.relay.network(), counters));
+        tokio::spawn(keep_probing(settings, core, self.network.clone(), counters));
     }
 
     pub async fn round(&mut self) -> Round {

@@ -137,3 +137,11 @@ async fn send(
 fn refused(why: impl fmt::Display) -> Cause {
     Cause::Credentials(why.to_string())
 }
+
+/// How long to wait after a failed login that follows `failures` others. Each try is a line in the
+/// broker's security log, but the first may have met a broker that was starting.
+pub fn login_backoff(failures: u32) -> Duration {
+    const MIN: Duration = Duration::from_secs(20);
+    const MAX: Duration = Duration::from_secs(600);
+    MIN.saturating_mul(2_u32.saturating_pow(failures)).min(MAX)
+}

@@ -1,4 +1,4 @@
-//! Connections to brokers, and one message for each that can't be had.
+//! Connections to brokers, and one log message for each outage.
 
 use std::{
     collections::HashSet,
@@ -10,6 +10,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::{ClientConfig, pki_types::ServerName};
 use socket2::{Domain, Socket, Type};
 use tokio::{
@@ -18,10 +19,15 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::{Address, Stream, canonical, lock, stream::tune, tls::Reloading};
+use super::{Address, Stream, canonical, stream::tune, tls::Reloading};
+use crate::sync::lock;
 
 /// The Java client's own `socket.connection.setup.timeout.ms`. It applies to TCP and TLS each.
 pub const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The cause and the fix.
+pub const SPEAKS_TLS: (&str, &str) =
+    ("it speaks TLS, and lagtap dialled it in plaintext", "add --upstream-tls");
 
 /// How long one address has to answer before the next is tried beside it (RFC 8305).
 const STAGGER: Duration = Duration::from_millis(250);
@@ -34,12 +40,12 @@ type OwnSockets = Arc<Mutex<HashSet<(SocketAddr, SocketAddr)>>>;
 
 pub struct Dialler {
     tls: Option<Reloading<ClientConfig>>,
-    outages: Mutex<HashSet<(Address, ConnectionError)>>,
+    outages: Mutex<HashSet<(Address, Outage)>>,
     own: OwnSockets,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum ConnectionError {
+enum Outage {
     Unreachable,
     /// It accepts connections, but they are of no use.
     Unusable,
@@ -48,7 +54,7 @@ enum ConnectionError {
 pub struct Dialled {
     pub stream: Stream,
     pub peer: SocketAddr,
-    pub(super) address: Address,
+    pub address: Address,
     _own: OwnSocket,
 }
 
@@ -81,7 +87,7 @@ impl Dialler {
             let sockets = sockets.unwrap_or_else(|late| Err(late.into())).inspect_err(|error| {
                 let fix = "lagtap must be able to resolve --upstream and every name in the \
                            brokers' advertised.listeners";
-                self.complain(address, ConnectionError::Unreachable, error, fix);
+                self.report(address, Outage::Unreachable, error, fix);
             })?;
             self.secure(self.plain(address, sockets.collect()).await?).await
         });
@@ -100,9 +106,9 @@ impl Dialler {
                      advertised.listeners can be reached from here"
                 }
             };
-            self.complain(address, ConnectionError::Unreachable, error, fix);
+            self.report(address, Outage::Unreachable, error, fix);
         })?;
-        self.recover(address, ConnectionError::Unreachable);
+        self.recover(address, Outage::Unreachable);
         Ok(dialled)
     }
 
@@ -131,7 +137,7 @@ impl Dialler {
         Ok(Dialled { stream: Stream::Plain(socket), peer, address: address.clone(), _own: own })
     }
 
-    /// Adds TLS, if that is asked for.
+    /// Adds TLS, if that is configured.
     pub async fn secure(&self, mut dialled: Dialled) -> io::Result<Dialled> {
         dialled.stream = match (&self.tls, dialled.stream) {
             (Some(tls), Stream::Plain(socket)) => {
@@ -154,35 +160,29 @@ impl Dialler {
 
     /// Logged once, until the broker has [`answered`](Self::answered).
     pub fn unusable(&self, address: &Address, cause: impl Display, fix: &str) {
-        self.complain(address, ConnectionError::Unusable, cause, fix);
+        self.report(address, Outage::Unusable, cause, fix);
     }
 
     pub fn answered(&self, address: &Address) {
-        self.recover(address, ConnectionError::Unusable);
+        self.recover(address, Outage::Unusable);
     }
 
-    fn complain(
-        &self,
-        address: &Address,
-        trouble: ConnectionError,
-        cause: impl Display,
-        fix: &str,
-    ) {
+    fn report(&self, address: &Address, outage: Outage, cause: impl Display, fix: &str) {
         let mut outages = lock(&self.outages);
         if outages.len() >= MAX_OUTAGES {
             outages.clear();
         }
-        let is_news = outages.insert((address.clone(), trouble));
+        let is_new = outages.insert((address.clone(), outage));
         drop(outages);
-        if is_news {
+        if is_new {
             tracing::warn!("can't reach the broker at {address}: {cause}; {fix}");
         } else {
             tracing::debug!("the broker at {address} is still out of reach: {cause}");
         }
     }
 
-    fn recover(&self, address: &Address, trouble: ConnectionError) {
-        if lock(&self.outages).remove(&(address.clone(), trouble)) {
+    fn recover(&self, address: &Address, outage: Outage) {
+        if lock(&self.outages).remove(&(address.clone(), outage)) {
             tracing::info!("the broker at {address} is back");
         }
     }
@@ -223,4 +223,13 @@ async fn first_of<T>(attempts: Vec<impl Future<Output = io::Result<T>>>) -> io::
             Err(_slow) => {}
         }
     }
+}
+
+/// Returns the limit then in force. The usual soft limit of 1,024 is only there for `select`.
+pub fn raise_file_limit(wanted: u64) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.unwrap_or(u64::MAX);
+    let raised = wanted.min(maximum.unwrap_or(u64::MAX));
+    let limit = Rlimit { current: Some(raised), maximum };
+    if raised > current && setrlimit(Resource::Nofile, limit).is_ok() { raised } else { current }
 }

@@ -11,8 +11,8 @@ use crate::observation::{ClusterKey, NodeId};
 /// A guess: one process seldom talks to more than two. Traffic to further ones goes unobserved.
 const MAX_CLUSTERS: usize = 64;
 
-/// More than any cluster has at once. Past it, those that the latest answer omits are forgotten.
-const MAX_BROKERS: usize = 4096;
+/// More than any cluster has at once. Past it, those that the latest response omits are forgotten.
+pub const MAX_BROKERS: usize = 4096;
 
 /// Past this all are forgotten, and those still in use are resolved again.
 const MAX_SOCKETS: usize = 16_384;
@@ -35,20 +35,20 @@ pub struct BrokerRef {
 }
 
 #[derive(Default)]
-pub struct Clusters {
+pub struct Registry {
     /// Indexed by key.
     all: Vec<Cluster>,
     /// Only in intercept mode, where a connection comes with nothing but its destination.
     sockets: HashMap<SocketAddr, (BrokerRef, Address)>,
 }
 
-impl Clusters {
+impl Registry {
     pub fn new(upstream: &[Address]) -> Self {
-        let mut clusters = Self::default();
+        let mut registry = Self::default();
         if !upstream.is_empty() {
-            clusters.add(upstream.to_vec());
+            registry.add(upstream.to_vec());
         }
-        clusters
+        registry
     }
 
     fn add(&mut self, bootstrap: Vec<Address>) -> ClusterKey {
@@ -86,16 +86,16 @@ impl Clusters {
         if cluster.brokers.len() >= MAX_BROKERS {
             cluster.brokers.clear();
         }
-        let mut news = Vec::new();
+        let mut changed = Vec::new();
         for (node, address) in brokers.iter().take(MAX_BROKERS) {
             if cluster.brokers.insert(*node, address.clone()).as_ref() != Some(address) {
-                news.push((BrokerRef { cluster: key, node: Some(*node) }, address.clone()));
+                changed.push((BrokerRef { cluster: key, node: Some(*node) }, address.clone()));
             }
         }
-        news
+        changed
     }
 
-    /// The cluster that answered Metadata so at `socket`, which may be a new one.
+    /// The cluster to which a Metadata response from `socket` belongs. It is added if it is new.
     pub fn identify(
         &mut self,
         socket: SocketAddr,
@@ -104,13 +104,13 @@ impl Clusters {
     ) -> Option<ClusterKey> {
         let by_id = self.all.iter().find(|cluster| id.is_some() && cluster.id.as_deref() == id);
         // Metadata has no cluster id before v2, and that of --upstream isn't known at first.
-        let placed = self.place(socket).map(|place| place.cluster);
+        let located = self.broker_at(socket).map(|broker| broker.cluster);
         let by_address = self.all.iter().find(|cluster| {
             let knows = |(_, address): &(_, Address)| {
                 cluster.bootstrap.iter().chain(cluster.brokers.values()).any(|a| a == address)
             };
             (id.is_none() || cluster.id.is_none())
-                && (placed == Some(cluster.key) || brokers.iter().any(knows))
+                && (located == Some(cluster.key) || brokers.iter().any(knows))
         });
         let key = match by_id.or(by_address) {
             Some(cluster) => cluster.key,
@@ -121,23 +121,23 @@ impl Clusters {
         Some(key)
     }
 
-    /// Notes that the broker called `name` is at `socket`. Returns whether that is news.
-    pub fn locate(&mut self, socket: SocketAddr, place: BrokerRef, name: &Address) -> bool {
+    /// Notes that the broker called `name` is at `socket`. Returns whether that was not known.
+    pub fn locate(&mut self, socket: SocketAddr, broker: BrokerRef, name: &Address) -> bool {
         let says_as_much = |known: BrokerRef| {
-            known == place || (known.cluster == place.cluster && place.node.is_none())
+            known == broker || (known.cluster == broker.cluster && broker.node.is_none())
         };
-        if self.place(socket).is_some_and(says_as_much) {
+        if self.broker_at(socket).is_some_and(says_as_much) {
             return false;
         }
         if self.sockets.len() >= MAX_SOCKETS {
             self.sockets.clear();
         }
-        self.sockets.insert(socket, (place, name.clone()));
+        self.sockets.insert(socket, (broker, name.clone()));
         true
     }
 
-    pub fn place(&self, socket: SocketAddr) -> Option<BrokerRef> {
-        self.sockets.get(&socket).map(|(place, _)| *place)
+    pub fn broker_at(&self, socket: SocketAddr) -> Option<BrokerRef> {
+        self.sockets.get(&socket).map(|(broker, _)| *broker)
     }
 
     /// What the broker at `socket` calls itself, as far as is known.
@@ -163,35 +163,38 @@ impl Clusters {
 mod tests {
     use super::*;
 
-    fn meet(clusters: &mut Clusters, at: u8, id: Option<&str>, broker: &str) -> u32 {
+    fn meet(registry: &mut Registry, at: u8, id: Option<&str>, broker: &str) -> u32 {
         let brokers = [(NodeId(1), Address { host: broker.into(), port: 9092 })];
-        let key = clusters.identify(([10, 0, 0, at], 9092).into(), id, &brokers).unwrap();
-        clusters.learn(key, id, &brokers);
+        let key = registry.identify(([10, 0, 0, at], 9092).into(), id, &brokers).unwrap();
+        registry.learn(key, id, &brokers);
         key.0
     }
 
     #[test]
     fn clusters_are_told_apart_by_id_and_without_one_by_their_brokers() {
-        let mut clusters = Clusters::default();
-        assert_eq!(meet(&mut clusters, 1, Some("east"), "east-1"), 0);
-        assert_eq!(meet(&mut clusters, 2, Some("west"), "west-1"), 1);
-        assert_eq!(meet(&mut clusters, 3, Some("east"), "east-9"), 0);
-        assert_eq!(meet(&mut clusters, 4, None, "west-1"), 1);
-        assert_eq!(meet(&mut clusters, 5, None, "old-1"), 2);
+        let mut registry = Registry::default();
+        assert_eq!(meet(&mut registry, 1, Some("east"), "east-1"), 0);
+        assert_eq!(meet(&mut registry, 2, Some("west"), "west-1"), 1);
+        assert_eq!(meet(&mut registry, 3, Some("east"), "east-9"), 0);
+        assert_eq!(meet(&mut registry, 4, None, "west-1"), 1);
+        assert_eq!(meet(&mut registry, 5, None, "old-1"), 2);
     }
 
     #[test]
     fn an_address_that_passes_to_another_cluster_follows_it() {
-        let mut clusters = Clusters::default();
-        assert_eq!(meet(&mut clusters, 1, Some("east"), "kafka"), 0);
-        assert_eq!(meet(&mut clusters, 1, Some("west"), "kafka"), 1);
-        assert_eq!(clusters.place(([10, 0, 0, 1], 9092).into()).unwrap().cluster, ClusterKey(1));
+        let mut registry = Registry::default();
+        assert_eq!(meet(&mut registry, 1, Some("east"), "kafka"), 0);
+        assert_eq!(meet(&mut registry, 1, Some("west"), "kafka"), 1);
+        assert_eq!(
+            registry.broker_at(([10, 0, 0, 1], 9092).into()).unwrap().cluster,
+            ClusterKey(1)
+        );
     }
 
     #[test]
     fn upstream_keeps_its_key_when_another_cluster_is_met_first() {
-        let mut clusters = Clusters::new(&[Address { host: "east-1".into(), port: 9092 }]);
-        assert_eq!(meet(&mut clusters, 2, Some("west"), "west-1"), 1);
-        assert_eq!(meet(&mut clusters, 1, Some("east"), "east-1"), ClusterKey::UPSTREAM.0);
+        let mut registry = Registry::new(&[Address { host: "east-1".into(), port: 9092 }]);
+        assert_eq!(meet(&mut registry, 2, Some("west"), "west-1"), 1);
+        assert_eq!(meet(&mut registry, 1, Some("east"), "east-1"), ClusterKey::UPSTREAM.0);
     }
 }

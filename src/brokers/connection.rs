@@ -1,6 +1,6 @@
 //! One connection of lagtap's own to a broker.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -8,33 +8,35 @@ use tokio::{
 };
 
 use super::{
+    Address, Brokers, Dialled,
     error::{Cause, Error},
     sasl::{self, Sasl},
+    tls_error,
 };
 use crate::{
     observation::FetchResponse,
-    relay::{Address, Dialled, Network, tls_error},
     wire::{
         self, Malformed, Scanner, Versions, api_name,
         request::{ApiVersions, EncodedRequest, Request, Topics},
     },
 };
 
-/// For one answer. Nothing that a probe asks makes a healthy broker wait.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// For one response. No request of lagtap's makes a healthy broker wait.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The largest answer that is held: Metadata for a million partitions.
-const LARGEST_ANSWER: usize = 64 << 20;
+/// The largest response that is held: Metadata for a million partitions.
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
 
-/// A Fetch answer passes through a buffer of this size, and is never held.
+/// A Fetch response passes through a buffer of this size, and is never held.
 const BUFFER_LEN: usize = 16 << 10;
 
 /// A TLS record begins with its type (alert or handshake) and the major version, 3.
 const TLS_RECORDS: [[u8; 2]; 2] = [[0x15, 3], [0x16, 3]];
 
+/// Opens lagtap's own connections.
 #[derive(Clone)]
-pub struct Dialler {
-    pub network: Network,
+pub struct Connector {
+    pub brokers: Arc<Brokers>,
     pub sasl: Option<Sasl>,
 }
 
@@ -47,47 +49,65 @@ pub struct Connection {
     stale_at: Option<Instant>,
 }
 
-impl Dialler {
+impl Connector {
     /// A connection to the first of `addresses` that accepts, proven ready for any request.
     pub async fn open(&self, addresses: &[Address]) -> Result<Connection, Error> {
-        let mut connection = self.greet(addresses).await?;
-        let peer = connection.peer;
-        if let Some(sasl) = &self.sasl {
-            let began = Instant::now();
-            let lifetime = sasl.authenticate(&mut connection).await.map_err(|why| why.at(peer))?;
-            connection.stale_at = lifetime.and_then(|lifetime| began.checked_add(lifetime / 2));
-            return Ok(connection);
+        let mut connection = self.log_in(self.dial(addresses).await?).await?;
+        if self.sasl.is_none()
+            && let Err(error) = connection.request(&Topics::Named(&[])).await
+        {
+            return Err(self.explain(addresses, error).await);
         }
-        // A SASL listener answers ApiVersions, and hangs up on anything else.
-        match connection.exchange(&Topics::Named(&[])).await {
-            Ok(_) => Ok(connection),
-            Err(hung_up @ Cause::Io(_)) => {
-                let offered = sasl::offered(self.greet(addresses).await?).await;
-                Err(offered.map_or(hung_up, Cause::NeedsSasl).at(peer))
-            }
-            Err(other) => Err(other.at(peer)),
-        }
+        Ok(connection)
     }
 
-    async fn greet(&self, addresses: &[Address]) -> Result<Connection, Error> {
-        let broker = self.network.dial(addresses).await.map_err(|error| {
+    pub(super) async fn dial(&self, addresses: &[Address]) -> Result<Dialled, Error> {
+        self.brokers.dialler.any(addresses.iter()).await.map_err(|error| {
             let addresses: Vec<_> = addresses.iter().map(Address::to_string).collect();
             Cause::Dial(error).among(addresses.join(", "))
-        })?;
+        })
+    }
+
+    /// Exchanges ApiVersions, and authenticates if there are credentials.
+    pub(super) async fn log_in(&self, broker: Dialled) -> Result<Connection, Error> {
+        let mut connection = Connection::start(broker).await?;
+        if let Some(sasl) = &self.sasl {
+            let (peer, began) = (connection.peer, Instant::now());
+            let lifetime = sasl.authenticate(&mut connection).await.map_err(|why| why.at(peer))?;
+            connection.stale_at = lifetime.and_then(|lifetime| began.checked_add(lifetime / 2));
+        }
+        Ok(connection)
+    }
+
+    /// A SASL listener answers ApiVersions, and hangs up on anything else. If `error` is such a
+    /// hang-up, a second connection finds out whether SASL is the reason.
+    pub(super) async fn explain(&self, addresses: &[Address], error: Error) -> Error {
+        if self.sasl.is_some() || !matches!(error.cause, Cause::Io(_)) {
+            return error;
+        }
+        let connection = match async { Connection::start(self.dial(addresses).await?).await }.await
+        {
+            Ok(connection) => connection,
+            Err(error) => return error,
+        };
+        let peer = connection.peer;
+        sasl::offered(connection).await.map_or(error, |offered| Cause::NeedsSasl(offered).at(peer))
+    }
+}
+
+impl Connection {
+    async fn start(broker: Dialled) -> Result<Self, Error> {
         let (peer, versions) = (broker.peer, Versions::default());
-        let mut connection =
-            Connection { broker, peer, versions, correlation_id: 0, stale_at: None };
+        let mut connection = Self { broker, peer, versions, correlation_id: 0, stale_at: None };
         let cause = match connection.exchange_in(0, &ApiVersions).await {
-            Ok((versions, _)) => return Ok(Connection { versions, ..connection }),
+            Ok((versions, _)) => return Ok(Self { versions, ..connection }),
             Err(Cause::Io(error)) if tls_error(&error).is_none() => Cause::HungUp,
             Err(Cause::Malformed(_)) => Cause::NotKafka,
             Err(other) => other,
         };
         Err(cause.at(peer))
     }
-}
 
-impl Connection {
     pub fn is_stale(&self) -> bool {
         self.stale_at.is_some_and(|stale_at| Instant::now() >= stale_at)
     }
@@ -96,51 +116,48 @@ impl Connection {
         Q::version(&self.versions)
     }
 
-    /// The answer, and whether it was throttled. After an error the connection is useless.
-    pub async fn request<Q: Request>(
-        &mut self,
-        question: &Q,
-    ) -> Result<(Q::Response, bool), Error> {
-        self.exchange(question).await.map_err(|cause| cause.at(self.peer))
+    /// The response, and whether it was throttled. After an error the connection is useless.
+    pub async fn request<Q: Request>(&mut self, request: &Q) -> Result<(Q::Response, bool), Error> {
+        self.exchange(request).await.map_err(|cause| cause.at(self.peer))
     }
 
     pub async fn exchange<Q: Request>(
         &mut self,
-        question: &Q,
+        request: &Q,
     ) -> Result<(Q::Response, bool), Cause> {
-        self.exchange_in(self.needed_version::<Q>()?, question).await
+        self.exchange_in(self.needed_version::<Q>()?, request).await
     }
 
     async fn exchange_in<Q: Request>(
         &mut self,
         version: i16,
-        question: &Q,
+        request: &Q,
     ) -> Result<(Q::Response, bool), Cause> {
-        let request = self.prepare_in(version, question)?;
-        self.send(&request.bytes).await?;
-        let frame = patiently(self.read_frame()).await?;
-        check_answers(&request, &frame)?;
-        Ok((question.decode(&request, &frame)?, wire::throttled(request.api, &frame)))
+        let encoded = self.prepare_in(version, request)?;
+        self.send(&encoded.bytes).await?;
+        let frame = with_timeout(self.read_frame()).await?;
+        check_correlation(&encoded, &frame)?;
+        Ok((request.decode(&encoded, &frame)?, wire::throttled(encoded.api, &frame)))
     }
 
     /// Sends a frame that has no header, and reads one.
     pub async fn exchange_bare(&mut self, frame: &[u8]) -> Result<Vec<u8>, Cause> {
         let length = i32::try_from(frame.len()).or(Err(Malformed("a token is too long")))?;
         self.send(&[&length.to_be_bytes(), frame].concat()).await?;
-        patiently(self.read_frame()).await
+        with_timeout(self.read_frame()).await
     }
 
-    pub fn prepare<Q: Request>(&mut self, question: &Q) -> Result<EncodedRequest, Cause> {
-        self.prepare_in(self.needed_version::<Q>()?, question)
+    pub fn prepare<Q: Request>(&mut self, request: &Q) -> Result<EncodedRequest, Cause> {
+        self.prepare_in(self.needed_version::<Q>()?, request)
     }
 
     fn prepare_in(
         &mut self,
         version: i16,
-        question: &impl Request,
+        request: &impl Request,
     ) -> Result<EncodedRequest, Cause> {
         self.correlation_id = self.correlation_id.wrapping_add(1);
-        Ok(question.request(version, self.correlation_id)?)
+        Ok(request.request(version, self.correlation_id)?)
     }
 
     fn needed_version<Q: Request>(&self) -> Result<i16, Cause> {
@@ -148,24 +165,24 @@ impl Connection {
     }
 
     pub async fn send(&mut self, bytes: &[u8]) -> Result<(), Cause> {
-        patiently(async {
+        with_timeout(async {
             self.broker.stream.write_all(bytes).await?;
             Ok(self.broker.stream.flush().await?)
         })
         .await
     }
 
-    /// Reads the answer to a Fetch that was sent. Returns its size too. The inner error is for bad
+    /// Reads the response to a Fetch that was sent. Returns its size too. The inner error is for bad
     /// records, after which the connection is still good.
     pub async fn scan(
         &mut self,
         request: &EncodedRequest,
     ) -> Result<(wire::Result<Option<FetchResponse>>, usize), Cause> {
-        patiently(async {
+        with_timeout(async {
             let length = self.read_length().await?;
             let mut scanner = Scanner::new(request.api, length);
             let correlation_id = self.broker.stream.read_i32().await?.to_be_bytes();
-            check_answers(request, &correlation_id)?;
+            check_correlation(request, &correlation_id)?;
             scanner.feed(&correlation_id)?;
             let mut buffer = vec![0; length.min(BUFFER_LEN)];
             while scanner.position() < length {
@@ -189,7 +206,7 @@ impl Connection {
 
     async fn read_frame(&mut self) -> Result<Vec<u8>, Cause> {
         let length = self.read_length().await?;
-        if length > LARGEST_ANSWER {
+        if length > MAX_RESPONSE_BYTES {
             return Err(Malformed("it is larger than 64 MiB").into());
         }
         // It grows with the bytes that arrive, not with what the length claims.
@@ -202,11 +219,11 @@ impl Connection {
     }
 }
 
-fn check_answers(request: &EncodedRequest, frame: &[u8]) -> Result<(), Cause> {
+fn check_correlation(request: &EncodedRequest, frame: &[u8]) -> Result<(), Cause> {
     let matches = wire::correlation_id(frame) == Some(request.correlation_id);
     if matches { Ok(()) } else { Err(Malformed("it answers another request").into()) }
 }
 
-async fn patiently<T>(work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
-    timeout(PATIENCE, work).await.unwrap_or(Err(Cause::Silent))
+async fn with_timeout<T>(work: impl Future<Output = Result<T, Cause>>) -> Result<T, Cause> {
+    timeout(REQUEST_TIMEOUT, work).await.unwrap_or(Err(Cause::Silent))
 }

@@ -2,21 +2,18 @@
 
 use std::{fmt, io, net::SocketAddr};
 
-use crate::{
-    observation::Name,
-    relay::{tls_error, tls_fix},
-    wire::Malformed,
-};
+use super::{tls_error, tls_fix};
+use crate::{observation::Name, wire::Malformed};
 
 #[derive(Debug)]
 pub struct Error {
     /// An address, or a list of them.
     broker: String,
-    pub(super) cause: Cause,
+    pub cause: Cause,
 }
 
 #[derive(Debug)]
-pub(super) enum Cause {
+pub enum Cause {
     Dial(io::Error),
     Io(io::Error),
     /// Before its first answer.
@@ -70,29 +67,47 @@ impl Error {
         }
     }
 
-    pub(super) fn is_about_sasl(&self) -> bool {
+    pub fn is_about_sasl(&self) -> bool {
         use Cause::{Credentials, HasNoSasl, NeedsSasl, OtherMechanisms};
         matches!(self.cause, NeedsSasl(_) | HasNoSasl | OtherMechanisms(_) | Credentials(_))
     }
 
+    /// What a SASL listener does to a client that hasn't logged in.
+    pub fn is_hang_up_after_api_versions(&self) -> bool {
+        matches!(&self.cause, Cause::Io(error) if tls_error(error).is_none())
+    }
+
     /// A broker took the connection and then failed, so another may do better.
-    pub(super) fn is_about_one_broker(&self) -> bool {
+    pub fn is_about_one_broker(&self) -> bool {
         matches!(self.cause, Cause::Io(_) | Cause::HungUp | Cause::Silent) && !self.is_permanent()
     }
 
     /// Errors of one kind share a line in the log.
-    pub(super) fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> ErrorKind {
         match self.cause {
-            Cause::Dial(_) => "dial",
-            Cause::Io(_) | Cause::HungUp => "closed",
-            Cause::Silent => "silent",
-            Cause::SpeaksTls | Cause::NotKafka => "protocol",
-            Cause::Malformed(_) => "malformed",
-            Cause::Unsupported(api) => api,
-            Cause::NeedsSasl(_) => "needs sasl",
-            Cause::HasNoSasl | Cause::OtherMechanisms(_) | Cause::Credentials(_) => "sasl",
+            Cause::Dial(_) => ErrorKind::Dial,
+            Cause::Io(_) | Cause::HungUp => ErrorKind::Closed,
+            Cause::Silent => ErrorKind::Silent,
+            Cause::SpeaksTls | Cause::NotKafka => ErrorKind::Protocol,
+            Cause::Malformed(_) => ErrorKind::Malformed,
+            Cause::Unsupported(api) => ErrorKind::Unsupported(api),
+            Cause::NeedsSasl(_) => ErrorKind::NeedsSasl,
+            Cause::HasNoSasl | Cause::OtherMechanisms(_) | Cause::Credentials(_) => ErrorKind::Sasl,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorKind {
+    Dial,
+    Closed,
+    Silent,
+    Protocol,
+    Malformed,
+    /// With the API's name.
+    Unsupported(&'static str),
+    NeedsSasl,
+    Sasl,
 }
 
 impl std::error::Error for Error {}

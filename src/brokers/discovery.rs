@@ -1,0 +1,206 @@
+//! lagtap's own Metadata request, for when neither a client's traffic nor a probe names the brokers.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::{sleep, timeout},
+};
+
+use super::{
+    Address, Brokers, Cause, Connector, Error, SETUP_TIMEOUT, SPEAKS_TLS, Sasl, by_node,
+    login_backoff, tls_error, tls_fix,
+};
+use crate::{
+    engine::Engine,
+    observation::{ClusterKey, Metadata, Moment, Name, NodeId, Observation, Observed, Source},
+    wire::{
+        Addresses, Api, key,
+        request::{ClusterMetadata, Topics},
+    },
+};
+
+/// Between attempts. Clients' own reconnects back off to about a second too.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// After a broker could not be reached, Metadata is requested no more often than this.
+const REFRESH_PAUSE: Duration = Duration::from_secs(5);
+
+/// A new connection nearly always requests Metadata itself within this time.
+const CLIENT_METADATA_WAIT: Duration = Duration::from_millis(500);
+
+/// Room for thousands of brokers. They come before the topics, which are left unread past this.
+const MAX_V0_BYTES: u32 = 1 << 20;
+
+/// What one Metadata response says of a cluster.
+struct Found {
+    peer: SocketAddr,
+    requested: Moment,
+    cluster_id: Option<Name>,
+    brokers: Vec<(NodeId, Address)>,
+}
+
+pub struct Discovery {
+    connector: Connector,
+    engine: Engine,
+}
+
+impl Discovery {
+    pub fn new(brokers: &Arc<Brokers>, engine: &Engine, sasl: Option<&Sasl>) -> Self {
+        let connector = Connector { brokers: brokers.clone(), sasl: sasl.cloned() };
+        Self { connector, engine: engine.clone() }
+    }
+
+    fn brokers(&self) -> &Arc<Brokers> {
+        &self.connector.brokers
+    }
+
+    /// Finds the `--upstream` cluster's id and brokers once, or says why it can't.
+    pub async fn check(&self) -> Result<(), Error> {
+        let Err(error) = self.refresh_upstream().await else { return Ok(()) };
+        Err(self.connector.explain(&self.brokers().upstream, error).await)
+    }
+
+    /// Old clients never bootstrap twice: after a restart of lagtap, or when a broker gets a new
+    /// address, they only retry the ports that they know. So lagtap must find the brokers itself.
+    ///
+    /// Returns if that takes credentials that it doesn't have.
+    pub async fn keep_current(self) {
+        let brokers = self.brokers();
+        if brokers.upstream.is_empty() {
+            return;
+        }
+        let has_credentials = self.connector.sasl.is_some();
+        let is_unknown =
+            || brokers.cluster(ClusterKey::UPSTREAM).is_none_or(|it| it.brokers.is_empty());
+        let mut stale = brokers.stale.subscribe();
+        let (mut is_due, mut failed_logins) = (has_credentials, 0);
+        loop {
+            let was_stale = !is_due && !is_unknown();
+            if was_stale && stale.changed().await.is_err() {
+                return;
+            }
+            if !has_credentials && brokers.clients_use_sasl() {
+                break;
+            }
+            let pause = if was_stale { REFRESH_PAUSE } else { RETRY_PAUSE };
+            let refreshed = self.refresh_upstream().await;
+            is_due = has_credentials && refreshed.is_err();
+            match refreshed {
+                Ok(()) => failed_logins = 0,
+                Err(error) if error.is_about_sasl() => {
+                    tracing::warn!("{error}");
+                    sleep(login_backoff(failed_logins)).await;
+                    failed_logins += 1;
+                    continue;
+                }
+                // Each further try would be a failed authentication in the broker's log.
+                Err(error) if !has_credentials && error.is_hang_up_after_api_versions() => break,
+                // The dialler logs each outage.
+                Err(error) => tracing::debug!("the brokers aren't known yet: {error}"),
+            }
+            sleep(if is_due { RETRY_PAUSE } else { pause }).await;
+        }
+        tracing::debug!("the cluster names its brokers only to clients that authenticate");
+    }
+
+    /// Finds the cluster of an intercepted connection that carries no Metadata.
+    pub async fn identify(self, socket: SocketAddr) -> Option<()> {
+        let brokers = self.brokers();
+        sleep(CLIENT_METADATA_WAIT).await;
+        if brokers.broker_at(socket).is_none() {
+            // A broker may have kept its name and changed its address.
+            brokers.resolve_all().await;
+        }
+        if brokers.broker_at(socket).is_some() || brokers.clients_use_sasl() {
+            return None;
+        }
+        let found = self.request(&[socket.into()]).await.ok()?;
+        let broker = brokers.learn_from(socket, found.cluster_id.as_deref(), &found.brokers)?;
+        self.tell_engine(broker.cluster, found);
+        Some(())
+    }
+
+    async fn refresh_upstream(&self) -> Result<(), Error> {
+        let mut servers = self.brokers().upstream.clone();
+        let mut tries = servers.len();
+        let found = loop {
+            match self.request(&servers).await {
+                // One server may accept connections and answer nothing, while the others are well.
+                Err(error) if tries > 1 && self.may_try_another(&error) => servers.rotate_left(1),
+                found => break found?,
+            }
+            tries -= 1;
+        };
+        self.brokers().learn(ClusterKey::UPSTREAM, found.cluster_id.as_deref(), &found.brokers);
+        self.tell_engine(ClusterKey::UPSTREAM, found);
+        Ok(())
+    }
+
+    fn may_try_another(&self, error: &Error) -> bool {
+        let may_need_sasl = self.connector.sasl.is_none() && error.is_hang_up_after_api_versions();
+        error.is_about_one_broker() && !may_need_sasl
+    }
+
+    /// The list of topics is empty, so that none can be created.
+    async fn request(&self, servers: &[Address]) -> Result<Found, Error> {
+        let dialled = self.connector.dial(servers).await?;
+        let address = dialled.address.clone();
+        let mut connection = match self.connector.log_in(dialled).await {
+            Ok(connection) => connection,
+            Err(error) => return self.without_api_versions(&address, &error).await.ok_or(error),
+        };
+        let requested = self.engine.now();
+        let (ClusterMetadata { metadata, brokers }, _) =
+            connection.request(&Topics::Named(&[])).await?;
+        let (cluster_id, brokers) = (metadata.cluster_id, by_node(&brokers));
+        Ok(Found { peer: connection.peer, requested, cluster_id, brokers })
+    }
+
+    /// Kafka 0.8 hangs up on ApiVersions, as does a load balancer with no broker behind it, and 0.9
+    /// stays silent. Any other `error` is logged as the broker's outage.
+    async fn without_api_versions(&self, address: &Address, error: &Error) -> Option<Found> {
+        let dialler = &self.brokers().dialler;
+        match &error.cause {
+            Cause::HungUp | Cause::Silent if self.connector.sasl.is_none() => {
+                return timeout(SETUP_TIMEOUT, self.request_v0(address)).await.ok()?;
+            }
+            Cause::SpeaksTls => dialler.unusable(address, SPEAKS_TLS.0, SPEAKS_TLS.1),
+            Cause::NotKafka => {
+                dialler.unusable(address, "it doesn't speak Kafka", "check the port")
+            }
+            Cause::Io(error) if tls_error(error).is_some() => {
+                dialler.unusable(address, error, tls_fix(error));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    /// All that Kafka had before 0.10. To this version, an empty list of topics means every topic.
+    async fn request_v0(&self, address: &Address) -> Option<Found> {
+        const API: Api = Api { key: key::METADATA, version: 0 };
+        const REQUEST: &[u8] = b"\0\0\0\x14\0\x03\0\0\0\0\0\0\0\x06lagtap\0\0\0\0";
+        let mut broker = self.brokers().dialler.any([address].into_iter()).await.ok()?;
+        let requested = self.engine.now();
+        broker.stream.write_all(REQUEST).await.ok()?;
+        broker.stream.flush().await.ok()?;
+        let length = broker.stream.read_u32().await.ok()?.min(MAX_V0_BYTES);
+        let mut frame = Vec::new();
+        (&mut broker.stream).take(length.into()).read_to_end(&mut frame).await.ok()?;
+        let brokers = by_node(Addresses::find(API, &frame).ok()?.brokers());
+        Some(Found { peer: broker.peer, requested, cluster_id: None, brokers })
+    }
+
+    fn tell_engine(&self, cluster: ClusterKey, found: Found) {
+        let source = Arc::new(Source { cluster, broker: found.peer, node: None, client: None });
+        let metadata = Metadata { cluster_id: found.cluster_id, topics: Vec::new() };
+        let (asked, answered) = (found.requested, self.engine.now());
+        self.engine.observe(Observed {
+            source,
+            asked,
+            answered,
+            what: Observation::Metadata(metadata),
+        });
+    }
+}
