@@ -7,8 +7,9 @@ HISTORIES ?= 10000
 
 lint-rust: need-rust
 	cargo fmt --all --check
-	cargo clippy --locked --all-targets --features internals -- -D warnings
+	cargo clippy --locked --all-targets --features internals,failpoints -- -D warnings
 	cargo clippy --locked --all-targets -p lagtap-e2e -- -D warnings
+	cargo clippy --locked -p lagtap-testkit --features scripted -- -D warnings
 
 lint-deny: need-rust $(CARGO_DENY)/.done
 	$(CARGO_DENY)/bin/cargo-deny --locked --workspace check licenses sources bans

@@ -4,18 +4,21 @@
 E2E_THREADS ?= 16
 E2E = cargo test --locked -p lagtap-e2e
 
-.PHONY: test test-unit test-broker test-faults e2e-binary need-rust need-java need-e2e need-all demo cluster lint-java
+.PHONY: test test-unit test-broker test-faults test-root e2e-binary need-rust need-java need-e2e need-all need-root demo cluster lint-java
 
 test: need-all test-unit test-broker test-faults ## Run the pure tests, then those on real Kafka
 
 test-unit: need-rust
-	cargo test --locked
+	cargo test --locked --features failpoints
 
 test-broker: need-all e2e-binary ## Run the tests on a shared cluster; ONLY=name picks some
 	$(E2E) --test broker -- --test-threads $(E2E_THREADS) $(ONLY)
 
 test-faults: need-all e2e-binary ## Run the tests that disturb brokers or lagtap
 	$(E2E) --test faults -- --test-threads 4 $(ONLY)
+
+test-root: need-root e2e-binary ## Run the tests that need root, or more programs than `make test` does
+	$(E2E) --test root -- --test-threads 4 $(ONLY)
 
 demo: e2e-binary ## Play four incidents through lagtap; ONCE=1 exits afterwards, MOCK=1 needs no Java
 	@cargo run --locked -p lagtap-e2e --bin demo -- $(if $(ONCE),--once) $(if $(MOCK),--mock)
@@ -27,7 +30,7 @@ lint-java: need-java
 	mvn -B -q -f tests/java/pom.xml checkstyle:check
 
 e2e-binary: need-e2e
-	cargo build --locked
+	cargo build --locked --features failpoints
 
 # $(call need,CHECK,ADVICE) stops at one missing tool. The lists name all that are missing at once.
 lacks = $(1) >/dev/null 2>&1 || { echo '$(2)' >&2; missing=1; };
@@ -43,6 +46,17 @@ E2E_TOOLS = $(RUST_TOOLS) \
 JAVA_TOOLS = \
 	$(call lacks,javac --release 17 -version,JDK 17 or later is missing. Install it with `apt install default-jdk-headless` or `brew install openjdk`) \
 	$(call lacks,command -v mvn,Maven is missing. Install it with `apt install maven` or `brew install maven`)
+# Debian keeps some of these off an ordinary user's path.
+lacks-program = $(call lacks,PATH="$$PATH:/usr/sbin:/sbin" sh -c 'command -v $(1)',$(1) is missing. Install it with `apt install $(2)`)
+NAMESPACE = unshare $$([ "$$(id -u)" = 0 ] || echo --map-root-user --map-auto) --net true
+ROOT_TOOLS = \
+	$(call lacks-program,ip,iproute2) \
+	$(call lacks-program,nft,nftables) \
+	$(call lacks-program,iptables,iptables) \
+	$(call lacks-program,ip6tables,iptables) \
+	$(call lacks-program,which,debianutils) \
+	$(call lacks-program,unshare,util-linux) \
+	$(call lacks,$(NAMESPACE),No network namespace can be made. Run this as root on Linux; or as a user with a range in /etc/subuid and the package uidmap)
 
 need-rust:
 	$(call needs,$(RUST_TOOLS))
@@ -55,3 +69,6 @@ need-e2e:
 
 need-all:
 	$(call needs,$(E2E_TOOLS) $(JAVA_TOOLS))
+
+need-root:
+	$(call needs,$(E2E_TOOLS) $(JAVA_TOOLS) $(ROOT_TOOLS))

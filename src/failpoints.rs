@@ -1,4 +1,6 @@
-//! Failures on cue, for the tests of lagtap's promise to fail open. Release builds have none.
+//! Failures on cue, for the tests of lagtap's promise to fail open.
+//!
+//! Only a debug build with the feature `failpoints` has them. Elsewhere these functions do nothing.
 //!
 //! A test names a directory in `FAILPOINTS_DIR`, and puts files there while lagtap runs:
 //!
@@ -15,7 +17,8 @@ const TINY_QUEUE_BYTES: usize = 4 << 10;
 fn cue(name: &str) -> Option<PathBuf> {
     static DIRECTORY: LazyLock<Option<PathBuf>> =
         LazyLock::new(|| std::env::var_os("FAILPOINTS_DIR").map(PathBuf::from));
-    if cfg!(debug_assertions) { Some(DIRECTORY.as_ref()?.join(name)) } else { None }
+    let is_built_in = cfg!(all(feature = "failpoints", debug_assertions));
+    if is_built_in { Some(DIRECTORY.as_ref()?.join(name)) } else { None }
 }
 
 #[inline]

@@ -6,24 +6,24 @@ use std::{
 };
 
 use flate2::read::GzDecoder;
-
-use crate::{
-    frames,
-    kit::metrics::Metrics,
-    stage::{Broker, Served, logged, request},
+use lagtap_testkit::{
+    Lagtap, Metrics,
+    scripted::{Broker, frames},
 };
+
+use crate::stage::request;
 
 #[test]
 fn metrics_come_in_the_format_and_encoding_that_were_asked_for() {
-    let broker = Broker::start();
-    let proxy = Served::proxy(&broker, "--cluster-name main");
+    let broker = Broker::answering();
+    let proxy = Lagtap::before(&broker, "--cluster-name main");
     let mut consumer = proxy.consumer(&broker, "billing");
     consumer.read_and_commit();
 
-    let (head, plain) = request(&proxy.admin, "GET /metrics?x=1", &[]);
+    let (head, plain) = request(proxy.admin(), "GET /metrics?x=1", &[]);
     assert!(head.contains("content-type: text/plain; version=0.0.4"), "{head}");
     let asked = ["Accept: application/openmetrics-text", "Accept-Encoding: gzip"];
-    let (head, packed) = request(&proxy.admin, "GET /metrics", &asked);
+    let (head, packed) = request(proxy.admin(), "GET /metrics", &asked);
     assert!(head.contains("application/openmetrics-text") && head.contains("encoding: gzip"));
     let mut open = String::new();
     GzDecoder::new(&packed[..]).read_to_string(&mut open).unwrap();
@@ -46,8 +46,8 @@ fn metrics_come_in_the_format_and_encoding_that_were_asked_for() {
 
 #[test]
 fn the_metrics_listener_has_only_metrics_and_health_and_nothing_can_be_written() {
-    let proxy = Served::proxy(&Broker::start(), "--metrics-listen 0");
-    let exposed = logged(&proxy.process, "also on http://");
+    let proxy = Lagtap::before(&Broker::answering(), "--metrics-listen 0");
+    let exposed = proxy.process.logged("also on http://");
     for (line, on_admin, on_exposed) in [
         ("GET /metrics", "200", "200"),
         ("HEAD /metrics", "200", "200"),
@@ -60,14 +60,14 @@ fn the_metrics_listener_has_only_metrics_and_health_and_nothing_can_be_written()
         ("GET /page/../Cargo.toml", "404", "404"),
         ("POST /metrics", "405", "405"),
     ] {
-        let found = [&proxy.admin, &exposed].map(|at| request(at, line, &[]).0[9..12].to_owned());
+        let found = [proxy.admin(), &exposed].map(|at| request(at, line, &[]).0[9..12].to_owned());
         assert_eq!(found, [on_admin, on_exposed], "{line}");
     }
 }
 
 #[test]
 fn all_that_the_page_loads_is_in_the_binary() {
-    let proxy = Served::proxy(&Broker::start(), "");
+    let proxy = Lagtap::before(&Broker::answering(), "");
     let link = regex::Regex::new(r#"(?:(?:src|href)="|from "\./)([^"]+\.[a-z]+)""#).unwrap();
     let mut paths = vec![String::from("/")];
     for index in 0.. {
@@ -81,20 +81,20 @@ fn all_that_the_page_loads_is_in_the_binary() {
         }
     }
     assert!(paths.contains(&"/page/format.js".into()), "{paths:?}");
-    assert!(request(&proxy.admin, "GET /", &[]).0.contains("default-src 'none'"));
+    assert!(request(proxy.admin(), "GET /", &[]).0.contains("default-src 'none'"));
 }
 
 #[test]
 fn scrapers_that_never_read_or_never_ask_hold_up_neither_traffic_nor_other_scrapers() {
     // With a long name, a scrape is far more than the sockets' buffers hold.
-    let (broker, group) = (Broker::start(), "g".repeat(20_000));
-    let proxy = Served::proxy(&broker, "");
+    let (broker, group) = (Broker::answering(), "g".repeat(20_000));
+    let proxy = Lagtap::before(&broker, "");
     let mut consumer = proxy.consumer(&broker, &group);
     consumer.play(frames::stored(5, 100, 100));
     consumer.play(frames::wide_fetch(100, 100));
     assert!(proxy.get("/metrics").len() > 16 << 20);
 
-    let idle: Vec<_> = (0..100).map(|_| TcpStream::connect(&proxy.admin).unwrap()).collect();
+    let idle: Vec<_> = (0..100).map(|_| TcpStream::connect(proxy.admin()).unwrap()).collect();
     for mut stalled in &idle[94..] {
         stalled.write_all(b"GET /metrics HTTP/1.1\r\nHost: lagtap\r\n\r\n").unwrap();
         stalled.read_exact(&mut [0]).unwrap();

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, fs};
 
+use lagtap_testkit::{Lagtap, scripted::Broker};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::stage::{Broker, Served, lagtap, outcome};
+use crate::stage::{lagtap, outcome};
 
 fn page(name: &str) -> String {
     fs::read_to_string(format!("{}/docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).expect(name)
@@ -57,7 +58,7 @@ fn every_option_is_in_the_manual_with_its_default() {
 #[test]
 #[cfg(target_os = "linux")]
 fn every_metric_is_in_the_manual() {
-    let proxy = Served::proxy(&Broker::start(), "--compat kafka-exporter,klag-exporter");
+    let proxy = Lagtap::before(&Broker::answering(), "--compat kafka-exporter,klag-exporter");
     let mut named = all(r"`((?:lagtap|kafka|process)_[a-z_]+)`", &page("metrics"));
     named.remove("kafka_cluster");
     assert_same(&all(r"^# TYPE (\S+)", &proxy.get("/metrics")), &named);
@@ -65,8 +66,8 @@ fn every_metric_is_in_the_manual() {
 
 #[test]
 fn every_field_of_the_api_is_in_the_manual() {
-    let broker = Broker::start();
-    let proxy = Served::proxy(&broker, "");
+    let broker = Broker::answering();
+    let proxy = Lagtap::before(&broker, "");
     let mut consumer = proxy.consumer(&broker, "billing");
     consumer.rewind();
     let status = proxy.json("/api/v1/status");

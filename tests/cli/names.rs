@@ -2,14 +2,11 @@
 
 use std::fs;
 
+use lagtap_testkit::{Lagtap, Metrics, scratch_dir, scripted::Broker};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::{
-    kit::metrics::Metrics,
-    scratch_dir,
-    stage::{Broker, Served, lagtap, outcome},
-};
+use crate::stage::{lagtap, outcome};
 
 pub const HOSTILE: &str = "a\"} 1\nforged\\ \r\u{1b}[2J\u{9b}\0\u{202e}<x y='&'>]]>é";
 
@@ -23,11 +20,11 @@ pub fn assert_inert(text: &str) {
 #[test]
 fn a_hostile_group_name_is_kept_for_programs_and_disarmed_for_terminals() {
     for format in ["text", "json"] {
-        let (broker, audit) = (Broker::start(), scratch_dir().join("audit"));
+        let (broker, audit) = (Broker::answering(), scratch_dir().join("audit"));
         let words = format!("proxy {} --log-format {format} --drain 0", broker.options());
         let mut command = lagtap(&words);
         command.args(["--audit-commits", "--audit-log"]).arg(&audit).env("RUST_LOG", "trace");
-        let proxy = Served::start(&mut command);
+        let proxy = Lagtap::serve(&mut command);
         let mut consumer = proxy.consumer(&broker, HOSTILE);
         consumer.rewind();
 
@@ -40,7 +37,7 @@ fn a_hostile_group_name_is_kept_for_programs_and_disarmed_for_terminals() {
         }
         for options in ["", "--json"] {
             assert_inert(
-                &outcome(&mut lagtap(&format!("status --admin {} {options}", proxy.admin))).1,
+                &outcome(&mut lagtap(&format!("status --admin {} {options}", proxy.admin()))).1,
             );
         }
 

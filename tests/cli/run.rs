@@ -7,22 +7,23 @@ use std::{
     path::Path,
 };
 
+use lagtap_testkit::{
+    Ports, Process, scratch_dir,
+    scripted::{Broker, Consumer, frames},
+};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    frames,
-    kit::{ports::Ports, process::Process},
     manual,
     names::{HOSTILE, assert_inert},
-    scratch_dir,
-    stage::{Broker, Consumer, lagtap, outcome},
+    stage::{lagtap, outcome},
 };
 
 /// Runs a command that lasts as long as `act`, and then ends with `status`. Gives lagtap's exit
 /// status and its standard error.
 fn trial(options: &str, group: &str, status: u8, act: fn(&mut Consumer)) -> (i32, String) {
-    let broker = Broker::start();
+    let broker = Broker::answering();
     let mut command = lagtap(&format!("run {} {options} -- sh -c", broker.options()));
     command.arg(r#"echo "$LAGTAP_BOOTSTRAP"; read -r status; exit "$status""#);
     let (run, mut input, output) = Process::piped("lagtap", &mut command);
@@ -83,7 +84,7 @@ fn the_junit_report_is_xml_whatever_the_group_is_called() {
 
 #[test]
 fn the_command_is_told_where_lagtap_is_and_without_traffic_the_run_fails() {
-    let mut command = lagtap(&format!("run --upstream {} -- sh -c", Broker::start().address));
+    let mut command = lagtap(&format!("run --upstream {} -- sh -c", Broker::answering().address));
     command.arg(r#"echo "$0 $LAGTAP_BOOTSTRAP $LAGTAP_URL"; echo its own error >&2"#);
     let (status, out, error) = outcome(command.arg("-Da={bootstrap},{bootstrap}"));
     let [argument, bootstrap, url] = out.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -100,7 +101,7 @@ fn a_client_that_gets_nowhere_fails_the_run_with_its_cause() {
     let nobody = Ports::reserve(1);
     let tls_hello = b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03".repeat(8);
     for (upstream, bytes, cause) in [
-        (Broker::start().address, tls_hello, "disagree about TLS"),
+        (Broker::answering().address.to_string(), tls_hello, "disagree about TLS"),
         (nobody.address(0), frames::commit(100, 1).request, "no broker answers"),
     ] {
         let mut command = lagtap(&format!("run --upstream {upstream} -- sh -c"));
@@ -125,7 +126,7 @@ fn a_report_is_written_though_the_command_deleted_its_directory() {
 
 #[test]
 fn signals_reach_the_command_and_its_end_by_one_is_passed_on() {
-    let mut command = lagtap(&format!("run {} -- sh -c", Broker::start().options()));
+    let mut command = lagtap(&format!("run {} -- sh -c", Broker::answering().options()));
     command.arg("trap 'echo usr1' USR1; trap 'echo int' INT; echo up; while :; do sleep 0.1; done");
     let (run, _input, output) = Process::piped("lagtap", &mut command);
     let mut lines = BufReader::new(output).lines().map(Result::unwrap);
@@ -142,7 +143,7 @@ fn signals_reach_the_command_and_its_end_by_one_is_passed_on() {
 #[test]
 fn a_command_that_cannot_start_is_named_without_its_arguments() {
     for command in [&["no-such-program", "--password=hunter2"][..], &["no-such-program hunter2"]] {
-        let words = format!("run {} --", Broker::start().options());
+        let words = format!("run {} --", Broker::answering().options());
         let (status, _, error) = outcome(lagtap(&words).args(command).env("RUST_LOG", "trace"));
         assert!(status == 1 && error.contains("can't run \"no-such-program"), "{error}");
         assert!(!error.contains("hunter2"), "{error}");

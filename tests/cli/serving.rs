@@ -8,29 +8,27 @@ use std::{
     thread,
 };
 
+use lagtap_testkit::{
+    Lagtap, Metrics, Ports, Process, eventually, scratch_dir,
+    scripted::{Broker, frames},
+};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    eventually, frames,
-    kit::{metrics::Metrics, ports::Ports, process::Process},
-    manual, scratch_dir,
-    stage::{Broker, Served, lagtap, logged, outcome},
+    manual,
+    stage::{lagtap, outcome},
 };
-
-fn await_log(lagtap: &Served, words: &str) {
-    eventually(words, || lagtap.process.log().contains(words));
-}
 
 #[test]
 fn a_commit_after_sigterm_lands_and_is_in_the_audit_log() {
-    let (broker, audit) = (Broker::start(), scratch_dir().join("audit"));
+    let (broker, audit) = (Broker::answering(), scratch_dir().join("audit"));
     let options = format!("--drain 1h --audit-commits --audit-log {}", audit.display());
-    let proxy = Served::proxy(&broker, &options);
+    let proxy = Lagtap::before(&broker, &options);
     let mut consumer = proxy.consumer(&broker, "billing");
     consumer.read_and_commit();
     proxy.process.signal(Signal::TERM);
-    await_log(&proxy, "stopping");
+    proxy.await_log("stopping");
     assert_eq!(proxy.get("/readyz"), "ok\n");
     consumer.commit(110, 1);
     drop(consumer);
@@ -51,8 +49,8 @@ fn a_commit_after_sigterm_lands_and_is_in_the_audit_log() {
 
 #[test]
 fn a_second_signal_ends_the_drain_and_open_findings_are_logged() {
-    let broker = Broker::start();
-    let proxy = Served::proxy(&broker, "--drain 1h --stall-after 100ms --pause-age 1h");
+    let broker = Broker::answering();
+    let proxy = Lagtap::before(&broker, "--drain 1h --stall-after 100ms --pause-age 1h");
     let mut consumer = proxy.consumer(&broker, "billing");
     consumer.play(frames::stored(5, 100, 1));
     consumer.play(frames::fetch(11, 100, frames::batches(100, 2, 100), None));
@@ -61,7 +59,7 @@ fn a_second_signal_ends_the_drain_and_open_findings_are_logged() {
         proxy.json("/api/v1/findings")["findings"][0]["state"] == "open"
     });
     proxy.process.signal(Signal::INT);
-    await_log(&proxy, "stopping");
+    proxy.await_log("stopping");
     proxy.process.signal(Signal::INT);
     assert_eq!(proxy.process.wait().code(), Some(0));
     assert!(proxy.process.log().contains("still open at exit"));
@@ -69,11 +67,11 @@ fn a_second_signal_ends_the_drain_and_open_findings_are_logged() {
 
 #[test]
 fn a_limit_on_file_size_costs_audit_lines_and_no_traffic() {
-    let (broker, dir) = (Broker::start(), scratch_dir());
+    let (broker, dir) = (Broker::answering(), scratch_dir());
     let mut command = Command::new("sh");
     command.args(["-c", r#"ulimit -f 16 && exec "$0" "$@""#, env!("CARGO_BIN_EXE_lagtap")]);
     let words = format!("proxy {} --audit-commits --audit-log audit", broker.options());
-    let proxy = Served::start(command.args(words.split(' ')).current_dir(&dir));
+    let proxy = Lagtap::serve(command.args(words.split(' ')).current_dir(&dir));
     let mut consumer = proxy.consumer(&broker, "billing");
     (0..200).for_each(|_| consumer.commit(100, 1));
     eventually("dropped lines", || {
@@ -94,8 +92,8 @@ fn with_kafka_down_lagtap_is_healthy_and_says_what_is_wrong() {
     let nobody = Ports::reserve(1);
     for command in ["proxy --listen 0", "watch"] {
         let words = format!("{command} --admin 0 --upstream {}", nobody.address(0));
-        let served = Served::start(&mut lagtap(&words));
-        await_log(&served, "check that the broker is up");
+        let served = Lagtap::serve(&mut lagtap(&words));
+        served.await_log("check that the broker is up");
         assert_eq!(served.get("/healthz") + &served.get("/readyz"), "ok\nok\n");
         served.process.signal(Signal::TERM);
         assert_eq!(served.process.wait().code(), Some(0));
@@ -120,10 +118,10 @@ fn watch_exits_when_no_retry_could_help() {
 
 #[test]
 fn status_says_what_to_do_and_then_shows_the_consumer() {
-    let broker = Broker::start();
-    let proxy = Served::proxy(&broker, "");
-    let status = |options| lagtap(&format!("status --admin http://{} {options}", proxy.admin));
-    let bootstrap = logged(&proxy.process, "bootstrap.servers=");
+    let broker = Broker::answering();
+    let proxy = Lagtap::before(&broker, "");
+    let status = |options| lagtap(&format!("status --admin http://{} {options}", proxy.admin()));
+    let bootstrap = proxy.process.logged("bootstrap.servers=");
     assert!(outcome(&mut status("")).1.contains(&format!("  bootstrap.servers={bootstrap}\n")));
 
     let (follower, _, output) = Process::piped("status", &mut status("--json --follow"));
@@ -143,12 +141,12 @@ fn status_says_what_to_do_and_then_shows_the_consumer() {
 
 #[test]
 fn status_at_the_wrong_address_exits_1_with_the_fix() {
-    let (broker, nobody) = (Broker::start(), Ports::reserve(1));
-    let proxy = Served::proxy(&broker, "--metrics-listen 0");
+    let (broker, nobody) = (Broker::answering(), Ports::reserve(1));
+    let proxy = Lagtap::before(&broker, "--metrics-listen 0");
     for (address, fix) in [
         (nobody.address(0), "Start `lagtap proxy`"),
-        (logged(&proxy.process, "also on http://"), "not --listen or --metrics-listen"),
-        (logged(&proxy.process, "bootstrap.servers="), "not --listen or --metrics-listen"),
+        (proxy.process.logged("also on http://"), "not --listen or --metrics-listen"),
+        (proxy.process.logged("bootstrap.servers="), "not --listen or --metrics-listen"),
     ] {
         let (status, _, error) = outcome(&mut lagtap(&format!("status --admin {address}")));
         assert!(status == 1 && error.contains(fix), "{error}");

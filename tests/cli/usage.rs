@@ -2,10 +2,9 @@
 
 use std::{fs, net::TcpListener};
 
-use crate::{
-    scratch_dir,
-    stage::{Broker, Served, lagtap, outcome},
-};
+use lagtap_testkit::{Lagtap, Ports, scratch_dir, scripted::Broker};
+
+use crate::stage::{lagtap, outcome};
 
 #[test]
 fn each_command_has_help_whose_examples_use_real_options() {
@@ -81,7 +80,7 @@ fn a_port_in_use_exits_1_and_names_its_option() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap();
     for option in ["--listen", "--admin", "--metrics-listen"] {
-        let words = format!("proxy {} {option} {address}", Broker::start().options());
+        let words = format!("proxy {} {option} {address}", Broker::answering().options());
         let (status, _, error) = outcome(&mut lagtap(&words));
         assert_eq!((status, error.lines().count()), (1, 1), "{error}");
         assert!(error.contains(&format!("{address} ({option})")), "{error}");
@@ -91,11 +90,11 @@ fn a_port_in_use_exits_1_and_names_its_option() {
 
 #[test]
 fn one_file_serves_the_proxy_and_status() {
-    let (broker, file) = (Broker::start(), scratch_dir().join("lagtap.toml"));
-    let ports = crate::kit::ports::Ports::reserve(1);
-    let text = format!("upstream = {:?}\nlisten = 0\nadmin = {}", broker.address, ports.port(0));
+    let (broker, file) = (Broker::answering(), scratch_dir().join("lagtap.toml"));
+    let ports = Ports::reserve(1);
+    let text = format!("upstream = \"{}\"\nlisten = 0\nadmin = {}", broker.address, ports.port(0));
     fs::write(&file, text).unwrap();
-    let _proxy = Served::start(lagtap("proxy").env("LAGTAP_CONFIG", &file));
+    let _proxy = Lagtap::serve(lagtap("proxy").env("LAGTAP_CONFIG", &file));
     let (status, out, error) = outcome(lagtap("status --config").arg(&file));
-    assert!(status == 0 && out.contains(&broker.address), "{out}{error}");
+    assert!(status == 0 && out.contains(&broker.address.to_string()), "{out}{error}");
 }

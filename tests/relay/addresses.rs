@@ -6,8 +6,10 @@ use kafka_protocol::messages::{
     FetchResponse, FindCoordinatorRequest, FindCoordinatorResponse, ProduceResponse,
     find_coordinator_response::Coordinator,
 };
-
-use crate::{frames::*, script::*};
+use lagtap_testkit::{
+    Launch,
+    scripted::{frames::*, *},
+};
 
 fn socket(host: &str, port: i32) -> SocketAddr {
     SocketAddr::new(host.parse().unwrap(), port.try_into().unwrap())
@@ -125,7 +127,7 @@ fn ipv6_works_on_both_sides() {
 #[test]
 fn an_upstream_that_is_lagtap_itself_is_refused() {
     let lagtap = Launch::towards_itself().start();
-    let client = Peer::dial(lagtap.bootstrap());
+    let client = Peer::dial(lagtap.bootstrap_address());
     client.expect_end();
     assert_eq!(lagtap.await_log("dialled its own port"), 1);
 }

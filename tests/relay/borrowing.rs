@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use kafka_protocol::messages::{ListOffsetsRequest, list_offsets_response::*};
-
-use crate::{eventually_eq, frames::*, script::*};
+use lagtap_testkit::{
+    Lagtap, Launch, eventually_eq,
+    scripted::{frames::*, *},
+};
 
 const LIST_OFFSETS: i16 = 2;
 const OFFSET_FETCH: i16 = 9;

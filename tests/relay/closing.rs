@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use lagtap_testkit::{
+    Launch, Ports,
+    scripted::{frames::*, *},
+};
 use rustix::{net::sockopt::set_socket_linger, process::Signal};
-
-use crate::{frames::*, kit::ports::Ports, script::*};
 
 #[test]
 fn a_brokers_close_is_passed_on_after_its_last_answer() {
@@ -69,7 +71,7 @@ fn a_client_is_turned_away_while_the_broker_is_down_and_served_once_it_is_back()
     let port = Ports::reserve(1);
     let lagtap = Launch::towards(&port.address(0)).start();
     for _ in 0..3 {
-        Peer::dial(lagtap.bootstrap()).expect_end();
+        Peer::dial(lagtap.bootstrap_address()).expect_end();
     }
     assert_eq!(lagtap.await_log("can't reach the broker"), 1);
     let broker = Broker::start_at(&port.address(0), 1);

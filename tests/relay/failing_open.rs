@@ -1,8 +1,6 @@
 //! When observing fails the bytes still flow, nothing false is said, and figures come back.
 
-use std::fs;
-
-use crate::{eventually, frames::*, script::*};
+use lagtap_testkit::scripted::{frames::*, *};
 
 const ERRORS: &str = "lagtap_observation_errors_total";
 
@@ -11,14 +9,13 @@ fn consume(pair: &Pair, from: i64) {
     pair.passes(&commit(from + 10, 1));
 }
 
-/// Only debug builds fail on cue.
-#[cfg(debug_assertions)]
+#[cfg(feature = "failpoints")]
 #[test]
 fn a_panic_in_observing_code_costs_no_traffic() {
     for (cue, reason) in [("tap-panic", "tap_panic"), ("engine-panic", "engine_panic")] {
         let (_broker, lagtap, pair) = connected(&[]);
         lagtap.assert_observes(&pair, 10);
-        fs::write(lagtap.launch.cues.join(cue), "").unwrap();
+        std::fs::write(lagtap.launch().cues.join(cue), "").unwrap();
         consume(&pair, 10);
         lagtap.await_metric(ERRORS, &[("reason", reason)], 1);
         consume(&pair, 20);
@@ -27,22 +24,22 @@ fn a_panic_in_observing_code_costs_no_traffic() {
     }
 }
 
-#[cfg(debug_assertions)]
+#[cfg(feature = "failpoints")]
 #[test]
 fn a_full_engine_queue_costs_no_traffic() {
     let (_broker, lagtap, pair) = connected(&[]);
     lagtap.assert_observes(&pair, 10);
-    let cue = lagtap.launch.cues.join("engine-stall");
-    fs::write(&cue, "").unwrap();
+    let cue = lagtap.launch().cues.join("engine-stall");
+    std::fs::write(&cue, "").unwrap();
     let mut offset = 10;
-    eventually("the queue to fill", || {
+    lagtap_testkit::eventually("the queue to fill", || {
         for _ in 0..50 {
             consume(&pair, offset);
             offset += 10;
         }
         lagtap.process.log().contains("can't keep up")
     });
-    fs::remove_file(cue).unwrap();
+    std::fs::remove_file(cue).unwrap();
     assert!(lagtap.metric(ERRORS, &[("reason", "queue_full")]) > 0.0);
     lagtap.assert_observes(&pair, offset + 10);
     lagtap.assert_no_findings();
@@ -74,7 +71,7 @@ fn an_answer_that_matches_no_request_closes_only_its_own_connection() {
 #[test]
 fn a_browser_on_the_kafka_port_is_turned_away() {
     let (_broker, lagtap, _) = connected(&[]);
-    let client = Peer::dial(lagtap.bootstrap());
+    let client = Peer::dial(lagtap.bootstrap_address());
     client.send(b"GET /metrics HTTP/1.1\r\n\r\n");
     client.expect_end();
     lagtap.await_log("isn't Kafka's protocol");
@@ -90,7 +87,7 @@ fn without_descriptors_open_connections_go_on_and_new_ones_are_served_later() {
     let limit = |files| Rlimit { current: Some(files), maximum: Some(256) };
     prlimit(pid, Resource::Nofile, limit(3)).unwrap();
 
-    let waiting = Peer::dial(lagtap.bootstrap());
+    let waiting = Peer::dial(lagtap.bootstrap_address());
     waiting.send(&unknown().request);
     assert_eq!(lagtap.await_log("raise the limit on open files"), 1);
     // No pipe can be had either.

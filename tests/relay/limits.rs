@@ -2,7 +2,10 @@
 
 use std::time::UNIX_EPOCH;
 
-use crate::{eventually, frames::*, script::*};
+use lagtap_testkit::{
+    Lagtap, Launch, eventually,
+    scripted::{frames::*, *},
+};
 
 const PASSED: &str = "lagtap_limits_passed_total";
 
@@ -69,7 +72,7 @@ fn connections_past_the_limit_are_refused_until_one_ends() {
         let lagtap = launch.memory_cap(32 * MIB).start();
         let mut open: Vec<_> = (0..most).map(|_| lagtap.connect(&broker)).collect();
         for _ in 0..2 {
-            Peer::dial(lagtap.bootstrap()).expect_end();
+            Peer::dial(lagtap.bootstrap_address()).expect_end();
         }
         assert_eq!(lagtap.await_log(fix), 1);
         assert_eq!(lagtap.metric(PASSED, &[("option", "max-connections")]), 2.0);
@@ -86,7 +89,7 @@ fn partitions_past_the_limit_are_relayed_and_not_tracked() {
     pair.passes(&stored(5, 30, 50_000));
     pair.passes(&wide_fetch(30, 50_000));
     pair.passes(&commit(30, 50_000));
-    assert_eq!(lagtap.metrics("lagtap_committed_offset").0.len(), 1000);
+    assert_eq!(lagtap.metrics_named("lagtap_committed_offset").0.len(), 1000);
     assert!(lagtap.metric(PASSED, &[("option", "max-partitions")]) > 0.0);
     assert_eq!(lagtap.await_log("--max-partitions"), 1);
     lagtap.assert_observes(&pair, 40);

@@ -2,9 +2,11 @@
 
 use std::{fs, net::TcpStream, path::Path};
 
+use lagtap_testkit::{
+    Launch, eventually, eventually_some, scratch_dir,
+    scripted::{frames::*, *},
+};
 use serde_json::{Value, json};
-
-use crate::{eventually, eventually_some, frames::*, scratch_dir, script::*};
 
 fn with_state(broker: &Broker, directory: &Path) -> Launch {
     Launch::new(broker).options(&["--state-dir", directory.to_str().unwrap()])
@@ -70,7 +72,7 @@ fn a_state_from_another_cluster_leads_no_client_there() {
     let (old, new, directory) = (Broker::start(1), Broker::start(2), scratch_dir());
     let lagtap = with_state(&old, &directory).start();
     await_saved(&directory, 1);
-    let lagtap = lagtap.kill().upstream(&new).start();
+    let lagtap = lagtap.kill().upstream(new.address).start();
     lagtap.await_log("another --upstream");
     assert!(TcpStream::connect(lagtap.broker_port(1)).is_err());
 }

@@ -2,7 +2,10 @@
 
 use std::{io::Write, thread, time::Duration};
 
-use crate::{frames::*, script::*};
+use lagtap_testkit::{
+    Launch,
+    scripted::{frames::*, *},
+};
 
 const CAP: usize = 48 * MIB;
 

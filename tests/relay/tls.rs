@@ -2,7 +2,10 @@
 
 use std::{io::Write, net::TcpListener, thread};
 
-use crate::{frames::*, kit::certs::Certs, script::*};
+use lagtap_testkit::{
+    Certs, Launch,
+    scripted::{frames::*, *},
+};
 
 /// The TLS record that is mistaken for a length must not be allocated.
 const CAP: usize = 64 * MIB;
@@ -17,7 +20,7 @@ fn a_tls_client_on_the_plaintext_port_is_named() {
     let broker = Broker::start(1);
     let lagtap = Launch::new(&broker).memory_cap(CAP).start();
     for _ in 0..3 {
-        let client = Peer::dial(lagtap.bootstrap());
+        let client = Peer::dial(lagtap.bootstrap_address());
         client.send(TLS_HELLO);
         client.expect_end();
     }
@@ -30,7 +33,7 @@ fn a_tls_client_on_the_plaintext_port_is_named() {
 fn a_plaintext_client_on_the_tls_port_is_named() {
     let broker = Broker::start(1);
     let lagtap = serving_tls(&broker, &Certs::generate()).start();
-    let client = Peer::dial(lagtap.bootstrap());
+    let client = Peer::dial(lagtap.bootstrap_address());
     client.send(&unknown().request);
     client.expect_end();
     lagtap.await_log("speaks plaintext to a TLS listener");
@@ -46,7 +49,7 @@ fn a_tls_broker_dialled_in_plaintext_is_named() {
         }
     });
     let lagtap = launch.memory_cap(CAP).start();
-    let client = Peer::dial(lagtap.bootstrap());
+    let client = Peer::dial(lagtap.bootstrap_address());
     client.send(&unknown().request);
     client.expect_end();
     lagtap.await_log("add --upstream-tls");
@@ -56,7 +59,7 @@ fn a_tls_broker_dialled_in_plaintext_is_named() {
 fn a_plaintext_broker_dialled_with_tls_is_named() {
     let (broker, certs) = (Broker::start(1), Certs::generate());
     let lagtap = Launch::new(&broker).options(&["--upstream-ca", &certs.ca]).start();
-    Peer::dial(lagtap.bootstrap()).expect_end();
+    Peer::dial(lagtap.bootstrap_address()).expect_end();
     lagtap.await_log("leave out --upstream-tls");
 }
 
@@ -64,9 +67,9 @@ fn a_plaintext_broker_dialled_with_tls_is_named() {
 fn a_certificate_from_another_authority_is_refused() {
     let (broker, stranger) = (Broker::start(1), Certs::generate());
     let far = serving_tls(&broker, &Certs::generate()).start();
-    let near = Launch::towards(&far.bootstrap().to_string());
+    let near = Launch::towards(&far.bootstrap());
     let near = near.options(&["--upstream-ca", &stranger.ca]).start();
-    Peer::dial(near.bootstrap()).expect_end();
+    Peer::dial(near.bootstrap_address()).expect_end();
     near.await_log("give --upstream-ca the CA that signed");
 }
 
@@ -75,7 +78,7 @@ fn a_certificate_from_another_authority_is_refused() {
 fn large_frames_and_half_closes_pass_through_mutual_tls() {
     let (broker, certs) = (Broker::start(1), Certs::generate());
     let far = serving_tls(&broker, &certs).options(&["--listen-client-ca", &certs.ca]).start();
-    let near = Launch::towards(&far.bootstrap().to_string())
+    let near = Launch::towards(&far.bootstrap())
         .options(&["--upstream-ca", &certs.ca, "--upstream-cert", &certs.client_cert])
         .options(&["--upstream-key", &certs.client_key])
         .start();

@@ -7,10 +7,13 @@ use kafka_protocol::{
     },
     protocol::{Decodable, Encodable, HeaderVersion, Request},
 };
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use super::{
-    brokers::{APPLICATION, PASSWORD, read_frame, with_length},
+    brokers::{APPLICATION, PASSWORD, frames::sized},
     replies::{END, text},
     stage::{Round, Stage, credentials, lender, settings, until},
 };
@@ -42,9 +45,11 @@ impl Connection {
         let mut frame = Vec::new();
         header.encode(&mut frame, R::header_version(version)).unwrap();
         request.encode(&mut frame, version).unwrap();
-        self.0.write_all(&with_length(&frame)).await.unwrap();
+        self.0.write_all(&sized(&frame)).await.unwrap();
 
-        let frame = read_frame(&mut self.0).await.expect("the connection is still open");
+        let length = self.0.read_u32().await.expect("the connection is still open");
+        let mut frame = vec![0; length as usize];
+        self.0.read_exact(&mut frame).await.unwrap();
         let mut frame = &frame[..];
         let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version));
         assert_eq!(header.unwrap().correlation_id, 77, "the client got a probe's answer");

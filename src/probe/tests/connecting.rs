@@ -71,7 +71,7 @@ async fn credentials_find_a_broker_again_when_a_client_cannot_reach_its_old_addr
     until(|| stage.known_brokers().len() == 3).await;
     let ports = Connection::open(stage.relay.bootstrap().unwrap().port).await.metadata().await;
 
-    stage.brokers.listen(3).await;
+    stage.brokers.listen(3);
     let moved = Address::from(stage.script().addresses[&3]);
     let _client = TcpStream::connect(("127.0.0.1", ports[2])).await.unwrap();
     until(|| stage.known_brokers()[&NodeId(3)] == moved).await;

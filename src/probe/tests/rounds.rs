@@ -113,7 +113,7 @@ async fn leaders_coordinators_and_addresses_are_followed() {
 
     stage.script().topics.insert("orders".into(), vec![3, -1]);
     stage.script().groups.get_mut("billing").unwrap().coordinator = 3;
-    stage.brokers.listen(3).await;
+    stage.brokers.listen(3);
     let moved = stage.round().await;
     assert_eq!(moved.bounds(Bound::End), [(0, 3, END)]);
     let bounds = moved.told.iter().find(|it| matches!(it.what, Observation::Bounds(_))).unwrap();

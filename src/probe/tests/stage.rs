@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::brokers::{Brokers, Call, Group, PASSWORD, Script};
+use super::brokers::{Broker, Call, Group, PASSWORD, Script};
 use crate::{
     brokers::{self, Mechanism, Sasl},
     counters::Counters,
@@ -32,7 +32,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Stage {
-    pub brokers: Brokers,
+    pub brokers: Broker,
     pub relay: Relay,
     pub network: Network,
     pub core: ScriptedCore,
@@ -120,7 +120,7 @@ impl Stage {
     }
 
     pub async fn with_relay(settings: Settings, relay: relay::Settings) -> Self {
-        let brokers = Brokers::start().await;
+        let brokers = Broker::cluster();
         brokers.script().topics.insert("orders".into(), vec![1, 2, 3]);
         brokers.script().groups.insert("billing".into(), Group { coordinator: 2, modern: false });
         let upstream = brokers.script().addresses.values().map(|&it| it.into()).collect();

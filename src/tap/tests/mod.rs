@@ -3,11 +3,11 @@
 mod chunks;
 mod decoder;
 mod faults;
-mod frames;
 mod lending;
 mod matching;
 
-use self::frames::{Exchange, Node};
+use lagtap_testkit::scripted::frames::{self, Exchange, Node};
+
 use super::*;
 use crate::wire::Versions;
 

@@ -27,36 +27,18 @@
 
 mod cluster;
 pub mod java;
-mod lagtap;
 pub mod librdkafka;
-mod ports;
-mod process;
+pub mod load;
+pub mod namespace;
 pub mod raw;
 mod record;
-mod wait;
+pub mod stage;
 
-use std::path::Path;
-
-pub use cluster::{Certs, Cluster, ClusterBuilder, Listener, Topic, sasl};
-pub use lagtap::{Finding, Lagtap, Metrics, Row, Sample};
-pub use ports::Ports;
-pub use process::{Process, scratch_dir};
+pub use cluster::{Cluster, ClusterBuilder, Listener, Topic, sasl};
+pub use lagtap_testkit::*;
 pub use record::{At, Message, Record, now_ms};
-pub use rustix::process::Signal;
-pub use wait::{
-    PATIENCE, eventually, eventually_eq, eventually_some, eventually_within, holds_for,
-};
-
-/// Kafka client or broker settings. Where a key comes twice, the later value wins.
-pub type Properties<'a> = &'a [(&'a str, &'a str)];
 
 /// A topic or group name that no other test on the same cluster has.
 pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{:08x}", fastrand::u32(..))
-}
-
-/// The root of the repository.
-pub fn checkout() -> &'static Path {
-    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    package.ancestors().nth(2).expect("tests/e2e has a root")
 }

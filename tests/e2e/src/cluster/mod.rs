@@ -1,6 +1,5 @@
 //! Apache Kafka in KRaft mode.
 
-mod certs;
 mod config;
 pub mod sasl;
 mod topic;
@@ -13,12 +12,11 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-pub use certs::Certs;
 pub use config::Listener;
 pub use topic::Topic;
 
 use crate::java::{Admin, Jvm, Remote};
-use crate::{Ports, Process, Properties, eventually, scratch_dir, unique};
+use crate::{Certs, Ports, Process, Properties, eventually, scratch_dir, unique};
 
 /// What a client needs to know of a cluster.
 #[derive(Serialize, Deserialize)]

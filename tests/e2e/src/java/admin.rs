@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Jvm, Remote, merged};
-use crate::wait::retry;
+use crate::retry;
 use crate::{At, Properties, eventually};
 
 /// A Java admin client. A broker may learn of a change a moment after the controller has made it,

@@ -17,14 +17,14 @@ fn assert_tells(demo: &Process, passages: &[&str]) {
 
 /// The id and parent of every process that hasn't ended.
 fn running() -> Vec<(u32, u32)> {
-    let table = Command::new("ps").args(["-A", "-o", "pid=,ppid=,state="]).output().unwrap();
-    let entry = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [pid, parent, state] if !state.starts_with('Z') => {
-            pid.parse().ok().zip(parent.parse().ok())
-        }
-        _ => None,
+    let entry = |entry: std::fs::DirEntry| {
+        let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
+        // The state and the parent follow the name, which may have spaces.
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        fields.next().filter(|&state| state != "Z")?;
+        entry.file_name().to_str()?.parse().ok().zip(fields.next()?.parse().ok())
     };
-    String::from_utf8(table.stdout).unwrap().lines().filter_map(entry).collect()
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(entry).collect()
 }
 
 #[test]

@@ -3,12 +3,12 @@
 use std::fs;
 use std::process::Command;
 
+use lagtap_e2e::tools::input;
 use lagtap_e2e::{Ports, Process, checkout, eventually, scratch_dir};
 use serde_json::{Value, json};
 
 use crate::http;
 use crate::kubelet::list;
-use crate::tools::input;
 
 pub const BACKSPACE: char = '\u{e003}';
 pub const END: char = '\u{e010}';

@@ -4,13 +4,13 @@ use std::fs;
 use std::process::Command;
 
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::tools::{file, run};
 use lagtap_e2e::{Cluster, Listener, Ports, Properties, Topic, eventually_eq, sasl};
 use lagtap_e2e::{checkout, scratch_dir, unique};
 use serde_json::{Value, json};
 
 use crate::kubelet::{Container, Running, list};
 use crate::kubernetes::Namespace;
-use crate::tools::{file, run};
 
 const CHART: &str = "helm/lagtap";
 const LISTEN: u16 = 2;

@@ -5,12 +5,12 @@ use std::fs;
 use std::process::Command;
 
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::tools::{input, run};
 use lagtap_e2e::{Cluster, Lagtap, Message, checkout, eventually, eventually_eq, unique};
 use serde_json::Value;
 
 use crate::kubelet::list;
 use crate::prometheus::Prometheus;
-use crate::tools::{input, run};
 
 fn options(group: &str) -> [&str; 10] {
     [

@@ -2,14 +2,14 @@
 
 use std::net::SocketAddr;
 
+use lagtap_e2e::namespace;
+use lagtap_e2e::tools::run;
 use lagtap_e2e::{Cluster, Lagtap, Listener, eventually_some, unique};
 use serde_json::{Value, json};
 
 use crate::charts::{await_lag, fall_behind};
 use crate::kubelet::{Container, list};
 use crate::kubernetes::Namespace;
-use crate::namespace;
-use crate::tools::run;
 
 fn legacy_pod(label: &str) -> Value {
     json!({

@@ -3,10 +3,9 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
+use lagtap_e2e::tools::{attempt, file, input, run};
 use lagtap_e2e::{Ports, Process, checkout, eventually, scratch_dir, unique};
 use serde_json::{Value, json};
-
-use crate::tools::{attempt, file, input, run};
 
 /// One of the programs that `make deploy-tools` installs, kept away from the user's own clusters.
 fn program(name: &str, kubeconfig: &str) -> Command {

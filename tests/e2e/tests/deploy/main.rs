@@ -7,9 +7,6 @@ mod http;
 mod injection;
 mod kubelet;
 mod kubernetes;
-#[path = "../faults/namespace.rs"]
-mod namespace;
 mod page;
 mod prometheus;
 mod rules;
-mod tools;

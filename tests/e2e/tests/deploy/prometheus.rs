@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
+use lagtap_e2e::tools::file;
 use lagtap_e2e::{Ports, Process, eventually, scratch_dir};
 use serde_json::{Value, json};
 
 use crate::kubelet::list;
-use crate::tools::file;
 use crate::{http, rules};
 
 pub struct Prometheus {

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use lagtap_e2e::checkout;
-
-use crate::tools::run;
+use lagtap_e2e::tools::run;
 
 pub fn files(dir: &str, suffix: &str) -> Vec<PathBuf> {
     let all = fs::read_dir(checkout().join(dir)).unwrap().map(|entry| entry.unwrap().path());
@@ -74,7 +73,7 @@ fn every_metric_that_they_read_is_one_of_lagtaps() {
 fn every_kind_of_finding_above_info_has_an_alert() {
     // lagtap lists the kinds when it is given a wrong one.
     let wrong = ["proxy", "--ignore", "none"];
-    let said = crate::tools::attempt(lagtap_e2e::Lagtap::command().args(wrong)).unwrap_err();
+    let said = lagtap_e2e::tools::attempt(lagtap_e2e::Lagtap::command().args(wrong)).unwrap_err();
     let listed = said.split_once("the kinds are ").expect(&said).1.lines().next().unwrap();
     let info = ["uncommitted_at_exit", "start_mismatch", "external_commit"];
     let kinds: BTreeSet<_> = listed.split(", ").filter(|kind| !info.contains(kind)).collect();

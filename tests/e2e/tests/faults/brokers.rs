@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use lagtap_e2e::raw::{Body, Connection};
+use lagtap_e2e::stage::{OPTIONS, Stage};
+use lagtap_e2e::usage;
 use lagtap_e2e::{Cluster, Lagtap, Listener, Message, Ports, librdkafka};
 
 use crate::cable::{FETCH, Frame};
 use crate::fleet::{BROKERS, Fleet, IMPATIENT, NEWCOMER, WANDERER};
-use crate::stage::{OPTIONS, Stage, await_log};
-use crate::usage;
 
 const MIB: usize = 1 << 20;
 
@@ -36,10 +36,10 @@ fn broker_faults_cost_no_record_and_cause_no_false_finding() {
     });
     fleet.change_address();
     stage.settle("a rolling restart that gave a broker a new address");
-    await_log(&stage.lagtap, &format!("broker {WANDERER} moved from 127.0.0.1:"));
+    stage.lagtap.await_log(&format!("broker {WANDERER} moved from 127.0.0.1:"));
 
     fleet.add_broker(|| stage.settle("a broker was added"));
-    await_log(&stage.lagtap, &format!("broker {NEWCOMER} at [::1]:"));
+    stage.lagtap.await_log(&format!("broker {NEWCOMER} at [::1]:"));
     assert_each_broker_has_one_port(&stage.lagtap);
 
     fleet.cut(&Frame::ALL);

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use lagtap_e2e::load::{Clients, NEVER_BOOTSTRAP_AGAIN, PARTITIONS};
+use lagtap_e2e::stage::Stage;
 use lagtap_e2e::{Cluster, Ports, eventually, holds_for};
 
 use crate::cable::{Cable, Frame};
-use crate::load::{Clients, NEVER_BOOTSTRAP_AGAIN, PARTITIONS};
-use crate::stage::Stage;
 
 /// The broker that changes its address. From the first time on, it is behind a [`Cable`].
 pub const WANDERER: i32 = 2;

@@ -1,20 +1,15 @@
-//! lagtap under TLS, SASL, redirect rules and faults, between real clients and real brokers.
+//! lagtap under TLS, SASL and faults, between real clients and real brokers.
 //!
-//! Nearly every test runs a [`load::Load`], which fails if a record is lost or altered, on a
-//! [`stage::Stage`], which fails if lagtap's figures end up wrong or it reports a false finding.
+//! Nearly every test runs a `load::Load`, which fails if a record is lost or altered, on a
+//! `stage::Stage`, which fails if lagtap's figures end up wrong or it reports a false finding.
 
 #![cfg(target_os = "linux")]
 
 mod brokers;
 mod cable;
 mod fleet;
-mod intercept;
-mod load;
-mod namespace;
 mod process;
 mod sasl;
 mod secrets;
 mod soak;
-mod stage;
 mod tls;
-mod usage;

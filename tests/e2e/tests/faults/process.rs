@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::load::{Clients, NEVER_BOOTSTRAP_AGAIN};
+use lagtap_e2e::stage::{OPTIONS, STALL_AFTER, Stage, proxy};
+use lagtap_e2e::usage;
 use lagtap_e2e::{
     Cluster, Lagtap, Listener, Ports, Signal, eventually, holds_for, sasl, scratch_dir, unique,
 };
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use crate::cable::{Cable, Frame};
-use crate::load::{Clients, NEVER_BOOTSTRAP_AGAIN};
-use crate::stage::{OPTIONS, STALL_AFTER, Stage, await_log, proxy};
-use crate::usage;
 
 /// The ways in which a state file is found after a crash, a full disk or an upgrade.
 pub const DAMAGE: [&[u8]; 4] =
@@ -59,7 +59,7 @@ impl Victim {
         };
         let (cue, before) = (self.cues.join(format!("{part}-panic")), counted());
         fs::write(&cue, "").unwrap();
-        eventually("the panic, which only a debug build can be asked for", || !cue.exists());
+        eventually("the panic, which needs a build with `--features failpoints`", || !cue.exists());
         eventually("the panic to be counted", || counted() > before);
     }
 
@@ -103,7 +103,7 @@ impl Victim {
         let usual = prlimit(pid, Resource::Nofile, none).unwrap();
         let _waiting =
             [lagtap.admin(), &lagtap.bootstrap()].map(|to| TcpStream::connect(to).unwrap());
-        await_log(lagtap, "raise the limit on open files");
+        lagtap.await_log("raise the limit on open files");
         load.await_flow();
         self.cable.cut(Frame::Response(crate::cable::FETCH));
         prlimit(pid, Resource::Nofile, usual).unwrap();
@@ -154,7 +154,7 @@ fn after_kill_9_the_old_ports_lead_to_the_same_brokers_whatever_became_of_the_st
     for damage in DAMAGE {
         fs::write(await_state(&dir), damage).unwrap();
         stage.lagtap.restart();
-        await_log(&stage.lagtap, "ignoring the state in");
+        stage.lagtap.await_log("ignoring the state in");
     }
     stage.settle("kill -9 with a damaged state");
 
@@ -164,7 +164,7 @@ fn after_kill_9_the_old_ports_lead_to_the_same_brokers_whatever_became_of_the_st
     fs::remove_dir_all(&dir).unwrap();
     fs::write(&dir, "not a directory").unwrap();
     stage.lagtap.restart();
-    await_log(&stage.lagtap, "can't write to --state-dir");
+    stage.lagtap.await_log("can't write to --state-dir");
     stage.settle("kill -9 with an unwritable state directory");
     stage.finish();
 }

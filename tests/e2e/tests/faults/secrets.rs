@@ -4,14 +4,14 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine as _};
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::load::{Clients, MARK};
 use lagtap_e2e::sasl::{self, PASSWORD};
+use lagtap_e2e::stage::{OPTIONS, Stage};
 use lagtap_e2e::{
     Certs, Cluster, Lagtap, Listener, Ports, Process, Signal, eventually, scratch_dir,
 };
 
-use crate::load::{Clients, MARK};
 use crate::sasl::{MECHANISMS, WRONG_PASSWORD, be_refused, credentials, log_in_with_bare_tokens};
-use crate::stage::{OPTIONS, Stage};
 
 /// How every unsecured OAUTHBEARER token and the last SCRAM token begin.
 const TOKENS: [&str; 2] = ["eyJhbGciOiJub25lIn0", "c=biws,r="];

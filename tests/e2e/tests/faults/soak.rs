@@ -9,14 +9,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::load::{Clients, PARTITIONS};
+use lagtap_e2e::stage::{Stage, proxy};
+use lagtap_e2e::usage;
 use lagtap_e2e::{Cluster, Lagtap, Listener, eventually, holds_for, sasl, scratch_dir, unique};
 
 use crate::cable::Frame;
 use crate::fleet::{BROKERS, Fleet, IMPATIENT};
-use crate::load::{Clients, PARTITIONS};
 use crate::process::{DAMAGE, Victim, await_state};
-use crate::stage::{Stage, proxy};
-use crate::usage;
 
 /// The run is reported in this many periods. The first is lagtap's time to warm up.
 const PERIODS: usize = 6;

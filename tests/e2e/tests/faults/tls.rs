@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::load::Clients;
+use lagtap_e2e::stage::{Stage, proxy};
+use lagtap_e2e::usage;
 use lagtap_e2e::{
     Certs, Cluster, Lagtap, Listener, Process, Properties, eventually, sasl, scratch_dir,
 };
-
-use crate::load::Clients;
-use crate::stage::{Stage, await_log, proxy};
-use crate::usage;
 
 fn upstream_identity(certs: &Certs) -> [&str; 4] {
     ["--upstream-cert", &certs.client_cert, "--upstream-key", &certs.client_key]
@@ -92,7 +91,7 @@ fn mutual_tls_on_both_sides_and_new_listener_certificates_without_a_restart() {
     // Half-way through a renewal, the key isn't the certificate's.
     fs::copy(&new.server_key, &old.server_key).unwrap();
     assert!(is_served(&stage, &old.java_mutual_tls()), "the last good files stay in use");
-    await_log(&stage.lagtap, "keeping the TLS files loaded before");
+    stage.lagtap.await_log("keeping the TLS files loaded before");
 
     mounted.swap(&new);
     assert!(is_served(&stage, &new.java_mutual_tls()), "a client of the new authority");
@@ -108,10 +107,10 @@ fn a_refused_upstream_certificate_is_explained_and_a_new_one_needs_no_restart() 
     let lagtap = proxy(&kafka.bootstrap_on(Listener::MutualTls), &options);
     let bootstrap = lagtap.bootstrap();
     let mut stage = Stage::unsettled(kafka, lagtap, &bootstrap, Clients::both(&[]));
-    await_log(&stage.lagtap, "give --upstream-ca the CA that signed its certificate");
+    stage.lagtap.await_log("give --upstream-ca the CA that signed its certificate");
 
     fs::copy(&kafka.certs().ca, &wrong.ca).unwrap();
-    await_log(&stage.lagtap, "TLS files changed");
+    stage.lagtap.await_log("TLS files changed");
     assert_eq!(kafka.admin().log_end(&stage.topic, 0), 0, "the broker took the wrong certificate");
     fs::copy(&kafka.certs().client_cert, &wrong.client_cert).unwrap();
     fs::copy(&kafka.certs().client_key, &wrong.client_key).unwrap();

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use lagtap_e2e::scratch_dir;
+use lagtap_e2e::tools::run;
 use serde_json::Value;
-
-use crate::tools::run;
 
 /// Makes `$0` the read-only root, with the /proc and /dev/null that a runtime provides.
 const ENTER: &str = r#"mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" &&

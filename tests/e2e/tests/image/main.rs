@@ -2,18 +2,15 @@
 
 mod dns;
 mod image;
-#[path = "../deploy/tools.rs"]
-#[expect(dead_code, reason = "the other tests that share it use the rest")]
-mod tools;
 
 use std::fs;
 use std::process::Command;
 
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::tools::{attempt, run};
 use lagtap_e2e::{Cluster, Lagtap, Listener, Ports, Process, eventually, unique};
 
 use image::Image;
-use tools::{attempt, run};
 
 const ROOTS: &str = "etc/ssl/certs/ca-certificates.crt";
 

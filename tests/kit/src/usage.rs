@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lagtap_e2e::Lagtap;
+use crate::Lagtap;
 
 fn proc_path(lagtap: &Lagtap, name: &str) -> String {
     format!("/proc/{}/{name}", lagtap.process().pid())

@@ -10,15 +10,14 @@ use std::process::Output;
 use std::thread;
 
 use lagtap_e2e::java::Consumer;
+use lagtap_e2e::load::Clients;
+use lagtap_e2e::namespace::{self, run};
+use lagtap_e2e::stage::{OPTIONS, Stage};
+use lagtap_e2e::usage;
 use lagtap_e2e::{
     Cluster, Lagtap, Listener, PATIENCE, eventually, eventually_eq, sasl, scratch_dir,
 };
 use tempfile::NamedTempFile;
-
-use crate::load::Clients;
-use crate::namespace::{self, run};
-use crate::stage::{OPTIONS, Stage, await_log};
-use crate::usage;
 
 const LAGTAP_UID: u32 = 1337;
 const INTERCEPT: &str = "127.0.0.1:19091";
@@ -176,7 +175,7 @@ fn assert_tls_is_added_by_name(kafka: &Cluster, ca: &str) {
     let mut socket = connect(NAMED_SASL_TLS);
     socket.write_all(&[0; 8]).unwrap();
     assert_closed(socket);
-    await_log(&nameless, "must list this name");
+    nameless.await_log("must list this name");
     drop(nameless);
 
     // The second broker's name comes from Metadata.
@@ -223,7 +222,7 @@ fn assert_tls_passes_unobserved(kafka: &Cluster) {
     let tls = [kafka.certs().java_tls(), any_name].concat();
     let stage = Stage::unsettled(kafka, start_lagtap(LAGTAP_UID), IPV4_TLS, Clients::java(&tls));
     stage.load.await_flow();
-    await_log(&stage.lagtap, "passes through unobserved: it is TLS");
+    stage.lagtap.await_log("passes through unobserved: it is TLS");
     assert!(stage.metric("lagtap_unobserved_connections", &[]) > 0.0);
     let status = stage.lagtap.status(&[]);
     assert!(status.contains("Unobserved: "), "{status}");
@@ -277,13 +276,13 @@ fn other_traffic_passes_unobserved_and_lagtap_never_dials_itself() {
         let mut socket = connect(NOT_KAFKA);
         assert_echoes(&mut socket);
         assert_eq!(gauge("lagtap_unobserved_connections"), 1.0);
-        await_log(&lagtap, "passes through unobserved");
+        lagtap.await_log("passes through unobserved");
         drop(socket);
 
         for direct in [INTERCEPT, "[::1]:19091"] {
             assert_closed(connect(direct));
         }
-        await_log(&lagtap, "dialled --intercept-listen directly");
+        lagtap.await_log("dialled --intercept-listen directly");
         // No broker listens here.
         assert_closed(connect(IPV4));
         eventually_eq("connections", 0.0, || gauge("lagtap_connections"));
@@ -293,7 +292,7 @@ fn other_traffic_passes_unobserved_and_lagtap_never_dials_itself() {
         let not_exempt = start_lagtap(LAGTAP_UID + 1);
         let descriptors = usage::descriptors(&not_exempt);
         assert_closed(connect(NOT_KAFKA));
-        await_log(&not_exempt, "own connections are redirected back to it");
+        not_exempt.await_log("own connections are redirected back to it");
         eventually("the loop to have ended", || usage::descriptors(&not_exempt) <= descriptors);
     });
 }

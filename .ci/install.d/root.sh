@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what the intercept tests need, on Debian, as root.
+# Installs what `make test-root` needs, on Debian, as root.
 set -eu
 
 for tool in ip nft iptables ip6tables unshare which; do

@@ -5,14 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::thread;
 
-use lagtap_e2e::{Lagtap, Process, java};
+use crate::{Lagtap, Process, java};
 
 /// Holds the namespace that the test came from.
 const OUTSIDE: &str = "FAULTS_OUTER_NAMESPACE";
 
-const NEEDS: &str = "the intercept tests need a network namespace with two users. Run them as root \
-    with the SYS_ADMIN and NET_ADMIN capabilities, or as a user who has a range in /etc/subuid, \
-    with uidmap and util-linux 2.38 installed. `make test-faults ONLY='--skip intercept'` runs the rest";
+const NEEDS: &str = "this test needs a network namespace with two users. Run it as root with the \
+    SYS_ADMIN and NET_ADMIN capabilities, or as a user who has a range in /etc/subuid, with uidmap \
+    and util-linux 2.38 installed";
 
 /// Debian keeps `ip`, `nft` and `iptables` off an ordinary user's path.
 fn path() -> String {

@@ -18,7 +18,7 @@ use kafka_protocol::{
 };
 use uuid::Uuid;
 
-use super::brokers::{APPLICATION, Call, PASSWORD, Script, Session};
+use super::script::{APPLICATION, Call, PASSWORD, Script, Session};
 
 /// Every partition's bounds, and every group's commit on partition 0 of `orders`.
 pub const START: u64 = 10;
@@ -51,7 +51,7 @@ struct Broker<'a> {
 
 impl Script {
     /// `None` closes the connection.
-    pub fn reply(&mut self, session: &mut Session, mut body: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn reply(&mut self, session: &mut Session, mut body: &[u8]) -> Option<Vec<u8>> {
         if std::mem::take(&mut session.bare_token) {
             return session.log_in(body).then(Vec::new);
         }

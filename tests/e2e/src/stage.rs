@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lagtap_e2e::java::Admin;
-use lagtap_e2e::{Cluster, Finding, Lagtap, Properties, Topic, eventually, eventually_some};
+use crate::java::Admin;
+use crate::{Cluster, Finding, Lagtap, Properties, Topic, eventually, eventually_some};
 
 use crate::load::{Clients, Load, PARTITIONS};
 
@@ -98,9 +98,4 @@ impl Stage {
     pub fn metric(&self, name: &str, labels: Properties) -> f64 {
         self.lagtap.metrics().sum(name, labels)
     }
-}
-
-#[track_caller]
-pub fn await_log(lagtap: &Lagtap, text: &str) {
-    eventually(&format!("{text:?} in the log"), || lagtap.process().log().contains(text));
 }

@@ -109,6 +109,15 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
+    /// Waits for the address that follows these words in the log.
+    #[track_caller]
+    pub fn logged(&self, words: &str) -> String {
+        eventually_some(words, || {
+            assert_eq!(self.status(), None, "{} has exited", self.name);
+            Some(self.log().split_once(words)?.1.split_once(['/', '"', '\n'])?.0.to_owned())
+        })
+    }
+
     /// The end of the log, under a heading.
     pub fn log_tail(&self) -> String {
         let log = self.log();

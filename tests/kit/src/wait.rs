@@ -11,7 +11,7 @@ const RETRY: Duration = Duration::from_millis(100);
 
 /// Calls `attempt` until it succeeds, and panics with its last complaint if it never does.
 #[track_caller]
-pub(crate) fn retry<T>(what: &str, attempt: impl FnMut() -> Result<T, String>) -> T {
+pub fn retry<T>(what: &str, attempt: impl FnMut() -> Result<T, String>) -> T {
     retry_for(PATIENCE, what, attempt)
 }
 

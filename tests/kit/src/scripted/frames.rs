@@ -1,8 +1,6 @@
 //! Frames for the tests of the tap and of the relay, each with its length in front. They come from
 //! `kafka-protocol`'s encoder, which shares no code with lagtap's readers.
 
-#![allow(dead_code, reason = "each of the two suites uses a part")]
-
 use bytes::Bytes;
 use kafka_protocol::{
     messages::{self as kafka, GroupId, TopicName},
@@ -265,3 +263,34 @@ pub fn bare_token(token: &[u8], reply: &[u8]) -> Exchange {
 /// The first bytes of a ClientHello, and a broker's alert in answer to plaintext.
 pub const TLS_HELLO: &[u8] = b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03random bytes";
 pub const TLS_ALERT: &[u8] = b"\x15\x03\x03\x00\x02\x02\x50";
+
+pub const MEMBER: &str = "app-1";
+
+/// JoinGroup and SyncGroup, which give [`MEMBER`] these partitions of the topic.
+pub fn rebalance(generation: i32, partitions: &[i32]) -> [Exchange; 2] {
+    use kafka::{consumer_protocol_assignment::*, join_group_request::*};
+    let (mut subscription, mut assignment) = (vec![0, 0], vec![0, 0]);
+    let topics = kafka::ConsumerProtocolSubscription::default().with_topics(vec![TOPIC.into()]);
+    topics.encode(&mut subscription, 0).unwrap();
+    let held = TopicPartition::default().with_topic(topic()).with_partitions(partitions.into());
+    let held = ConsumerProtocolAssignment::default().with_assigned_partitions(vec![held]);
+    held.encode(&mut assignment, 0).unwrap();
+
+    let range = JoinGroupRequestProtocol::default().with_name("range".into());
+    let join = JoinGroupRequest::default()
+        .with_group_id(GroupId(GROUP.into()))
+        .with_member_id(MEMBER.into())
+        .with_session_timeout_ms(45_000)
+        .with_protocol_type("consumer".into())
+        .with_protocols(vec![range.with_metadata(subscription.into())]);
+    let joined = kafka::JoinGroupResponse::default()
+        .with_generation_id(generation)
+        .with_protocol_name(Some("range".into()))
+        .with_member_id(MEMBER.into());
+    let sync = kafka::SyncGroupRequest::default()
+        .with_group_id(GroupId(GROUP.into()))
+        .with_generation_id(generation)
+        .with_member_id(MEMBER.into());
+    let synced = kafka::SyncGroupResponse::default().with_assignment(assignment.into());
+    [Exchange::new(5, join, joined), Exchange::new(3, sync, synced)]
+}

@@ -6,11 +6,11 @@ use std::{
     thread,
 };
 
-use super::Broker;
-use crate::{
+use super::{
+    Broker,
     frames::{self, Exchange},
-    kit::wait::PATIENCE,
 };
+use crate::PATIENCE;
 
 pub struct Peer(pub TcpStream);
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use lagtap_e2e::{checkout, scratch_dir};
+use crate::{checkout, scratch_dir};
 
 /// Runs `command` in the checkout. Gives its output, or if it fails, all that it said.
 pub fn attempt(command: &mut Command) -> Result<String, String> {

@@ -1,29 +1,28 @@
 //! The binary under test, seen only through its command line and HTTP.
 
 mod api;
+mod launch;
 mod metrics;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
 
 pub use api::{Finding, Row};
+pub use launch::Launch;
 pub use metrics::{Metrics, Sample};
 
-use crate::{PATIENCE, Ports, Process, checkout, eventually, eventually_some};
-
-const ADMIN: u16 = 0;
-const LISTEN: u16 = 1;
-const BROKER_PORTS: u16 = 10;
+use crate::{PATIENCE, Process, Properties, checkout, eventually, eventually_eq, eventually_some};
 
 /// A running lagtap. It is killed on drop; if the test is failing, its state and log are shown.
 pub struct Lagtap {
-    process: Process,
-    command: Command,
+    pub process: Process,
     admin: String,
-    listen: String,
-    _ports: Ports,
+    listen: Option<String>,
+    /// What starts it again on the same ports.
+    origin: Option<(Launch, Command)>,
 }
 
 impl Lagtap {
@@ -31,7 +30,8 @@ impl Lagtap {
     pub fn command() -> Command {
         let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
         let built = || checkout().join(target).join("debug/lagtap");
-        let binary = std::env::var_os("LAGTAP_BIN").map_or_else(built, PathBuf::from);
+        let binary = ["LAGTAP_BIN", "CARGO_BIN_EXE_lagtap"].into_iter().find_map(std::env::var_os);
+        let binary = binary.map_or_else(built, PathBuf::from);
         assert!(binary.exists(), "there is no {}: run `cargo build`", binary.display());
         let mut command = Command::new(binary);
         for (name, _) in std::env::vars_os() {
@@ -39,6 +39,14 @@ impl Lagtap {
                 command.env_remove(name);
             }
         }
+        command
+    }
+
+    /// With nothing from this process's environment but `PATH`. Words are split at spaces.
+    pub fn command_line(words: &str) -> Command {
+        let mut command = Self::command();
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.args(words.split_whitespace());
         command
     }
 
@@ -57,41 +65,34 @@ impl Lagtap {
     /// Either of those from a [`Self::command`] that has been given an environment or a directory.
     /// With "" as `upstream` there is no bootstrap port, which suits intercept mode.
     #[track_caller]
-    pub fn start(mut command: Command, subcommand: &str, upstream: &str, options: &[&str]) -> Self {
-        let ports = Ports::reserve(LISTEN + 1 + BROKER_PORTS);
-        command.arg(subcommand).args(options);
-        if !upstream.is_empty() {
-            command.args(["--upstream", upstream]);
-        }
-        let mut option =
-            |flag: &str, default: String| match options.iter().position(|&given| given == flag) {
-                Some(at) => options[at + 1].to_owned(),
-                None => {
-                    command.args([flag, &default]);
-                    default
-                }
-            };
-        let admin = option("--admin", ports.address(ADMIN));
-        let mut listen = String::new();
-        if subcommand == "proxy" && !upstream.is_empty() {
-            listen = option("--listen", ports.address(LISTEN));
-            option(
-                "--broker-ports",
-                format!("{}-{}", ports.port(LISTEN + 1), ports.port(LISTEN + BROKER_PORTS)),
-            );
-        }
-        let process = Process::spawn("lagtap", &mut command);
-        let lagtap = Self { process, command, admin, listen, _ports: ports };
-        lagtap.await_ready();
-        lagtap
+    pub fn start(command: Command, subcommand: &str, upstream: &str, options: &[&str]) -> Self {
+        Launch::of(subcommand, upstream).options(options).start_with(command)
+    }
+
+    /// Runs a whole command line, and finds its HTTP port in the log.
+    #[track_caller]
+    pub fn serve(command: &mut Command) -> Self {
+        let process = Process::spawn("lagtap", command);
+        Self { admin: process.logged("API on http://"), process, listen: None, origin: None }
     }
 
     /// Kills it with `kill -9`, if it still runs, and starts it with the same options and ports.
     #[track_caller]
     pub fn restart(&mut self) {
         self.process.kill();
-        self.process = Process::spawn("lagtap", &mut self.command);
+        let (_, command) = self.origin.as_mut().expect("a lagtap on reserved ports");
+        self.process = Process::spawn("lagtap", command);
         self.await_ready();
+    }
+
+    /// `kill -9`. What is left starts another on the same ports.
+    pub fn kill(mut self) -> Launch {
+        self.process.kill();
+        self.origin.take().expect("a lagtap on reserved ports").0
+    }
+
+    pub fn launch(&self) -> &Launch {
+        &self.origin.as_ref().expect("a lagtap on reserved ports").0
     }
 
     #[track_caller]
@@ -109,7 +110,23 @@ impl Lagtap {
 
     /// Where clients bootstrap.
     pub fn bootstrap(&self) -> String {
-        self.listen.clone()
+        self.listen.clone().unwrap_or_else(|| self.process.logged("bootstrap.servers="))
+    }
+
+    pub fn bootstrap_address(&self) -> SocketAddr {
+        self.bootstrap().parse().unwrap()
+    }
+
+    /// The place in `--broker-ports` that a node id of this remainder is due.
+    pub fn broker_port(&self, index: u16) -> SocketAddr {
+        self.launch().broker_port(index)
+    }
+
+    /// Waits for a line of the log with these words, and returns how many there are.
+    #[track_caller]
+    pub fn await_log(&self, words: &str) -> usize {
+        eventually(&format!("{words:?} in the log"), || self.process.log().contains(words));
+        self.process.log().matches(words).count()
     }
 
     /// The address of the HTTP routes.
@@ -133,9 +150,32 @@ impl Lagtap {
         Metrics::parse(&self.get("/metrics"))
     }
 
+    /// The series whose names begin so.
+    #[track_caller]
+    pub fn metrics_named(&self, prefix: &str) -> Metrics {
+        let text = self.get("/metrics");
+        let lines: Vec<_> = text.lines().filter(|line| line.starts_with(prefix)).collect();
+        Metrics::parse(&lines.join("\n"))
+    }
+
+    /// The total of the series of this name with these labels.
+    #[track_caller]
+    pub fn metric(&self, name: &str, labels: Properties) -> f64 {
+        self.metrics_named(name).sum(name, labels)
+    }
+
+    #[track_caller]
+    pub fn await_metric(&self, name: &str, labels: Properties, value: usize) {
+        eventually_eq(name, value as f64, || self.metric(name, labels));
+    }
+
+    #[track_caller]
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.get(path)).unwrap()
+    }
+
     fn list<T: serde::de::DeserializeOwned>(&self, name: &str) -> Vec<T> {
-        let mut answer: Value =
-            serde_json::from_str(&self.get(&format!("/api/v1/{name}"))).unwrap();
+        let mut answer = self.json(&format!("/api/v1/{name}"));
         serde_json::from_value(answer[name].take()).unwrap()
     }
 
