@@ -4,6 +4,7 @@
 mod http;
 mod manual;
 mod names;
+mod released;
 mod run;
 mod serving;
 mod stage;
