@@ -17,7 +17,7 @@ use crate::{
     brokers::{self, Address, Brokers, Discovery},
     config::Config,
     counters::Counters,
-    engine::Engine,
+    engine::{Engine, EventSinks},
     failure::Failure,
     finding::{Event, Finding, State},
     lag::Mode,
@@ -62,7 +62,7 @@ impl App {
     pub fn start(
         config: &Config,
         log: Spool,
-        mut on_finding: impl FnMut(&Finding) + Send + 'static,
+        on_finding: impl FnMut(&Finding) + Send + 'static,
     ) -> Result<Self, Failure> {
         tracing::debug!("options in effect: {config:?}");
         // First, so that no broker's port can take one of these.
@@ -70,16 +70,9 @@ impl App {
         let audit = config.audit.clone().map(start_audit).transpose()?;
         let counters = Arc::new(Counters::default());
 
-        let recorder = audit.clone();
-        let engine = Engine::start(config.lag.clone(), counters.clone(), move |event| {
-            if let Event::Finding(finding) = &event {
-                log::finding("finding", finding);
-                on_finding(finding);
-            }
-            if let Some(audit) = &recorder {
-                audit.record(&event);
-            }
-        })?;
+        let mut sinks = event_sinks(audit.clone(), on_finding);
+        let engine =
+            Engine::start(config.lag.clone(), counters.clone(), move |event| sinks.send(&event))?;
         let brokers = Brokers::start(config.brokers.clone()).map_err(Failure::usage)?;
         let relay = config
             .relay
@@ -169,6 +162,23 @@ async fn keep_probing(
     }
     probe::run(settings, engine, network, counters).await;
     Ok(())
+}
+
+fn event_sinks(
+    audit: Option<Audit>,
+    mut on_finding: impl FnMut(&Finding) + Send + 'static,
+) -> EventSinks {
+    let mut sinks = EventSinks::default();
+    sinks.add(move |event| {
+        if let Event::Finding(finding) = event {
+            log::finding("finding", finding);
+            on_finding(finding);
+        }
+    });
+    if let Some(audit) = audit {
+        sinks.add(move |event| audit.record(event));
+    }
+    sinks
 }
 
 fn start_audit(settings: crate::audit::Settings) -> Result<Audit, Failure> {

@@ -2,6 +2,7 @@
 
 mod clock;
 mod queue;
+mod sinks;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +15,11 @@ use std::{
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-pub use self::clock::{Clock, Time};
 use self::queue::{Message, Queue};
+pub use self::{
+    clock::{Clock, Time},
+    sinks::EventSinks,
+};
 use crate::{
     counters::{Counters, ObservationError},
     failpoints,
