@@ -9,70 +9,57 @@ use crate::observation::{Name, Offset, Partition, Timestamp};
 /// The version of the JSON form of findings and audit lines.
 pub const SCHEMA: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    CommitGap,
-    ConsumerStall,
-    GhostLag,
-    RetentionLoss,
-    CommitSkip,
-    CommitPastEnd,
-    CommitRewind,
-    CommitOffByOne,
-    CommitRejected,
-    CommitNotOwner,
-    OffsetExpired,
-    UncommittedAtExit,
-    StartMismatch,
-    ExternalCommit,
-}
-
-impl Kind {
-    pub const ALL: [Self; 14] = [
-        Self::CommitGap,
-        Self::ConsumerStall,
-        Self::GhostLag,
-        Self::RetentionLoss,
-        Self::CommitSkip,
-        Self::CommitPastEnd,
-        Self::CommitRewind,
-        Self::CommitOffByOne,
-        Self::CommitRejected,
-        Self::CommitNotOwner,
-        Self::OffsetExpired,
-        Self::UncommittedAtExit,
-        Self::StartMismatch,
-        Self::ExternalCommit,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::CommitGap => "commit_gap",
-            Self::ConsumerStall => "consumer_stall",
-            Self::GhostLag => "ghost_lag",
-            Self::RetentionLoss => "retention_loss",
-            Self::CommitSkip => "commit_skip",
-            Self::CommitPastEnd => "commit_past_end",
-            Self::CommitRewind => "commit_rewind",
-            Self::CommitOffByOne => "commit_off_by_one",
-            Self::CommitRejected => "commit_rejected",
-            Self::CommitNotOwner => "commit_not_owner",
-            Self::OffsetExpired => "offset_expired",
-            Self::UncommittedAtExit => "uncommitted_at_exit",
-            Self::StartMismatch => "start_mismatch",
-            Self::ExternalCommit => "external_commit",
+/// Every kind of finding, with its name, its usual severity and the module of `lag/rules` that
+/// decides it. A kind without a module is decided together with the kinds that it excludes, by the
+/// module of one of those. `$declare` is the macro that makes something of the table.
+macro_rules! with_kinds {
+    ($declare:ident) => {
+        $declare! {
+            CommitGap, "commit_gap", Warning => standstill::Standstill;
+            ConsumerStall, "consumer_stall", Warning;
+            GhostLag, "ghost_lag", Warning;
+            RetentionLoss, "retention_loss", Critical => losses::Losses;
+            CommitSkip, "commit_skip", Critical;
+            CommitPastEnd, "commit_past_end", Critical => commit_past_end::CommitPastEnd;
+            CommitRewind, "commit_rewind", Warning => commit_rewind::CommitRewind;
+            CommitOffByOne, "commit_off_by_one", Warning;
+            CommitRejected, "commit_rejected", Warning => uncommitted::Uncommitted;
+            CommitNotOwner, "commit_not_owner", Warning => commit_not_owner::CommitNotOwner;
+            OffsetExpired, "offset_expired", Warning => offset_expired::OffsetExpired;
+            UncommittedAtExit, "uncommitted_at_exit", Info;
+            StartMismatch, "start_mismatch", Info => start_mismatch::StartMismatch;
+            ExternalCommit, "external_commit", Info => external_commit::ExternalCommit;
         }
-    }
-
-    /// The usual severity. Under `lagtap run`, `uncommitted_at_exit` can be a warning.
-    pub fn severity(self) -> Severity {
-        match self {
-            Self::RetentionLoss | Self::CommitSkip | Self::CommitPastEnd => Severity::Critical,
-            Self::UncommittedAtExit | Self::StartMismatch | Self::ExternalCommit => Severity::Info,
-            _ => Severity::Warning,
-        }
-    }
+    };
 }
+pub(crate) use with_kinds;
+
+macro_rules! declare_kinds {
+    ($($kind:ident, $name:literal, $severity:ident $(=> $module:ident :: $rule:ident)?;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($kind),*
+        }
+
+        impl Kind {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$kind),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name),*
+                }
+            }
+
+            /// The usual severity. Under `lagtap run`, `uncommitted_at_exit` can be a warning.
+            pub fn severity(self) -> Severity {
+                match self {
+                    $(Self::$kind => Severity::$severity),*
+                }
+            }
+        }
+    };
+}
+with_kinds!(declare_kinds);
 
 impl FromStr for Kind {
     type Err = String;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    finding::{Event, Finding, Kind, State},
+    finding::{Event, Finding, Kind, Severity, State},
     observation::{Moment, Name, Timestamp},
 };
 
@@ -19,7 +19,7 @@ const FLOOD_WINDOW: Duration = Duration::from_secs(60);
 /// topic. The rest are told as one, with their count, when the window ends.
 const MAX_ALIKE: u64 = 64;
 
-/// Within a window, of all that have been told before in it.
+/// Once a window has had this many in all, only the first of each group, topic and kind is told.
 const MAX_IN_ALL: u64 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,8 +33,14 @@ pub struct FindingStore {
     window_began: Moment,
     told_in_window: u64,
     floods: BTreeMap<(Name, Name, Kind), Flood>,
-    pub events: Vec<Event>,
+    /// By group.
+    counts: BTreeMap<Name, Counts>,
+    /// What is yet to be taken for the log and the audit log, findings or not, in order.
+    events: Vec<Event>,
 }
+
+/// How many findings there have been and when the last was, by topic, kind and severity.
+pub type Counts = BTreeMap<(Name, Kind, Severity), (u64, Timestamp)>;
 
 #[derive(Debug, Default)]
 struct Flood {
@@ -44,6 +50,29 @@ struct Flood {
 }
 
 impl FindingStore {
+    pub fn count(&mut self, finding: &Finding) {
+        let key = (finding.topic.clone(), finding.kind, finding.severity);
+        let counts = self.counts.entry(finding.group.clone()).or_default();
+        let (count, last) = counts.entry(key).or_insert((0, finding.time));
+        (*count, *last) = (*count + 1, finding.time);
+    }
+
+    pub fn counts(&self, group: &str) -> Option<&Counts> {
+        self.counts.get(group)
+    }
+
+    pub fn forget_counts(&mut self, group: &str) {
+        self.counts.remove(group);
+    }
+
+    pub fn tell(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
     pub fn raise(&mut self, finding: Finding) {
         let flood = self
             .floods

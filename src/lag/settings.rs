@@ -4,7 +4,12 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::policy::Mode;
 use crate::{finding::Kind, observation::Name};
+
+/// A round of probes may be slow, or one or two may fail, before a reading counts as too old.
+const PROBE_ROUNDS_MISSED: u32 = 3;
+const PROBE_ROUND_SLACK: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -24,13 +29,6 @@ pub struct Settings {
     pub max_partitions: usize,
     pub max_index_bytes: usize,
     pub tell_commits: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Proxy,
-    Run,
-    Watch,
 }
 
 /// A pattern that is absent matches every name.
@@ -67,6 +65,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// How long what a probe has read is taken to hold.
+    pub(super) fn probe_lifetime(&self) -> Duration {
+        self.probe_interval.unwrap_or_default() * PROBE_ROUNDS_MISSED + PROBE_ROUND_SLACK
+    }
+
     pub(super) fn stall_after_for(&self, group: &str, topic: &str) -> Duration {
         let found = self.overrides.iter().find(|(scope, _)| scope.covers(group, topic));
         found.map_or(self.stall_after, |&(_, stall_after)| stall_after)

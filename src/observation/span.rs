@@ -222,6 +222,11 @@ pub struct Records {
 }
 
 impl Records {
+    /// Where a consumer that fetched these at `offset` goes on.
+    pub fn end_from(&self, offset: Offset) -> Offset {
+        self.spans.last().map_or(offset, |span| span.end.max(offset))
+    }
+
     /// Adds the next batch, thinning so as to hold about `most_spans` at the most.
     #[inline(always)]
     pub fn push(&mut self, batch: &Batch, most_spans: usize) {

@@ -1,12 +1,21 @@
 //! When a probe is worth making. A consumer that fetches and commits causes none.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use foldhash::HashSet;
 
-use super::{ProbePlan, WantedBounds, WantedGroup, WantedSample};
+use super::plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample};
 use crate::{
-    lag::{cluster::Cluster, groups::Group, place::Presence, scene::PartitionView},
+    lag::{
+        model::{
+            cluster::Cluster, context::Context, group::Group, keys::TopicPartition,
+            ownership::Presence, partition::GroupPartition, position::Start, view::PartitionView,
+        },
+        outbox::{Outbox, ProbeRequests},
+    },
     observation::{Client, ClusterKey, Isolation, Moment, Name, Offset},
 };
 
@@ -22,188 +31,180 @@ const REBALANCE_PATIENCE: Duration = Duration::from_secs(30);
 /// A group whose description doesn't help, such as Connect's, is asked about ever more rarely.
 const DESCRIBE_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 
-impl Cluster {
-    pub fn probe_plan(&self, cluster: ClusterKey, now: Moment) -> ProbePlan {
-        let context = &self.context;
-        let (mut bounds, mut samples) = (Vec::new(), Vec::new());
-        let mut groups = BTreeMap::<&Name, WantedGroup>::new();
-        for (name, topic) in &self.topics.by_name {
-            for (&partition, state) in &topic.partitions {
-                let mut wanted: Option<WantedBounds> = None;
-                let mut sampled = HashSet::default();
-                for place in &state.places {
-                    let view = PartitionView { log: &state.log, place, context, now };
-                    if view.wants_bounds() || (topic.deleted && view.is_shown()) {
-                        let new = || WantedBounds {
-                            topic: name.clone(),
-                            partition,
-                            stable: false,
-                            lender: None,
-                        };
-                        let wanted = wanted.get_or_insert_with(new);
-                        // Once it has been shown, it must not fall behind the high watermark unread.
-                        wanted.stable |= place.isolation() == Isolation::ReadCommitted
-                            || state.log.stable().is_some();
-                        wanted.lender = wanted.lender.take().or_else(|| view.lender());
-                    }
-                    if view.wants_commit() {
-                        let wanted = groups
-                            .entry(&place.group)
-                            .or_insert_with(|| self.nothing_wanted_of(&place.group));
-                        wanted.offsets.push((name.clone(), partition));
-                        wanted.describe |= !place.is_present();
-                        wanted.lender = wanted.lender.take().or_else(|| view.lender());
-                    }
-                    let isolation = place.isolation();
-                    if let Some(offset) = view.wants_sample().filter(|_| !topic.deleted)
-                        && sampled.insert((offset, isolation))
-                    {
-                        samples.push(WantedSample {
-                            topic: name.clone(),
-                            partition,
-                            offset,
-                            isolation,
-                        });
-                    }
+pub fn gather(key: ClusterKey, cluster: &Cluster, outbox: &Outbox, now: Moment) -> ProbePlan {
+    let context = cluster.context();
+    let (mut bounds, mut samples) = (Vec::new(), Vec::new());
+    let mut groups = BTreeMap::<&Name, WantedGroup>::new();
+    for (name, topic) in cluster.topics().by_name() {
+        for (partition, tracked) in topic.partitions() {
+            let mut wanted: Option<WantedBounds> = None;
+            let mut sampled = HashSet::default();
+            for view in PartitionView::of_each_group((name, partition), tracked, context, now) {
+                let (state, requests) = (view.state, outbox.requests(view.state.slot()));
+                let isolation = state.isolation();
+                if wants_bounds(view, requests) || (topic.is_deleted() && view.is_shown()) {
+                    let new = || WantedBounds {
+                        topic: name.clone(),
+                        partition,
+                        stable: false,
+                        lender: None,
+                    };
+                    let wanted = wanted.get_or_insert_with(new);
+                    // Once it has been shown, it must not fall behind the high watermark unread.
+                    wanted.stable |=
+                        isolation == Isolation::ReadCommitted || view.log.stable().is_some();
+                    wanted.lender = wanted.lender.take().or_else(|| lender(state));
                 }
-                bounds.extend(wanted);
+                if wants_commit(view, requests) {
+                    let wanted = groups
+                        .entry(state.group())
+                        .or_insert_with(|| nothing_wanted_of(state.group(), context));
+                    wanted.offsets.push((name.clone(), partition));
+                    wanted.describe |= !state.is_local();
+                    wanted.lender = wanted.lender.take().or_else(|| lender(state));
+                }
+                if let Some(offset) = wants_sample(view).filter(|_| !topic.is_deleted())
+                    && sampled.insert((offset, isolation))
+                {
+                    samples.push(WantedSample {
+                        topic: name.clone(),
+                        partition,
+                        offset,
+                        isolation,
+                    });
+                }
             }
-        }
-        for (name, group) in &context.groups {
-            if let Some(client) = group.unplaced_member(now) {
-                let wanted = groups.entry(name).or_insert_with(|| self.nothing_wanted_of(name));
-                wanted.describe = true;
-                wanted.lender = Some(client.clone());
-            }
-        }
-        let unnamed = self.topics.unnamed.iter().filter(|&(_, &met)| now.since(met) >= PATIENCE);
-        let unnamed = unnamed.map(|(&id, _)| id).collect();
-        ProbePlan { cluster, unnamed, bounds, groups: groups.into_values().collect(), samples }
-    }
-
-    pub fn take_urgent(&mut self, cluster: ClusterKey) -> ProbePlan {
-        let mut groups = Vec::<WantedGroup>::new();
-        for (group, key) in std::mem::take(&mut self.context.urgent) {
-            let lender = self.with_place(&group, &key, |scene| {
-                scene.view().lender().filter(|_| !scene.place.commit.trusted)
-            });
-            let Some(lender) = lender.flatten() else { continue };
-            match groups.last_mut().filter(|last| last.group == group) {
-                Some(wanted) => wanted.offsets.push(key),
-                None => groups.push(WantedGroup {
-                    offsets: vec![key],
-                    lender: Some(lender),
-                    ..self.nothing_wanted_of(&group)
-                }),
-            }
-        }
-        ProbePlan { cluster, unnamed: Vec::new(), bounds: Vec::new(), groups, samples: Vec::new() }
-    }
-
-    fn nothing_wanted_of(&self, group: &Name) -> WantedGroup {
-        WantedGroup {
-            group: group.clone(),
-            offsets: Vec::new(),
-            in_zookeeper: self.is_in_zookeeper(group),
-            describe: false,
-            lender: None,
+            bounds.extend(wanted);
         }
     }
+    for (name, group) in context.groups() {
+        if let Some(client) = undescribed_member(group, now) {
+            let wanted = groups.entry(name).or_insert_with(|| nothing_wanted_of(name, context));
+            wanted.describe = true;
+            wanted.lender = Some(client.clone());
+        }
+    }
+    let unnamed = cluster.topics().unnamed().iter().filter(|&(_, &met)| now.since(met) >= PATIENCE);
+    let unnamed = unnamed.map(|(&id, _)| id).collect();
+    ProbePlan { cluster: key, unnamed, bounds, groups: groups.into_values().collect(), samples }
 }
 
-impl Group {
-    /// The client of a member whose assignment only a description can give.
-    fn unplaced_member(&self, now: Moment) -> Option<&Client> {
-        let unplaced =
-            self.members.values().filter(|member| !member.assignment_known && !member.away);
-        let mut due = unplaced.filter(|member| {
-            let age = now.since(member.unassigned_since);
-            let described = self
-                .description
-                .as_ref()
-                .map(|known| known.at)
-                .filter(|&at| at > member.unassigned_since);
-            let again =
-                described.is_none_or(|at| now.since(at) >= (age / 4).min(DESCRIBE_AT_LEAST_EVERY));
-            again && (!member.joined_here || age >= REBALANCE_PATIENCE)
-        });
-        due.next().map(|member| &member.client)
-    }
-}
-
-impl PartitionView<'_> {
-    fn lender(self) -> Option<Client> {
-        self.place.holder.as_ref().map(|holder| holder.client.clone())
-    }
-
-    fn older_than(self, moment: Option<Moment>, age: Duration) -> bool {
-        let assigned = self.place.holder.as_ref().map(|holder| holder.since);
-        self.now.since(moment.max(assigned).unwrap_or_default()) >= age
-    }
-
-    /// Records have been waiting for a while, and the commit hasn't moved.
-    fn is_behind(self) -> bool {
-        let since = self.place.waiting_since.map(|since| since.max(self.place.commit.since));
-        since.is_some_and(|since| self.now.since(since) >= self.context.settings.pause_age)
-    }
-
-    fn wants_bounds(self) -> bool {
-        let Self { log, place, context, .. } = self;
-        let pause_age = context.settings.pause_age;
-        match place.presence {
-            Presence::Released(_) => false,
-            Presence::Absent(_) => {
-                place.has_group() && (place.last_base().is_some() || !place.commit.trusted)
-            }
-            Presence::Present => {
-                let start_age = if self.is_behind() { pause_age } else { START_GROWS_OLD };
-                let unsure =
-                    self.may_be_past_end() && self.older_than(Some(place.commit.since), PATIENCE);
-                let refused =
-                    place.reading.out_of_range && self.older_than(log.start_read(), PATIENCE);
-                // The one answer in a session that had the bounds may have named an unknown topic id.
-                let unknown = log.end().is_none() && self.older_than(None, PATIENCE);
-                self.is_shown()
-                    && (unknown
-                        || self.older_than(log.fetched, pause_age)
-                        || self.older_than(log.start_read(), start_age)
-                        || place.suspicions.wants_start
-                        || unsure
-                        || refused)
-            }
-        }
-    }
-
-    fn wants_commit(self) -> bool {
-        let Self { place, .. } = self;
-        let commit = &place.commit;
-        match place.presence {
-            Presence::Released(_) => false,
-            Presence::Absent(_) => place.has_group(),
-            Presence::Present if !place.has_group() => false,
-            // A consumer looks its commit up before it fetches, if it ever does.
-            Presence::Present if !commit.trusted => {
-                place.reading.answered.is_some() || self.older_than(None, PATIENCE)
-            }
-            Presence::Present => {
-                // A transaction's producer may commit for it without passing through lagtap.
-                let silent = !commit.by_holder && self.is_behind();
-                silent
-                    || commit.moves_unseen
-                    || place.suspicions.wants_commit
-                    || self.paused() == Some(true)
-            }
-        }
-    }
-
-    fn wants_sample(self) -> Option<Offset> {
-        let Self { log, place, .. } = self;
-        let needed = match place.presence {
-            Presence::Released(_) => false,
-            Presence::Absent(_) => true,
-            Presence::Present => self.paused() == Some(true) || self.is_behind(),
+/// A plan for those of the `urgent` commits that are still unknown.
+pub fn gather_urgent(
+    key: ClusterKey,
+    cluster: &Cluster,
+    urgent: BTreeSet<(Name, TopicPartition)>,
+) -> ProbePlan {
+    let mut groups = Vec::<WantedGroup>::new();
+    for (group, key) in urgent {
+        let state = cluster.topics().group_in(&group, &key);
+        let Some(lender) = state.filter(|it| !it.commit().is_known()).and_then(lender) else {
+            continue;
         };
-        let limit = log.limit(place.isolation()).filter(|_| needed && place.base().is_some())?;
-        place.timeline.first(log.start())?.unseen.filter(|&unseen| unseen < limit)
+        match groups.last_mut().filter(|last| last.group == group) {
+            Some(wanted) => wanted.offsets.push(key),
+            None => groups.push(WantedGroup {
+                offsets: vec![key],
+                lender: Some(lender),
+                ..nothing_wanted_of(&group, cluster.context())
+            }),
+        }
     }
+    ProbePlan { cluster: key, unnamed: Vec::new(), bounds: Vec::new(), groups, samples: Vec::new() }
+}
+
+fn nothing_wanted_of(group: &Name, context: &Context) -> WantedGroup {
+    WantedGroup {
+        group: group.clone(),
+        offsets: Vec::new(),
+        in_zookeeper: context.is_in_zookeeper(group),
+        describe: false,
+        lender: None,
+    }
+}
+
+/// The client of a member whose assignment only a description can give.
+fn undescribed_member(group: &Group, now: Moment) -> Option<&Client> {
+    let mut waiting = group.members().values().filter(|member| member.awaits_description());
+    let due = waiting.find(|member| {
+        let (since, age) = (member.unassigned_since(), now.since(member.unassigned_since()));
+        let described = group.description().map(|known| known.at).filter(|&at| at > since);
+        let again =
+            described.is_none_or(|at| now.since(at) >= (age / 4).min(DESCRIBE_AT_LEAST_EVERY));
+        again && (member.followed() == Start::Midway || age >= REBALANCE_PATIENCE)
+    });
+    due.map(|member| member.client())
+}
+
+/// The client whose connections may be borrowed to ask about the partition.
+fn lender(state: &GroupPartition) -> Option<Client> {
+    state.ownership().latest().map(|owner| owner.client().clone())
+}
+
+/// Whether `age` has passed both since `moment` and since the partition was assigned.
+fn older_than(view: PartitionView<'_>, moment: Option<Moment>, age: Duration) -> bool {
+    let assigned = view.ownership().latest().map(|owner| owner.since());
+    view.now.since(moment.max(assigned).unwrap_or_default()) >= age
+}
+
+/// Records have been waiting for a while, and the commit hasn't moved.
+fn is_behind(view: PartitionView<'_>) -> bool {
+    let since = view.state.waiting_since().map(|since| since.max(view.commit().since()));
+    since.is_some_and(|since| view.now.since(since) >= view.context.settings().pause_age)
+}
+
+fn wants_bounds(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
+    let PartitionView { log, state, context, .. } = view;
+    let pause_age = context.settings().pause_age;
+    match view.ownership().presence() {
+        Presence::Released(_) => false,
+        Presence::Departed(_) => {
+            state.has_group() && (state.last_base().is_some() || !state.commit().is_known())
+        }
+        Presence::Local => {
+            let start_age = if is_behind(view) { pause_age } else { START_GROWS_OLD };
+            let unsure =
+                view.may_be_past_end() && older_than(view, Some(state.commit().since()), PATIENCE);
+            let refused =
+                state.progress().is_out_of_range() && older_than(view, log.start_read(), PATIENCE);
+            // The one answer in a session that had the bounds may have named an unknown topic id.
+            let unknown = log.end().is_none() && older_than(view, None, PATIENCE);
+            view.is_shown()
+                && (unknown
+                    || older_than(view, log.fetched(), pause_age)
+                    || older_than(view, log.start_read(), start_age)
+                    || requests.log_start
+                    || unsure
+                    || refused)
+        }
+    }
+}
+
+fn wants_commit(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
+    let commit = view.commit();
+    match view.ownership().presence() {
+        _ if !view.state.has_group() => false,
+        Presence::Released(_) => false,
+        Presence::Departed(_) => true,
+        // A consumer looks its commit up before it fetches, if it ever does.
+        Presence::Local if !commit.is_known() => {
+            view.progress().answered().is_some() || older_than(view, None, PATIENCE)
+        }
+        Presence::Local => {
+            // A transaction's producer may commit for it without passing through lagtap.
+            let silent = !commit.is_by_owner() && is_behind(view);
+            silent || commit.moves_unseen() || requests.commit || view.paused() == Some(true)
+        }
+    }
+}
+
+fn wants_sample(view: PartitionView<'_>) -> Option<Offset> {
+    let PartitionView { log, state, .. } = view;
+    let needed = match view.ownership().presence() {
+        Presence::Released(_) => false,
+        Presence::Departed(_) => true,
+        Presence::Local => view.paused() == Some(true) || is_behind(view),
+    };
+    let limit = log.limit(state.isolation()).filter(|_| needed && state.base().is_some())?;
+    state.index().first(log.start())?.unseen.filter(|&unseen| unseen < limit)
 }

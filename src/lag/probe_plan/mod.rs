@@ -1,59 +1,9 @@
 //! What the lag core would like to know. The prober decides how to ask.
 
 mod gather;
+mod plan;
 
-use crate::observation::{Client, ClusterKey, Isolation, Name, Offset, Partition, TopicId};
-
-/// Read the bounds before the groups: a finding about a consumer that has left needs its commit
-/// read after them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ProbePlan {
-    pub cluster: ClusterKey,
-    /// Topics seen only by id. Any Metadata response that lists them will do.
-    pub unnamed: Vec<TopicId>,
-    /// Each partition once.
-    pub bounds: Vec<WantedBounds>,
-    pub groups: Vec<WantedGroup>,
-    /// Each once. Answers may uncover more, so ask again until none is left or it stops changing.
-    pub samples: Vec<WantedSample>,
-}
-
-/// The log start, the high watermark and perhaps the last stable offset.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WantedBounds {
-    pub topic: Name,
-    pub partition: Partition,
-    pub stable: bool,
-    /// A client that consumes it, whose connections may be borrowed to ask.
-    pub lender: Option<Client>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WantedGroup {
-    pub group: Name,
-    /// Whose committed offsets to read, sorted.
-    pub offsets: Vec<(Name, Partition)>,
-    /// They are to be read with OffsetFetch v0.
-    pub in_zookeeper: bool,
-    /// Whether to describe the group, which goes before reading its offsets.
-    pub describe: bool,
-    pub lender: Option<Client>,
-}
-
-/// A sessionless Fetch at this offset, for batch headers. Only on lagtap's own connection.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct WantedSample {
-    pub topic: Name,
-    pub partition: Partition,
-    pub offset: Offset,
-    pub isolation: Isolation,
-}
-
-impl ProbePlan {
-    pub fn is_empty(&self) -> bool {
-        self.unnamed.is_empty()
-            && self.bounds.is_empty()
-            && self.groups.is_empty()
-            && self.samples.is_empty()
-    }
-}
+pub use self::{
+    gather::{gather, gather_urgent},
+    plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample},
+};

@@ -1,38 +1,62 @@
 //! A member commits a partition that it doesn't hold.
 
-use super::FindingBuilder;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::rule::Rule;
 use crate::{
     finding::Kind,
-    lag::{cluster::Cluster, commits::PartitionCommit, context::Subject},
+    lag::{
+        builder::{FindingBuilder, Subject, between},
+        events::{CommitOutcome, GroupChange, GroupView},
+        model::{commit::CommitterRole, keys::TopicPartition},
+        outbox::Outbox,
+    },
+    observation::Name,
 };
 
 const ADVICE: &str = "The application keeps its own map of offsets, and doesn't clear a partition's \
     entry when that is revoked. The broker doesn't check ownership, so each such commit overwrites \
     the real owner's. Drop the entry in the rebalance listener.";
 
-/// Reported once for each assignment.
-pub fn on_trespass(cluster: &mut Cluster, write: &PartitionCommit) {
-    let PartitionCommit { group, key, .. } = write;
-    let Some((id, offset)) = write.member.as_ref().zip(write.offset) else { return };
-    let old =
-        cluster.with_place(group, key, |scene| scene.place.committed()).flatten().unwrap_or(offset);
-    if !cluster
-        .context
-        .member(group, id)
-        .is_some_and(|member| member.trespassed.insert(key.clone()))
-    {
-        return;
+#[derive(Debug, Default)]
+pub struct CommitNotOwner;
+
+impl Rule for CommitNotOwner {
+    /// The partitions that each member has been reported for since its last assignment.
+    type Group = BTreeMap<Name, BTreeSet<TopicPartition>>;
+
+    fn on_group(
+        reported: &mut Self::Group,
+        change: &GroupChange<'_>,
+        view: GroupView<'_>,
+        outbox: &mut Outbox,
+    ) {
+        match *change {
+            GroupChange::Assigned { id, .. } | GroupChange::MemberRemoved(id) => {
+                reported.remove(id);
+            }
+            GroupChange::Committing { commit, old, outcome: CommitOutcome::Stored }
+                if commit.role == CommitterRole::Trespasser =>
+            {
+                let Some((id, offset)) = commit.member.as_ref().zip(commit.offset) else { return };
+                if !view.group.members().contains_key(id)
+                    || !reported.entry(id.clone()).or_default().insert(commit.key.clone())
+                {
+                    return;
+                }
+                let summary =
+                    format!("A member committed {offset} for a partition that it doesn't hold.");
+                let range = between(old.unwrap_or(offset), offset);
+                let finding = FindingBuilder::new(Kind::CommitNotOwner, range, summary, ADVICE)
+                    .by(&commit.client)
+                    .with("member", id)
+                    .with("generation", commit.generation)
+                    .with("new_offset", offset);
+                let subject =
+                    Subject { group: view.name, topic: &commit.key.0, partition: commit.key.1 };
+                outbox.raise(subject, finding, view.context);
+            }
+            _ => {}
+        }
     }
-    let summary = format!("A member committed {offset} for a partition that it doesn't hold.");
-    let draft = FindingBuilder::new(
-        Kind::CommitNotOwner,
-        old.min(offset)..old.max(offset),
-        summary,
-        ADVICE,
-    )
-    .with("member", id)
-    .with("generation", write.generation)
-    .with("new_offset", offset);
-    let subject = Subject { group, topic: &key.0, partition: key.1, client: Some(&write.client) };
-    cluster.context.raise(subject, draft);
 }

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::FindingBuilder;
+use super::rule::Rule;
 use crate::{
     finding::Kind,
     lag::{
-        commits::{CommitterRole, PartitionCommit},
-        context::Subject,
-        scene::Scene,
+        builder::{FindingBuilder, between},
+        events::PartitionEvent,
+        model::{commit::CommitterRole, view::PartitionView},
+        outbox::PartitionOutbox,
     },
     observation::{Client, Moment, Offset},
 };
@@ -19,45 +20,62 @@ const ADVICE: &str = "An admin tool reset the group, or a framework commits from
 /// A consumer with manual assignment may commit its starting point just before it first fetches.
 const FIRST_FETCH_WITHIN: Duration = Duration::from_secs(2);
 
+/// An outsider's commit, until it is clear that the client doesn't fetch.
+#[derive(Debug, Default)]
+pub struct ExternalCommit(Option<Box<Moved>>);
+
 #[derive(Debug)]
-pub struct External {
-    pub client: Client,
+struct Moved {
+    client: Client,
     old: Option<Offset>,
     new: Offset,
     at: Moment,
 }
 
-pub fn on_commit(scene: &mut Scene<'_>, write: &PartitionCommit, new: Offset) {
-    let old = scene.place.committed();
-    if write.standing == CommitterRole::Outsider && old != Some(new) {
-        let external = External { client: write.client.clone(), old, new, at: scene.now() };
-        if let Some(earlier) = scene.place.suspicions.external.replace(Box::new(external)) {
-            report(scene, &earlier);
+impl Rule for ExternalCommit {
+    type Group = ();
+
+    fn on_partition(
+        &mut self,
+        _: &mut (),
+        event: &PartitionEvent<'_>,
+        view: PartitionView<'_>,
+        outbox: &mut PartitionOutbox<'_>,
+    ) {
+        let due = match *event {
+            PartitionEvent::Committing { commit, offset: new }
+                if commit.role == CommitterRole::Outsider
+                    && view.state.committed() != Some(new) =>
+            {
+                let (client, old) = (commit.client.clone(), view.state.committed());
+                self.0.replace(Box::new(Moved { client, old, new, at: view.now }))
+            }
+            PartitionEvent::FetchedBy(client) => {
+                self.0.take_if(|moved| moved.client == *client);
+                None
+            }
+            PartitionEvent::Tick => self.0.take_if(|moved| {
+                view.context.is_finishing() || view.now.since(moved.at) >= FIRST_FETCH_WITHIN
+            }),
+            _ => None,
+        };
+        if let Some(moved) = due {
+            moved.report(view, outbox);
         }
     }
 }
 
-pub fn on_tick(scene: &mut Scene<'_>) {
-    let (now, finishing) = (scene.now(), scene.context.finishing);
-    let due =
-        |external: &mut Box<External>| finishing || now.since(external.at) >= FIRST_FETCH_WITHIN;
-    if let Some(external) = scene.place.suspicions.external.take_if(due) {
-        report(scene, &external);
+impl Moved {
+    fn report(self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
+        let Self { client, old, new, .. } = self;
+        if view.ownership().is_manual() && view.ownership().was_of(&client) {
+            return;
+        }
+        let from = old.map_or(String::new(), |old| format!(" from {old}"));
+        let summary =
+            format!("A client that doesn't consume the partition moved the commit{from} to {new}.");
+        let range = between(old.unwrap_or(new), new);
+        let finding = FindingBuilder::new(Kind::ExternalCommit, range, summary, ADVICE);
+        outbox.raise(finding.by(&client).with("old_offset", old).with("new_offset", new));
     }
-}
-
-fn report(scene: &mut Scene<'_>, &External { ref client, old, new, .. }: &External) {
-    if scene.place.is_manual() && scene.place.was_of(client) {
-        return;
-    }
-    let from = old.map_or(String::new(), |old| format!(" from {old}"));
-    let summary =
-        format!("A client that doesn't consume the partition moved the commit{from} to {new}.");
-    let other = old.unwrap_or(new);
-    let draft =
-        FindingBuilder::new(Kind::ExternalCommit, new.min(other)..new.max(other), summary, ADVICE);
-    let draft = scene.with_offsets(draft.with("old_offset", old).with("new_offset", new));
-    let subject =
-        Subject { client: Some(client), ..Subject::of(scene.place, scene.topic, scene.partition) };
-    scene.context.raise(subject, draft);
 }

@@ -1,50 +1,94 @@
 //! An assignment's first fetch isn't at the commit.
 
-use super::{FindingBuilder, draft::offsets};
-use crate::{finding::Kind, lag::scene::Scene};
+use super::rule::Rule;
+use crate::{
+    finding::Kind,
+    lag::{
+        builder::{FindingBuilder, between, offsets},
+        events::PartitionEvent,
+        model::{position::Start, view::PartitionView},
+        outbox::PartitionOutbox,
+    },
+    observation::Offset,
+};
 
 const ADVICE: &str = "The application seeks when it is given a partition, often to an offset that it \
     remembers from an earlier assignment. Frameworks that store their own offsets do this on \
     purpose. Otherwise, forget a partition's position when it is revoked.";
 
-/// A consumer that seeks when it is given a partition never looks C up, and will soon overwrite it.
-pub fn ask_if_unknown(scene: &mut Scene<'_>) {
-    let place = &*scene.place;
-    if place.has_group() && !place.commit.trusted && scene.context.settings.probe_interval.is_some()
-    {
-        scene.context.urgent.insert((place.group.clone(), (scene.topic.clone(), scene.partition)));
+#[derive(Debug, Default)]
+pub struct StartMismatch {
+    /// The assignment's first fetch, until the commit is known.
+    first_fetch: Option<Offset>,
+    /// The commit that the consumer was told of in this assignment.
+    looked_up: Option<Offset>,
+}
+
+impl Rule for StartMismatch {
+    type Group = ();
+
+    fn on_partition(
+        &mut self,
+        _: &mut (),
+        event: &PartitionEvent<'_>,
+        view: PartitionView<'_>,
+        outbox: &mut PartitionOutbox<'_>,
+    ) {
+        match *event {
+            PartitionEvent::Assigned(Start::Fresh) => *self = Self::default(),
+            PartitionEvent::ReadingCommit { value, client: Some(client) }
+                if view.ownership().was_of(client) =>
+            {
+                self.looked_up = value
+            }
+            PartitionEvent::Starting { offset, asked } => {
+                // A client that commits from a response that is still arriving has moved the commit since.
+                let overtaken = view.commit().accepted() > Some(asked);
+                self.first_fetch = (!overtaken).then_some(offset);
+                self.check(view, outbox);
+                // A consumer that seeks when it is given a partition never looks the commit up, and
+                // will soon overwrite it.
+                let probing = view.context.settings().probe_interval.is_some();
+                if view.state.has_group() && !view.commit().is_known() && probing {
+                    outbox.request_commit_urgently();
+                }
+            }
+            PartitionEvent::OffsetsRead | PartitionEvent::Tick => self.check(view, outbox),
+            PartitionEvent::Committing { .. } | PartitionEvent::EvidenceLost => {
+                self.first_fetch = None
+            }
+            _ => {}
+        }
     }
 }
 
-pub fn check(scene: &mut Scene<'_>) {
-    let place = &mut *scene.place;
-    let known = place.commit.trusted;
-    let Some(first) = place.suspicions.first_fetch.take_if(|_| known) else { return };
-    let Some(commit) =
-        place.committed().filter(|&commit| commit != first && !place.commit.reset_asked)
-    else {
-        return;
-    };
-    // Some clients keep what they had fetched over a rebalance, and some commit for the last
-    // assignment after they have looked C up for this one.
-    let goes_on = commit < first && Some(first) <= place.reading.sent_earlier;
-    if goes_on || place.suspicions.looked_up == Some(first) {
-        return;
+impl StartMismatch {
+    fn check(&mut self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
+        let known = view.commit();
+        let Some(first) = self.first_fetch.take_if(|_| known.is_known()) else { return };
+        let Some(commit) =
+            known.offset().filter(|&commit| commit != first && !known.is_reset_asked())
+        else {
+            return;
+        };
+        // Some clients keep what they had fetched over a rebalance, and some commit for the last
+        // assignment after they have looked the commit up for this one.
+        let goes_on = commit < first && Some(first) <= view.progress().sent_earlier();
+        if goes_on || self.looked_up == Some(first) {
+            return;
+        }
+        // A client that checks the bounds for itself never asks for a commit that is out of range.
+        if Some(commit) < view.log.start() || view.log.never_reached(commit) {
+            return;
+        }
+        let range = between(first, commit);
+        let (verb, cause) =
+            if first < commit { ("reads again", "replay") } else { ("jumps over", "jump") };
+        let summary = format!(
+            "The consumer started at {first} while the commit is {commit}, so it {verb} {}.",
+            offsets(&range)
+        );
+        let finding = FindingBuilder::new(Kind::StartMismatch, range, summary, ADVICE);
+        outbox.raise(finding.with("first_fetch", first).with("cause", cause));
     }
-    // A client that checks the bounds for itself never asks for a commit that is out of range.
-    if Some(commit) < scene.log.start() || scene.log.never_reached(commit) {
-        return;
-    }
-    let range = first.min(commit)..first.max(commit);
-    let (verb, cause) =
-        if first < commit { ("reads again", "replay") } else { ("jumps over", "jump") };
-    let summary = format!(
-        "The consumer started at {first} while the commit is {commit}, so it {verb} {}.",
-        offsets(&range)
-    );
-    scene.raise(
-        FindingBuilder::new(Kind::StartMismatch, range, summary, ADVICE)
-            .with("first_fetch", first)
-            .with("cause", cause),
-    );
 }

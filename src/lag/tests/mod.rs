@@ -8,6 +8,7 @@ mod incidents;
 mod limits;
 mod probes;
 mod simulation;
+mod structure;
 mod time_lag;
 mod transactions;
 mod world;

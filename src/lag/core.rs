@@ -1,0 +1,196 @@
+//! The lag core as the engine sees it: observations and ticks in; snapshots, events and plans out.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    findings::MAX_RECENT,
+    ingest::{self, Ingest},
+    listeners::Listeners,
+    model::{
+        clock::Clock,
+        cluster::Cluster,
+        context::{ClusterName, Context},
+    },
+    probe_plan::{ProbePlan, gather, gather_urgent},
+    report::report,
+    settings::Settings,
+};
+use crate::{
+    finding::{Event, State},
+    observation::{ClusterKey, Moment, Name, Observed, Timestamp},
+    snapshot::Snapshot,
+};
+
+#[derive(Debug)]
+pub struct Lag {
+    settings: Arc<Settings>,
+    clock: Clock,
+    clusters: BTreeMap<ClusterKey, Followed>,
+    index_bytes: usize,
+    /// How often the timestamp index had to give up precision.
+    index_overflows: u64,
+}
+
+/// What is known of one cluster, and what has been concluded from it.
+#[derive(Debug)]
+struct Followed {
+    model: Cluster,
+    listeners: Listeners,
+}
+
+impl Followed {
+    fn ingest(&mut self) -> Ingest<'_> {
+        Ingest::new(&mut self.model, &mut self.listeners)
+    }
+}
+
+impl Lag {
+    pub fn new(settings: Settings, now: Moment, wall: Timestamp) -> Self {
+        Self {
+            settings: Arc::new(settings),
+            clock: Clock::new(now, wall),
+            clusters: BTreeMap::new(),
+            index_bytes: 0,
+            index_overflows: 0,
+        }
+    }
+
+    pub fn observe(&mut self, observed: Observed) {
+        let (key, refused) = (observed.source.cluster, self.refused());
+        let free = self.settings.max_partitions.saturating_sub(self.tracked());
+        let cluster = self.clusters.entry(key).or_insert_with(|| {
+            let given = self.settings.cluster_name.clone().filter(|_| key == ClusterKey::UPSTREAM);
+            let name = given
+                .map_or_else(|| ClusterName::Learnt(placeholder_name(key)), ClusterName::Given);
+            let model = Cluster::new(Context::new(self.settings.clone(), name, self.clock));
+            Followed { model, listeners: Listeners::default() }
+        });
+        cluster.model.parts_mut().0.allow(free);
+        ingest::observe(&mut cluster.ingest(), observed);
+        if refused == 0 && self.refused() > 0 {
+            tracing::warn!(
+                "lagtap tracks {} partitions, which is its limit, so further ones are relayed but \
+                 not reported. Raise --max-partitions, or narrow --groups or --topics",
+                self.settings.max_partitions
+            );
+        }
+    }
+
+    /// Observations of unknown clients were lost at this point.
+    pub fn hole(&mut self) {
+        for cluster in self.clusters.values_mut() {
+            ingest::lose_observations(&mut cluster.ingest(), None);
+        }
+    }
+
+    /// Checks every timer.
+    pub fn tick(&mut self, now: Moment, wall: Timestamp) {
+        self.clock = Clock::new(now, wall);
+        self.index_bytes = 0;
+        for cluster in self.clusters.values_mut() {
+            self.index_bytes += ingest::tick(&mut cluster.ingest(), self.clock);
+            cluster.listeners.outbox_mut().store_mut().tick(cluster.model.context().now());
+        }
+        if self.index_bytes > self.settings.max_index_bytes {
+            self.shrink_index();
+        }
+    }
+
+    /// Settles all that was waiting for evidence, for a final report.
+    pub fn finish(&mut self, now: Moment, wall: Timestamp) {
+        self.clusters.values_mut().for_each(|cluster| cluster.model.parts_mut().0.finish());
+        self.tick(now, wall);
+        for cluster in self.clusters.values_mut() {
+            cluster.listeners.outbox_mut().store_mut().end_window(now);
+        }
+    }
+
+    pub fn snapshot(&self, now: Moment) -> Snapshot {
+        let mut snapshot = Snapshot {
+            tracked_partitions: self.tracked() as u64,
+            timestamp_index_bytes: self.index_bytes as u64,
+            limits_passed: vec![
+                ("max-index-size", self.index_overflows),
+                ("max-partitions", self.refused()),
+            ],
+            ..Snapshot::default()
+        };
+        let mut clusters = Vec::from_iter(self.clusters.values());
+        clusters.sort_by_key(|cluster| cluster.model.context().cluster());
+        clusters.dedup_by_key(|cluster| cluster.model.context().cluster());
+        for cluster in clusters {
+            report(&cluster.model, cluster.listeners.outbox(), now, &mut snapshot);
+        }
+        snapshot.findings.sort_by_key(|finding| finding.time);
+        let past = snapshot.findings.iter().filter(|finding| finding.state != State::Open).count();
+        let mut excess = past.saturating_sub(MAX_RECENT);
+        snapshot.findings.retain(|finding| {
+            let forget = finding.state != State::Open && excess > 0;
+            excess -= usize::from(forget);
+            !forget
+        });
+        snapshot
+    }
+
+    pub fn probe_plan(&self, now: Moment) -> Vec<ProbePlan> {
+        let clusters = self.clusters.iter();
+        let all = clusters.map(|(&key, it)| gather(key, &it.model, it.listeners.outbox(), now));
+        all.filter(|plan| !plan.is_empty()).collect()
+    }
+
+    /// Commits that are about to be overwritten unread. Each is told once.
+    pub fn take_urgent(&mut self) -> Vec<ProbePlan> {
+        let all = self.clusters.iter_mut().map(|(&key, cluster)| {
+            gather_urgent(key, &cluster.model, cluster.listeners.outbox_mut().take_urgent())
+        });
+        all.filter(|plan| !plan.is_empty()).collect()
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        let outboxes = self.clusters.values_mut().map(|cluster| cluster.listeners.outbox_mut());
+        outboxes.flat_map(|outbox| outbox.store_mut().take_events()).collect()
+    }
+
+    fn tracked(&self) -> usize {
+        self.clusters.values().map(|cluster| cluster.model.context().tracked()).sum()
+    }
+
+    fn refused(&self) -> u64 {
+        self.clusters.values().map(|cluster| cluster.model.context().refused()).sum()
+    }
+
+    /// Cuts the largest indexes down to one size, so that a quarter of the budget is free again.
+    fn shrink_index(&mut self) {
+        if self.index_overflows == 0 {
+            tracing::warn!(
+                "the timestamp index is full, so some time lags become lower bounds. Raise \
+                 --max-index-size to keep them exact"
+            );
+        }
+        self.index_overflows += 1;
+        let mut indexes = Vec::new();
+        for cluster in self.clusters.values_mut() {
+            let (_, topics, ..) = cluster.model.parts_mut();
+            indexes.extend(topics.group_partitions_mut().map(|state| state.index_mut()));
+        }
+        indexes.sort_unstable_by_key(|index| index.bytes());
+        let (mut left, mut sharing) = (self.settings.max_index_bytes / 4 * 3, indexes.len());
+        self.index_bytes = 0;
+        for index in indexes {
+            if index.bytes() > left / sharing {
+                index.shrink_to(left / sharing);
+            }
+            self.index_bytes += index.bytes();
+            left = left.saturating_sub(index.bytes());
+            sharing -= 1;
+        }
+    }
+}
+
+/// Until a Metadata response gives the cluster's id, which brokers before 0.10.1 never do.
+fn placeholder_name(key: ClusterKey) -> Name {
+    match key {
+        ClusterKey::UPSTREAM => Name::default(),
+        ClusterKey(number) => format!("unnamed-{number}").into(),
+    }
+}

@@ -1,0 +1,93 @@
+//! What `ingest` says has happened, to whoever listens. A listener can read the model, and can't
+//! change it.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use super::model::{
+    commit::PartitionCommit, context::Context, group::Group, keys::TopicPartition, member::Member,
+    position::Start, view::PartitionView,
+};
+use crate::observation::{Client, ErrorCode, Moment, Name, Offset};
+
+pub trait Listener {
+    fn on_partition(&mut self, event: &PartitionEvent<'_>, view: PartitionView<'_>);
+
+    fn on_group(&mut self, change: &GroupChange<'_>, view: GroupView<'_>);
+}
+
+/// Something that happens to one group in one partition. An event whose name ends in "-ing" is told
+/// before the model changes, and any other after.
+#[derive(Debug)]
+pub enum PartitionEvent<'a> {
+    /// A consumer has taken the partition up.
+    Assigned(Start),
+    /// The consumer asks for `offset`, and hasn't yet been sent anything in this assignment.
+    Starting { offset: Offset, asked: Moment },
+    /// The consumer is sent `range`, which may be empty, and which `began` to reach it then.
+    Delivering { range: Range<Offset>, asked: Moment, began: Moment },
+    /// A client for which no group is known has begun to fetch the partition.
+    FetchedBy(&'a Client),
+    /// The broker has accepted a commit of `offset`.
+    Committing { commit: &'a PartitionCommit, offset: Offset },
+    /// The broker has refused a commit.
+    CommitFailing { commit: &'a PartitionCommit, error: ErrorCode },
+    /// An OffsetFetch by `client`, or by a probe, has given this value.
+    ReadingCommit { value: Option<Offset>, client: Option<&'a Client> },
+    /// The commit, or a bound of the log, has been read.
+    OffsetsRead,
+    /// The partition's leader has confirmed that its log ends short of the commit.
+    CommitBeyondEnd { commit: Offset, end: Offset },
+    /// A Fetch response was cut short, so the consumer may have been sent more than is known.
+    DeliveryUncounted,
+    /// Observations were lost, or can't be told from another consumer's.
+    EvidenceLost,
+    /// About a second has passed.
+    Tick,
+    /// The consumer `left` then, and no more is expected of it.
+    Exited { left: Moment },
+    /// Follows a tick at which the commit and its owner are known. The backlog begins at `base`.
+    Review { base: Offset },
+    /// lagtap no longer follows the partition, so its lasting findings end.
+    Dismissed,
+    /// All that was known is about to go: it is untracked, or its topic was created again.
+    Forgetting,
+}
+
+/// Something that happens to a group as a whole, or that needs no tracked partition.
+#[derive(Debug)]
+pub enum GroupChange<'a> {
+    MemberMet,
+    /// The member now holds `partitions`, which are none if it is leaving.
+    Assigned {
+        id: &'a Name,
+        member: &'a Member,
+        partitions: &'a BTreeSet<TopicPartition>,
+    },
+    MemberRemoved(&'a Name),
+    /// A commit has come to its `outcome`, and the partition's commit until now is `old`.
+    Committing {
+        commit: &'a PartitionCommit,
+        old: Option<Offset>,
+        outcome: CommitOutcome,
+    },
+    /// The group is about to be forgotten.
+    Forgetting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommitOutcome {
+    Stored,
+    /// Its transaction committed, but the broker keeps a plain commit that was written later.
+    Overtaken,
+    Refused(ErrorCode),
+    Aborted,
+    /// It may or may not have been stored.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub struct GroupView<'a> {
+    pub name: &'a Name,
+    pub group: &'a Group,
+    pub context: &'a Context,
+}

@@ -1,0 +1,120 @@
+//! The way into the model for each kind of observation.
+
+use super::{commits, cursor::Ingest, fetches, holes, membership, offset_fetch, transactions};
+use crate::{
+    lag::{
+        events::PartitionEvent,
+        model::{clock::RequestTiming, connections::Closure},
+    },
+    observation::{BoundReading, Client, ConnectionId, Metadata, Name, Observation, Observed},
+};
+
+pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what }: Observed) {
+    ingest.context.advance_to(answered);
+    let timing = RequestTiming { asked, answered };
+    let client = source.client.as_ref();
+    if let Some(client) = client {
+        note_client(ingest, client, &what);
+    }
+    match (what, client) {
+        (Observation::Metadata(found), _) => metadata(ingest, found),
+        (Observation::Bounds(readings), _) => bounds(ingest, &readings, timing),
+        (Observation::Fetch(request, response), Some(_)) => {
+            fetches::fetch(ingest, &source, timing, &request, &response);
+        }
+        (Observation::Fetch(request, response), None) => {
+            fetches::sample(ingest, &request, &response, timing);
+        }
+        (Observation::Stored(stored), _) => offset_fetch::stored(ingest, client, &stored, timing),
+        (Observation::Groups(groups), _) => offset_fetch::groups_listed(ingest, &groups),
+        (Observation::Described(description), _) => membership::described(ingest, &description),
+        (Observation::TransactionEnd { id, outcome }, _) => transactions::end(ingest, &id, outcome),
+        (Observation::Commit(commit), Some(client)) => {
+            let (transaction, evicted) = (commit.transaction.clone(), commits::evicted(&commit));
+            let held = commits::commit(ingest, client, commit, timing);
+            if let Some(transaction) = transaction {
+                transactions::add(ingest, &client.1, transaction, held);
+            }
+            if let Some((group, member)) = evicted {
+                membership::remove_member(ingest, &group, &member);
+            }
+        }
+        (Observation::Group { group, member, event }, Some(client)) => {
+            membership::group_event(ingest, client, &group, &member, event);
+        }
+        (Observation::Software { name, version }, Some((connection, _))) => {
+            ingest.context.connections_mut().runs(*connection, name, version);
+        }
+        (Observation::Closed { by_client }, Some((connection, client))) => {
+            holes::cut_short(ingest, *connection, client);
+            ingest
+                .context
+                .connections_mut()
+                .close(*connection, Closure { at: answered, by_client });
+        }
+        (Observation::FetchUnderway, Some((connection, _))) => {
+            ingest.context.connections_mut().set_underway(*connection, Some(answered));
+        }
+        (Observation::Hole, Some((connection, client))) => {
+            ingest.context.connections_mut().set_underway(*connection, None);
+            holes::lose_observations(ingest, Some(client));
+        }
+        // Probes neither commit nor join, and what they miss they ask again.
+        (_, None) => {}
+    }
+}
+
+fn note_client(
+    ingest: &mut Ingest<'_>,
+    (connection, client): &(ConnectionId, Client),
+    what: &Observation,
+) {
+    let group = match what {
+        Observation::Group { group, .. } => Some(group),
+        Observation::Commit(commit) => Some(&commit.group),
+        Observation::Stored(stored) => Some(&stored.group),
+        Observation::Fetch(..) | Observation::FetchUnderway => None,
+        _ => return,
+    };
+    let (now, context) = (ingest.now(), &mut *ingest.context);
+    context.connections_mut().consumes(*connection, client);
+    // The fetches of a group that isn't tracked must not pass for those of a consumer without one.
+    let excluded = |group: &Name| {
+        !context.groups().contains_key(group) && !context.settings().groups.admits(group)
+    };
+    if group.is_some_and(excluded) {
+        context.clients_mut().filter_out(client, now);
+    }
+}
+
+fn metadata(ingest: &mut Ingest<'_>, metadata: Metadata) {
+    if let Some(id) = metadata.cluster_id {
+        ingest.context.learn_cluster_id(id);
+    }
+    for topic in metadata.topics {
+        if let Some(recreated) = ingest.topics.learn(topic, ingest.context) {
+            start_over(ingest, &recreated);
+        }
+    }
+    membership::resolve_assignments(ingest);
+}
+
+fn start_over(ingest: &mut Ingest<'_>, name: &Name) {
+    let Some(topic) = ingest.topics.by_name().get(name) else { return };
+    for key in Vec::from_iter(topic.partitions().map(|(partition, _)| (name.clone(), partition))) {
+        ingest.each_in(&key, |one| one.tell(PartitionEvent::Forgetting));
+        if let Some(tracked) = ingest.topics.partition_mut(&key) {
+            tracked.start_over(ingest.context.now());
+        }
+    }
+}
+
+fn bounds(ingest: &mut Ingest<'_>, readings: &[BoundReading], timing: RequestTiming) {
+    for reading in readings {
+        let key = (reading.topic.clone(), reading.partition);
+        if let Some(tracked) = ingest.topics.partition_mut(&key) {
+            tracked.read_from_leader(reading.bound, reading.offset, timing);
+            ingest.each_in(&key, |one| one.offsets_read());
+        }
+    }
+}

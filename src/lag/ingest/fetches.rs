@@ -1,0 +1,228 @@
+//! Fetches: what they say of the log, and what they deliver to a consumer.
+
+use std::sync::Arc;
+
+use super::{
+    attribution::attribute,
+    cursor::{Ingest, PartitionMut},
+};
+use crate::{
+    lag::{
+        events::PartitionEvent,
+        model::{clock::RequestTiming, keys::TopicPartition, sessions::Fetcher},
+    },
+    observation::{
+        ErrorCode, FetchRequest, FetchResponse, Fetched, Name, Offset, Partition, Records, Source,
+        Topic,
+    },
+};
+
+/// What became of one partition's fetch.
+#[derive(Clone, Copy)]
+enum FetchResult<'a> {
+    Sent(&'a Records),
+    OutOfRange,
+    /// Any other error, a redirection, or throttling.
+    Nothing,
+}
+
+pub fn fetch(
+    ingest: &mut Ingest<'_>,
+    source: &Arc<Source>,
+    timing: RequestTiming,
+    request: &FetchRequest,
+    response: &FetchResponse,
+) {
+    let Some((connection, client)) = source.client.clone() else { return };
+    let underway = ingest.context.connections_mut().set_underway(connection, None);
+    let fetcher = Fetcher {
+        source: source.clone(),
+        connection,
+        client,
+        timing,
+        began: underway.unwrap_or(timing.answered),
+        isolation: request.isolation,
+        max_wait: request.max_wait,
+        has_rack: request.has_rack,
+        throttled: response.throttled,
+    };
+    let mut session = ingest.sessions.resume(fetcher, request);
+    if response.error.is_some() {
+        return;
+    }
+    for topic in &response.topics {
+        let Some(name) = name_fetched(ingest, session.fetcher(), &topic.topic) else { continue };
+        for fetched in &topic.partitions {
+            let offset = session.list(&topic.topic, fetched.partition);
+            let key = (name.clone(), fetched.partition);
+            fetch_partition(ingest, session.fetcher(), &key, offset, Some(fetched));
+        }
+    }
+    if request.session_epoch > 0 || response.throttled {
+        for topic in &request.offsets {
+            let asked = topic.partitions.iter().map(|&(p, offset)| (p, Some(offset)));
+            left_out(ingest, session.fetcher(), &topic.topic, asked);
+        }
+    }
+    ingest.sessions.suspend(session, request, response.session_id);
+}
+
+/// A client that had its metadata before lagtap started names topics by ids that it can't read.
+fn name_fetched(ingest: &mut Ingest<'_>, fetcher: &Fetcher, topic: &Topic) -> Option<Name> {
+    let (name, now) = (ingest.topics.resolve(topic), ingest.now());
+    if name.is_none() {
+        ingest.context.clients_mut().note_unnamed_fetch(&fetcher.client, now);
+    }
+    name
+}
+
+/// A partition kept in a session is being fetched, though neither side names it. Noting that on a
+/// timer keeps the cost of a fetch apart from the size of its session.
+pub fn sweep_sessions(ingest: &mut Ingest<'_>) {
+    let (mut sessions, now) = (std::mem::take(ingest.sessions), ingest.now());
+    sessions.expire(ingest.context.connections(), now);
+    let partly_seen = sessions.partly_seen(ingest.context.connections());
+    ingest.context.clients_mut().review_visibility(partly_seen.into_iter(), now);
+    for (fetcher, offsets) in sessions.sweep() {
+        for (topic, offsets) in offsets {
+            left_out(ingest, fetcher, topic, offsets.iter().map(|(&p, &offset)| (p, offset)));
+        }
+    }
+    *ingest.sessions = sessions;
+}
+
+/// Takes in those of `asked` that the response didn't list.
+fn left_out(
+    ingest: &mut Ingest<'_>,
+    fetcher: &Fetcher,
+    topic: &Topic,
+    asked: impl Iterator<Item = (Partition, Option<Offset>)>,
+) {
+    let Some(name) = name_fetched(ingest, fetcher, topic) else { return };
+    for (partition, offset) in asked {
+        let key = (name.clone(), partition);
+        let groups = ingest.topics.groups_in(&key).iter();
+        let mut streams = groups.filter_map(|state| state.progress().stream(fetcher.connection));
+        if !streams.any(|stream| stream.answered >= fetcher.timing.answered) {
+            fetch_partition(ingest, fetcher, &key, offset, None);
+        }
+    }
+}
+
+fn fetch_partition(
+    ingest: &mut Ingest<'_>,
+    fetcher: &Fetcher,
+    key: &TopicPartition,
+    offset: Option<Offset>,
+    fetched: Option<&Fetched>,
+) {
+    let readers = attribute(ingest, fetcher, key, offset);
+    let Some(topic) = ingest.topics.topic_mut(&key.0) else { return };
+    let leader = topic.leader(key.1);
+    let from_leader = !fetcher.has_rack || (leader.is_some() && leader == fetcher.source.node);
+    let none = Records::default();
+    let result = match fetched {
+        Some(Fetched { error: Some(ErrorCode::OFFSET_OUT_OF_RANGE), .. }) => {
+            FetchResult::OutOfRange
+        }
+        Some(Fetched { error: None, redirected: false, records, .. }) => FetchResult::Sent(records),
+        None if !fetcher.throttled => FetchResult::Sent(&none),
+        _ => FetchResult::Nothing,
+    };
+    let tracked = match result {
+        FetchResult::Sent(_) => topic.served(key.1),
+        FetchResult::OutOfRange | FetchResult::Nothing => topic.partition_mut(key.1),
+    };
+    let Some(tracked) = tracked else { return };
+    if let FetchResult::Sent(records) = result {
+        match fetched {
+            Some(fetched) => tracked.read_fetched(fetched, from_leader, fetcher.timing),
+            None => tracked.parts_mut().0.unchanged(from_leader, fetcher.timing),
+        }
+        let end = records.spans.last().map(|span| span.end).max(offset);
+        tracked.parts_mut().0.serve(end, fetcher.timing.answered + fetcher.max_wait);
+    }
+    for index in readers.indices() {
+        let one = &mut PartitionMut::new(
+            (&key.0, key.1),
+            tracked,
+            index,
+            ingest.context,
+            ingest.listener,
+        );
+        one.offsets_read();
+        receive(one, fetcher, readers.are_several(), offset, result);
+    }
+}
+
+/// What one fetch means for one of the consumers that it may be for.
+fn receive(
+    one: &mut PartitionMut<'_>,
+    fetcher: &Fetcher,
+    several: bool,
+    offset: Option<Offset>,
+    result: FetchResult<'_>,
+) {
+    let (asked, since) = (fetcher.timing.asked, one.state.progress().since());
+    if asked < since {
+        if let FetchResult::Sent(records) = result {
+            one.state.progress_mut().deliver_late(records.spans.last().map(|span| span.end));
+        }
+        return;
+    }
+    if one.state.progress().awaits_first()
+        && one.context.clients().fetched_unnamed(&fetcher.client) > Some(since)
+    {
+        one.state.progress_mut().lose_count();
+    }
+    one.state.answer_fetch(fetcher, several, one.context.connections());
+    if let (FetchResult::Sent(records), Some(offset)) = (result, offset) {
+        one.state.index_records(offset, records, one.context.wall());
+    }
+    let Some(offset) = offset.filter(|_| !one.state.progress().is_shared()) else {
+        one.state.lose_position();
+        return one.tell(PartitionEvent::EvidenceLost);
+    };
+    let progress = one.state.progress();
+    let starts = progress.awaits_first() && progress.position().is_none() && one.state.is_local();
+    if starts && !matches!(result, FetchResult::Nothing) {
+        one.tell(PartitionEvent::Starting { offset, asked });
+    }
+    match result {
+        FetchResult::Sent(records) => {
+            let range = offset..records.end_from(offset);
+            one.tell(PartitionEvent::Delivering { range, asked, began: fetcher.began });
+            one.state.deliver(offset, records, one.log.limit(fetcher.isolation), one.context.now());
+        }
+        FetchResult::OutOfRange => one.state.refuse_as_out_of_range(offset),
+        FetchResult::Nothing => {}
+    }
+}
+
+/// A probe's fetch, which is for batch headers alone.
+pub fn sample(
+    ingest: &mut Ingest<'_>,
+    request: &FetchRequest,
+    response: &FetchResponse,
+    timing: RequestTiming,
+) {
+    let wall = ingest.context.wall();
+    for topic in &response.topics {
+        let Some(name) = ingest.topics.resolve(&topic.topic) else { continue };
+        let asked = request.offsets.iter().filter(|asked| asked.topic == topic.topic);
+        let asked = Vec::from_iter(asked.flat_map(|asked| &asked.partitions));
+        for fetched in topic.partitions.iter().filter(|fetched| fetched.error.is_none()) {
+            let found = asked.iter().find(|(partition, _)| *partition == fetched.partition);
+            let tracked = ingest.topics.partition_mut(&(name.clone(), fetched.partition));
+            let Some((&&(_, offset), tracked)) = found.zip(tracked) else { continue };
+            let (log, groups) = tracked.parts_mut();
+            for state in groups {
+                let wanted = state.index().first(log.start()).and_then(|first| first.unseen);
+                if wanted == Some(offset) && state.isolation() == request.isolation {
+                    state.index_mut().learn(offset, &fetched.records, wall);
+                }
+            }
+            tracked.read_fetched(fetched, true, timing);
+        }
+    }
+}

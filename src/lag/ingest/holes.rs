@@ -1,0 +1,39 @@
+//! Traffic that lagtap missed. Whatever it could have changed becomes unknown.
+
+use super::{cursor::Ingest, transactions};
+use crate::{
+    lag::events::PartitionEvent,
+    observation::{Client, ConnectionId, Outcome},
+};
+
+/// Observations of this client, or of any, were lost.
+pub fn lose_observations(ingest: &mut Ingest<'_>, client: Option<&Client>) {
+    let affected = |other: &Client| client.is_none_or(|client| client == other);
+    ingest.sessions.forget(affected);
+    for id in ingest.transactions.of(affected) {
+        transactions::end(ingest, &id, Outcome::Unseen);
+    }
+    ingest.context.lose_sight_of_members(affected);
+    ingest.each(|one| {
+        if client.is_none_or(|client| one.state.ownership().was_of(client)) {
+            one.state.lose_sight(one.context.now());
+            one.tell(PartitionEvent::EvidenceLost);
+        }
+    });
+}
+
+/// A connection has closed. If a Fetch response was passing, how much of it the client has used is
+/// unknown.
+pub fn cut_short(ingest: &mut Ingest<'_>, connection: ConnectionId, client: &Client) {
+    if ingest.context.connections_mut().set_underway(connection, None).is_none() {
+        return;
+    }
+    ingest.each(|one| {
+        if one.state.ownership().was_of(client)
+            && one.state.progress().may_use(connection, one.context.connections())
+        {
+            one.state.progress_mut().lose_count();
+            one.tell(PartitionEvent::DeliveryUncounted);
+        }
+    });
+}

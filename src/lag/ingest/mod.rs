@@ -1,0 +1,16 @@
+//! Applies each kind of observation, and the passing of time, to the model, and tells a listener
+//! what happened.
+
+mod attribution;
+mod commits;
+mod cursor;
+mod dispatch;
+mod fetches;
+mod holes;
+mod membership;
+mod offset_fetch;
+mod ownership;
+mod timers;
+mod transactions;
+
+pub use self::{cursor::Ingest, dispatch::observe, holes::lose_observations, timers::tick};

@@ -1,0 +1,55 @@
+//! Passes each event to the rules and to the audit log.
+
+use super::{
+    audit_events::audit_event,
+    events::{GroupChange, GroupView, Listener, PartitionEvent},
+    model::{keys::SlotTable, view::PartitionView},
+    outbox::Outbox,
+    rules::{GroupRules, PartitionRules},
+};
+
+#[derive(Debug, Default)]
+pub struct Listeners {
+    partitions: SlotTable<PartitionRules>,
+    groups: SlotTable<GroupRules>,
+    outbox: Outbox,
+}
+
+impl Listeners {
+    pub fn outbox(&self) -> &Outbox {
+        &self.outbox
+    }
+
+    pub fn outbox_mut(&mut self) -> &mut Outbox {
+        &mut self.outbox
+    }
+}
+
+impl Listener for Listeners {
+    fn on_partition(&mut self, event: &PartitionEvent<'_>, view: PartitionView<'_>) {
+        let (slot, outbox) = (view.state.slot(), &mut self.outbox.of(view));
+        match event {
+            PartitionEvent::Tick => outbox.withdraw_requests(),
+            PartitionEvent::Dismissed => outbox.resolve_all(),
+            PartitionEvent::Forgetting => {
+                outbox.resolve_all();
+                outbox.withdraw_requests();
+                return self.partitions.clear(slot);
+            }
+            _ => {}
+        }
+        let group = self.groups.entry(view.state.group_slot());
+        self.partitions.entry(slot).on_partition(group, event, view, outbox);
+    }
+
+    fn on_group(&mut self, change: &GroupChange<'_>, view: GroupView<'_>) {
+        if let Some(event) = audit_event(change, view) {
+            self.outbox.store_mut().tell(event);
+        }
+        self.groups.entry(view.group.slot()).on_group(change, view, &mut self.outbox);
+        if let GroupChange::Forgetting = change {
+            self.groups.clear(view.group.slot());
+            self.outbox.store_mut().forget_counts(view.name);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What lagtap can't see of each client, which limits what may be concluded from its traffic.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use crate::observation::{Client, Moment};
+
+/// Longer than a consumer usually takes from one fetch to the next.
+const REMEMBER_UNNAMED_FETCH: Duration = Duration::from_secs(60);
+
+/// Nothing is known of when a group that the filter excludes stops consuming.
+const REMEMBER_FILTERED_OUT: Duration = Duration::from_secs(3600);
+
+/// How many of a client's fetches lagtap can put a topic and partition to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FetchVisibility {
+    All,
+    /// It may be fetching any partition unseen: by a topic id that has no name yet, or in a fetch
+    /// session whose first request wasn't seen.
+    Some,
+}
+
+#[derive(Debug, Default)]
+pub struct Clients {
+    unassigned: BTreeSet<Client>,
+    partly_visible: BTreeSet<Client>,
+    fetched_unnamed: BTreeMap<Client, Moment>,
+    filtered_out: BTreeMap<Client, Moment>,
+}
+
+impl Clients {
+    /// It has a member whose assignment is unknown, so any of its fetches may be that member's.
+    pub fn has_unassigned_member(&self, client: &Client) -> bool {
+        self.unassigned.contains(client)
+    }
+
+    pub fn add_unassigned(&mut self, client: &Client) {
+        self.unassigned.insert(client.clone());
+    }
+
+    pub fn set_unassigned(&mut self, clients: BTreeSet<Client>) {
+        self.unassigned = clients;
+    }
+
+    pub fn fetch_visibility(&self, client: &Client) -> FetchVisibility {
+        match self.partly_visible.contains(client) {
+            true => FetchVisibility::Some,
+            false => FetchVisibility::All,
+        }
+    }
+
+    /// When it last fetched a topic by an id that had no name.
+    pub fn fetched_unnamed(&self, client: &Client) -> Option<Moment> {
+        self.fetched_unnamed.get(client).copied()
+    }
+
+    pub fn note_unnamed_fetch(&mut self, client: &Client, now: Moment) {
+        self.fetched_unnamed.insert(client.clone(), now);
+    }
+
+    /// Works out anew whose fetches are partly visible.
+    pub fn review_visibility<'a>(
+        &mut self,
+        in_partial_sessions: impl Iterator<Item = &'a Client>,
+        now: Moment,
+    ) {
+        self.fetched_unnamed.retain(|_, at| now.since(*at) < REMEMBER_UNNAMED_FETCH);
+        self.partly_visible = self.fetched_unnamed.keys().cloned().collect();
+        self.partly_visible.extend(in_partial_sessions.cloned());
+    }
+
+    /// It belongs to a group that `--groups` or `--exclude-groups` leaves out.
+    pub fn is_filtered_out(&self, client: &Client) -> bool {
+        self.filtered_out.contains_key(client)
+    }
+
+    pub fn filter_out(&mut self, client: &Client, now: Moment) {
+        self.filtered_out.insert(client.clone(), now);
+    }
+
+    pub fn expire(&mut self, now: Moment) {
+        self.filtered_out.retain(|_, heard| now.since(*heard) < REMEMBER_FILTERED_OUT);
+    }
+}

@@ -1,0 +1,235 @@
+//! What lies around every partition of a cluster: settings, the time, groups and clients.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    clients::Clients,
+    clock::Clock,
+    connections::Connections,
+    group::Group,
+    keys::{Slot, Slots, TopicPartition},
+    member::Member,
+    partition::GroupPartition,
+};
+use crate::{
+    lag::{policy::Policy, settings::Settings},
+    observation::{Client, Moment, Name, Timestamp},
+};
+
+#[derive(Debug)]
+pub struct Context {
+    settings: Arc<Settings>,
+    policy: Policy,
+    name: ClusterName,
+    clock: Clock,
+    now: Moment,
+    finishing: bool,
+    groups: BTreeMap<Name, Group>,
+    connections: Connections,
+    clients: Clients,
+    group_slots: Slots,
+    partition_slots: Slots,
+    /// How many partitions this cluster may track, given those in others.
+    room: usize,
+    refused: u64,
+}
+
+#[derive(Debug)]
+pub enum ClusterName {
+    /// By `--cluster-name`, so the cluster's id doesn't replace it.
+    Given(Name),
+    /// The cluster's id, or a placeholder until a Metadata response gives that.
+    Learnt(Name),
+}
+
+/// What is known.
+impl Context {
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn cluster(&self) -> &Name {
+        let (ClusterName::Given(name) | ClusterName::Learnt(name)) = &self.name;
+        name
+    }
+
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
+    pub fn wall(&self) -> Timestamp {
+        self.wall_at(self.now)
+    }
+
+    pub fn wall_at(&self, moment: Moment) -> Timestamp {
+        self.clock.wall_at(moment)
+    }
+
+    /// lagtap is exiting, so rules decide now and wait for no more evidence.
+    pub fn is_finishing(&self) -> bool {
+        self.finishing
+    }
+
+    pub fn groups(&self) -> &BTreeMap<Name, Group> {
+        &self.groups
+    }
+
+    pub fn member(&self, group: &str, member: &str) -> Option<&Member> {
+        self.groups.get(group)?.members().get(member)
+    }
+
+    pub fn is_in_zookeeper(&self, group: &str) -> bool {
+        self.groups.get(group).is_some_and(Group::is_in_zookeeper)
+    }
+
+    pub fn connections(&self) -> &Connections {
+        &self.connections
+    }
+
+    pub fn clients(&self) -> &Clients {
+        &self.clients
+    }
+
+    /// How many pairs of group and partition are tracked in this cluster.
+    pub fn tracked(&self) -> usize {
+        self.partition_slots.in_use()
+    }
+
+    /// How often something wasn't tracked for want of room.
+    pub fn refused(&self) -> u64 {
+        self.refused
+    }
+}
+
+/// How it changes.
+impl Context {
+    pub fn new(settings: Arc<Settings>, name: ClusterName, clock: Clock) -> Self {
+        Self {
+            policy: Policy::of(settings.mode),
+            settings,
+            name,
+            clock,
+            now: clock.moment(),
+            finishing: false,
+            groups: BTreeMap::new(),
+            connections: Connections::default(),
+            clients: Clients::default(),
+            group_slots: Slots::default(),
+            partition_slots: Slots::default(),
+            room: 0,
+            refused: 0,
+        }
+    }
+
+    /// Observations arrive slightly out of order, and time never goes back.
+    pub fn advance_to(&mut self, moment: Moment) {
+        self.now = self.now.max(moment);
+    }
+
+    pub fn set_clock(&mut self, clock: Clock) {
+        self.clock = clock;
+        self.advance_to(clock.moment());
+    }
+
+    pub fn finish(&mut self) {
+        self.finishing = true;
+    }
+
+    pub fn learn_cluster_id(&mut self, id: Name) {
+        if let ClusterName::Learnt(name) = &mut self.name {
+            *name = id;
+        }
+    }
+
+    /// It may track this many more partitions.
+    pub fn allow(&mut self, free: usize) {
+        self.room = self.tracked() + free;
+    }
+
+    pub fn connections_mut(&mut self) -> &mut Connections {
+        &mut self.connections
+    }
+
+    pub fn clients_mut(&mut self) -> &mut Clients {
+        &mut self.clients
+    }
+
+    pub fn group_mut(&mut self, name: &str) -> Option<&mut Group> {
+        self.groups.get_mut(name)
+    }
+
+    pub fn member_mut(&mut self, group: &str, member: &str) -> Option<&mut Member> {
+        self.groups.get_mut(group)?.member_mut(member)
+    }
+
+    /// The group, added if the filter and the limit allow.
+    pub fn admit_group(&mut self, name: &Name) -> Option<&mut Group> {
+        if !self.groups.contains_key(name) {
+            if !self.settings.groups.admits(name) {
+                return None;
+            }
+            if self.groups.len() > self.settings.max_partitions {
+                self.refused += 1;
+                return None;
+            }
+            let slot = if name.is_empty() { Slot::NO_GROUP } else { self.group_slots.take() };
+            self.groups.insert(name.clone(), Group::new(slot, self.now));
+        }
+        self.groups.get_mut(name)
+    }
+
+    /// Its partitions must have been untracked.
+    pub fn remove_group(&mut self, name: &str) {
+        if let Some(group) = self.groups.remove(name) {
+            self.group_slots.give_back(group.slot());
+        }
+    }
+
+    /// Blank state for the group in a partition, if the filter and the limit allow.
+    pub(super) fn track(&mut self, group: &Name, key: &TopicPartition) -> Option<GroupPartition> {
+        self.admit_group(group)?;
+        if self.tracked() >= self.room {
+            self.refused += 1;
+            return None;
+        }
+        // The table's own copy of the name, so that all the group's partitions share it.
+        let name = self.groups.get_key_value(group)?.0.clone();
+        let known = self.groups.get_mut(group)?;
+        if !group.is_empty() {
+            known.track(key);
+        }
+        let (slot, stall_after) =
+            (self.partition_slots.take(), self.settings.stall_after_for(group, &key.0));
+        Some(GroupPartition::new(slot, (name, known.slot()), stall_after, self.now))
+    }
+
+    pub(super) fn untrack(&mut self, state: &GroupPartition, key: &TopicPartition) {
+        self.partition_slots.give_back(state.slot());
+        if let Some(group) = self.groups.get_mut(state.group()) {
+            group.untrack(key);
+        }
+    }
+
+    /// Observations of the `affected` clients were lost, so their members' assignments are unknown.
+    pub fn lose_sight_of_members(&mut self, affected: impl Fn(&Client) -> bool) {
+        for member in self.groups.values_mut().flat_map(Group::members_mut) {
+            if affected(member.client()) {
+                member.lose_sight(self.now);
+                self.clients.add_unassigned(member.client());
+            }
+        }
+    }
+
+    /// Drops old clients and connections, and returns the groups that are due to be forgotten.
+    pub fn expire(&mut self) -> Vec<Name> {
+        let (now, forget_after) = (self.now, self.settings.forget_after);
+        self.clients.expire(now);
+        self.connections.expire(now);
+        let ages = self.groups.iter_mut().map(|(name, group)| (name, group.age(now)));
+        ages.filter(|&(_, idle)| idle > forget_after).map(|(name, _)| name.clone()).collect()
+    }
+}

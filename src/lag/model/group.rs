@@ -1,0 +1,207 @@
+//! What is kept about each group as a whole.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::{
+    keys::{Slot, TopicPartition},
+    member::{Member, Protocol},
+    partition::{Deliveries, GroupPartition},
+    prefetch::Prefetch,
+};
+use crate::{
+    observation::{Client, CommitResult, ConnectionId, ErrorCode, Moment, Name, Offset},
+    snapshot::{COMMIT_DELAY_BOUNDS, TopicCounters},
+};
+
+#[derive(Debug)]
+pub struct Group {
+    slot: Slot,
+    members: BTreeMap<Name, Member>,
+    partitions: BTreeSet<TopicPartition>,
+    /// When it last had a member or a tracked partition.
+    active: Moment,
+    consumes: bool,
+    in_zookeeper: bool,
+    description: Option<GroupDescription>,
+    generation: Option<i32>,
+    rebalances: Option<u64>,
+    commits: BTreeMap<Option<ErrorCode>, u64>,
+    counters: BTreeMap<Name, TopicCounters>,
+    prefetch: Prefetch,
+}
+
+/// What a probe was told of the group.
+#[derive(Debug)]
+pub struct GroupDescription {
+    pub state: Name,
+    pub members: u64,
+    pub at: Moment,
+}
+
+/// What is known.
+impl Group {
+    pub fn slot(&self) -> Slot {
+        self.slot
+    }
+
+    /// Those whose traffic passes through this lagtap.
+    pub fn members(&self) -> &BTreeMap<Name, Member> {
+        &self.members
+    }
+
+    /// Those in which it is tracked.
+    pub fn partitions(&self) -> &BTreeSet<TopicPartition> {
+        &self.partitions
+    }
+
+    /// Other users of the group protocol, such as Connect workers, don't, and are not reported.
+    pub fn consumes(&self) -> bool {
+        self.consumes
+    }
+
+    /// Where its consumers keep their offsets.
+    pub fn is_in_zookeeper(&self) -> bool {
+        self.in_zookeeper
+    }
+
+    pub fn description(&self) -> Option<&GroupDescription> {
+        self.description.as_ref()
+    }
+
+    pub fn rebalances(&self) -> Option<u64> {
+        self.rebalances
+    }
+
+    /// Commit requests by their error, if they had one.
+    pub fn commits(&self) -> &BTreeMap<Option<ErrorCode>, u64> {
+        &self.commits
+    }
+
+    pub fn counters(&self) -> &BTreeMap<Name, TopicCounters> {
+        &self.counters
+    }
+
+    pub fn prefetch(&self) -> &Prefetch {
+        &self.prefetch
+    }
+}
+
+/// How it changes.
+impl Group {
+    pub(super) fn new(slot: Slot, now: Moment) -> Self {
+        Self {
+            slot,
+            members: BTreeMap::new(),
+            partitions: BTreeSet::new(),
+            active: now,
+            consumes: false,
+            in_zookeeper: false,
+            description: None,
+            generation: None,
+            rebalances: None,
+            commits: BTreeMap::new(),
+            counters: BTreeMap::new(),
+            prefetch: Prefetch::default(),
+        }
+    }
+
+    pub fn member_mut(&mut self, id: &str) -> Option<&mut Member> {
+        self.members.get_mut(id)
+    }
+
+    pub(super) fn members_mut(&mut self) -> impl Iterator<Item = &mut Member> {
+        self.members.values_mut()
+    }
+
+    /// Returns whether it is new.
+    pub fn add_member(&mut self, id: &Name, by: &(ConnectionId, Client), now: Moment) -> bool {
+        let new = !self.members.contains_key(id);
+        if new {
+            self.members.insert(id.clone(), Member::new(&by.1, by.0, now));
+        }
+        new
+    }
+
+    pub fn remove_member(&mut self, id: &str) {
+        self.members.remove(id);
+    }
+
+    pub(super) fn track(&mut self, key: &TopicPartition) {
+        self.partitions.insert(key.clone());
+    }
+
+    pub(super) fn untrack(&mut self, key: &TopicPartition) {
+        self.partitions.remove(key);
+    }
+
+    pub fn keep_offsets_in_zookeeper(&mut self, in_zookeeper: bool) {
+        self.in_zookeeper = in_zookeeper;
+    }
+
+    pub fn describe(&mut self, description: GroupDescription) {
+        self.description = Some(description);
+    }
+
+    pub fn mark_consuming(&mut self, now: Moment) {
+        (self.consumes, self.active) = (true, now);
+    }
+
+    /// The member has completed a rebalance. Members that share a lagtap see the same classic one.
+    pub fn count_rebalance(&mut self, id: &str) {
+        let Some(member) = self.members.get(id) else { return };
+        let generation = member.generation().filter(|_| member.protocol() == Protocol::Classic);
+        let last = std::mem::replace(&mut self.generation, generation);
+        *self.rebalances.get_or_insert(0) += u64::from(generation.is_none() || last != generation);
+    }
+
+    /// Counts a commit request once for each different answer in it.
+    pub fn count_commit(&mut self, results: &[CommitResult], now: Moment) {
+        self.mark_consuming(now);
+        let errors = results.iter().filter_map(|result| match result {
+            CommitResult::Accepted => Some(None),
+            CommitResult::Refused(error) => Some(Some(*error)),
+            CommitResult::Unanswered => None,
+        });
+        for error in BTreeSet::from_iter(errors) {
+            *self.commits.entry(error).or_default() += 1;
+        }
+    }
+
+    pub fn count_deliveries(&mut self, topic: &Name, new: Deliveries) {
+        let counters = self.counters.entry(topic.clone()).or_default();
+        counters.delivered_records += new.records;
+        counters.refetched_offsets += new.refetched;
+        counters.compacted_offsets += new.compacted;
+    }
+
+    /// The owner's commit is about to advance from `base`. That gives one sample of the delay from
+    /// delivery to commit: the wait of the oldest record that it covers.
+    pub fn count_advance(
+        &mut self,
+        topic: &Name,
+        state: &GroupPartition,
+        base: Offset,
+        now: Moment,
+    ) {
+        if let Some(delivered) = state.delivered_at(base) {
+            let counters = self.counters.entry(topic.clone()).or_default();
+            let delay = now.since(delivered).as_secs_f64();
+            let bucket = COMMIT_DELAY_BOUNDS.partition_point(|&bound| bound < delay);
+            counters.commit_delay_buckets[bucket] += 1;
+            counters.commit_delay_sum += delay;
+        }
+        self.prefetch.advance(state, base, now);
+    }
+
+    /// Lets time pass, and returns how long the group has had no member and no partition.
+    pub(super) fn age(&mut self, now: Moment) -> Duration {
+        if !self.members.is_empty() || !self.partitions.is_empty() {
+            self.active = now;
+        }
+        self.prefetch.expire(now);
+        now.since(self.active)
+    }
+}

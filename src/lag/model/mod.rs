@@ -1,0 +1,25 @@
+//! What lagtap knows about a cluster. Each type keeps its fields private and owns its transitions.
+//!
+//! Nothing here knows of `ingest`, which decides when a transition happens, or of `rules`, which
+//! judge the result.
+
+pub mod clients;
+pub mod clock;
+pub mod cluster;
+pub mod commit;
+pub mod connections;
+pub mod context;
+pub mod group;
+pub mod keys;
+pub mod log;
+pub mod member;
+pub mod offset_history;
+pub mod ownership;
+pub mod partition;
+pub mod position;
+pub mod prefetch;
+pub mod sessions;
+pub mod timestamp_index;
+pub mod topics;
+pub mod transactions;
+pub mod view;

@@ -1,0 +1,277 @@
+//! Who holds a partition for a group, and on what evidence.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::observation::{Client, ConnectionId, Moment, Name, Timestamp};
+
+/// A client that has looked a commit up and hasn't fetched by then is no consumer.
+const REMEMBER_OFFSET_FETCHER: Duration = Duration::from_secs(300);
+
+/// The commit that hands a partition over, or the end of its transaction, may come this long after
+/// the consumer has left or the partition was revoked.
+pub const LAST_COMMIT_WITHIN: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub struct Ownership {
+    /// The latest consumer whose traffic passed through this lagtap, present or not.
+    owner: Option<Owner>,
+    presence: Presence,
+    remote: RemoteOwnership,
+    offset_fetcher: Option<Box<OffsetFetcher>>,
+    /// When the owner left, for as long as its last commit may yet arrive.
+    leaving: Option<Moment>,
+}
+
+/// A consumer that takes a partition up.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub client: Client,
+    pub role: Role,
+    /// Its connection to the group's coordinator, or for a consumer without a group, a broker.
+    pub connection: ConnectionId,
+}
+
+#[derive(Debug)]
+pub struct Owner {
+    claim: Claim,
+    since: Moment,
+    /// `since` by the wall clock, taken once so that its series doesn't jitter.
+    assigned: Timestamp,
+    evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Evidence {
+    Seen,
+    /// Observations were lost, and nothing since has shown that it still holds the partition.
+    Doubted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    Member(Name),
+    /// It assigns itself partitions, and uses the group only for offsets.
+    Manual,
+    /// No group is known for it.
+    Groupless,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// A consumer whose traffic passes through this lagtap holds the partition.
+    Local,
+    /// The consumer left or died then, or none was ever seen. Probes keep the series up to date.
+    Departed(Moment),
+    /// It has no series. The state stays for a while, for a last commit or a quick return.
+    Released(Moment),
+}
+
+/// Who the broker says holds a partition that has no local owner.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum RemoteOwnership {
+    #[default]
+    Unasked,
+    Nobody,
+    /// The group has members, but their assignments aren't known.
+    Perhaps,
+    Member(Arc<RemoteMember>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct RemoteMember {
+    pub id: Name,
+    pub client_id: Name,
+    pub host: Name,
+}
+
+/// A client that looked up the group's offset for the partition. If it goes on to fetch, it is a
+/// consumer with manual assignment; otherwise it was a monitoring tool.
+#[derive(Clone, Debug)]
+pub struct OffsetFetcher {
+    pub client: Client,
+    pub connection: ConnectionId,
+    pub at: Moment,
+}
+
+/// What a new owner is to the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Succession {
+    /// It is the same consumer, and it never let go.
+    Stayed,
+    /// It is the same consumer, after an absence.
+    Returned,
+    Replaced,
+}
+
+impl Owner {
+    pub fn claim(&self) -> &Claim {
+        &self.claim
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.claim.client
+    }
+
+    pub fn connection(&self) -> ConnectionId {
+        self.claim.connection
+    }
+
+    pub fn member(&self) -> Option<&Name> {
+        match &self.claim.role {
+            Role::Member(member) => Some(member),
+            Role::Manual | Role::Groupless => None,
+        }
+    }
+
+    pub fn since(&self) -> Moment {
+        self.since
+    }
+
+    pub fn assigned(&self) -> Timestamp {
+        self.assigned
+    }
+}
+
+impl Ownership {
+    pub fn new(now: Moment) -> Self {
+        Self {
+            owner: None,
+            presence: Presence::Released(now),
+            remote: RemoteOwnership::Unasked,
+            offset_fetcher: None,
+            leaving: None,
+        }
+    }
+
+    pub fn presence(&self) -> Presence {
+        self.presence
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.presence == Presence::Local
+    }
+
+    pub fn departed(&self) -> Option<Moment> {
+        match self.presence {
+            Presence::Departed(at) => Some(at),
+            Presence::Local | Presence::Released(_) => None,
+        }
+    }
+
+    /// The consumer that holds the partition now.
+    pub fn local(&self) -> Option<&Owner> {
+        self.owner.as_ref().filter(|_| self.is_local())
+    }
+
+    /// The latest local owner, present or not.
+    pub fn latest(&self) -> Option<&Owner> {
+        self.owner.as_ref()
+    }
+
+    pub fn remote(&self) -> &RemoteOwnership {
+        &self.remote
+    }
+
+    pub fn offset_fetcher(&self) -> Option<&OffsetFetcher> {
+        self.offset_fetcher.as_deref()
+    }
+
+    pub fn leaving(&self) -> Option<Moment> {
+        self.leaving
+    }
+
+    /// Its latest owner, present or not, was this client.
+    pub fn was_of(&self, client: &Client) -> bool {
+        self.latest().is_some_and(|owner| owner.client() == client)
+    }
+
+    pub fn member(&self) -> Option<&Name> {
+        self.latest()?.member()
+    }
+
+    pub fn is_manual(&self) -> bool {
+        self.latest().is_some_and(|owner| owner.claim.role == Role::Manual)
+    }
+
+    pub fn is_doubted(&self) -> bool {
+        self.latest().is_some_and(|owner| owner.evidence == Evidence::Doubted)
+    }
+
+    pub fn take_up(&mut self, claim: Claim, now: Moment, wall: Timestamp) -> Succession {
+        let same = self
+            .latest()
+            .filter(|old| old.claim.client == claim.client && old.claim.role == claim.role);
+        let (succession, since, assigned) = match same {
+            Some(old) if self.is_local() => (Succession::Stayed, old.since, old.assigned),
+            Some(_) => (Succession::Returned, now, wall),
+            None => (Succession::Replaced, now, wall),
+        };
+        let owner = Some(Owner { claim, since, assigned, evidence: Evidence::Seen });
+        *self = Self { owner, presence: Presence::Local, ..Self::new(now) };
+        succession
+    }
+
+    /// The local owner, if there is one, has left or died.
+    pub fn depart(&mut self, now: Moment) {
+        if self.is_local() {
+            (self.presence, self.leaving) = (Presence::Departed(now), Some(now));
+        }
+    }
+
+    /// The partition gets series although no consumer of it is seen here.
+    pub fn follow_by_probes(&mut self, now: Moment) {
+        self.presence = Presence::Departed(now);
+    }
+
+    pub fn release(&mut self, now: Moment) {
+        self.presence = Presence::Released(now);
+    }
+
+    /// No more is expected of the owner that left, or too much was missed to judge its leaving.
+    pub fn finish_leaving(&mut self) {
+        self.leaving = None;
+    }
+
+    pub fn set_remote(&mut self, remote: RemoteOwnership) {
+        self.remote = remote;
+    }
+
+    pub fn note_offset_fetch(&mut self, fetcher: OffsetFetcher) {
+        self.offset_fetcher = Some(Box::new(fetcher));
+    }
+
+    pub fn expire_offset_fetcher(&mut self, now: Moment) {
+        self.offset_fetcher.take_if(|fetcher| now.since(fetcher.at) >= REMEMBER_OFFSET_FETCHER);
+    }
+
+    pub(super) fn doubt(&mut self) {
+        if let Some(owner) = self.owner.as_mut().filter(|_| self.presence == Presence::Local) {
+            owner.evidence = Evidence::Doubted;
+        }
+    }
+
+    /// A fetch is all the evidence that there can be of a consumer that isn't a member.
+    pub(super) fn confirm_by_fetch(&mut self, connection: ConnectionId) {
+        if let Some(owner) = self.owner.as_mut().filter(|owner| owner.member().is_none()) {
+            owner.evidence = Evidence::Seen;
+            if owner.claim.role == Role::Groupless {
+                owner.claim.connection = connection;
+            }
+        }
+    }
+
+    /// Returns the connection that the owner had before.
+    pub(super) fn reconnect(&mut self, connection: ConnectionId) -> Option<ConnectionId> {
+        Some(std::mem::replace(&mut self.owner.as_mut()?.claim.connection, connection))
+    }
+
+    /// Forgets all but a local owner.
+    pub(super) fn take_local(&mut self, now: Moment) -> Self {
+        match self.presence {
+            Presence::Local => {
+                Self { owner: self.owner.take(), presence: Presence::Local, ..Self::new(now) }
+            }
+            Presence::Departed(_) | Presence::Released(_) => Self::new(now),
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! What a consumer was sent of one partition, within one assignment.
+
+use std::{net::SocketAddr, ops::Range, time::Duration};
+
+use super::connections::Connections;
+use crate::observation::{ConnectionId, Moment, Offset};
+
+/// A consumer that seeks all the time must not grow lagtap. Past this, new gaps aren't reported.
+const MAX_GAPS: usize = 64;
+
+/// Two are enough to know that there are several; the rest allow for those that close.
+const MAX_STREAMS: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct FetchProgress {
+    since: Moment,
+    streams: Vec<Stream>,
+    shared: bool,
+    fetched: Option<Moment>,
+    answered: Option<Moment>,
+    end_unlisted: Option<Offset>,
+    caught_up: bool,
+    sent_earlier: Option<Offset>,
+    position: Option<Offset>,
+    coverage: Coverage,
+    sent: Option<Range<Offset>>,
+    gaps: Vec<Gap>,
+    data_end: Option<Offset>,
+    out_of_range: bool,
+    base_when_refused: Option<Offset>,
+}
+
+/// How much lagtap has seen of what the consumer was sent in this assignment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Coverage {
+    /// The assignment's first fetch is yet to come.
+    AwaitsFirstFetch,
+    /// All of it, so an offset that lagtap didn't see was never sent.
+    Complete,
+    /// The consumer may have been sent more, so no offset can be called skipped.
+    #[default]
+    Partial,
+}
+
+/// Where in a consumer's time with a partition lagtap begins to follow it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// It is about to look up the commit and fetch for the first time.
+    Fresh,
+    /// It has been reading all along, if not always in sight.
+    Midway,
+}
+
+/// One connection's fetches of the partition.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream {
+    pub connection: ConnectionId,
+    pub broker: SocketAddr,
+    pub answered: Moment,
+}
+
+/// Offsets that the consumer jumped over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gap {
+    pub range: Range<Offset>,
+    pub cause: Jump,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Jump {
+    Seek,
+    OffsetReset,
+}
+
+impl Gap {
+    fn within(&self, from: Offset, to: Offset) -> Option<Self> {
+        let range = self.range.start.max(from)..self.range.end.min(to);
+        (!range.is_empty()).then_some(Self { range, cause: self.cause })
+    }
+}
+
+impl FetchProgress {
+    /// For an assignment whose every fetch will be seen.
+    pub fn fresh(since: Moment, sent_earlier: Option<Offset>) -> Self {
+        Self { since, sent_earlier, coverage: Coverage::AwaitsFirstFetch, ..Self::default() }
+    }
+
+    /// For a consumer that may have been reading already.
+    pub fn midway(since: Moment) -> Self {
+        Self { since, ..Self::default() }
+    }
+
+    /// Fetches that were sent before this belong to an earlier assignment.
+    pub fn since(&self) -> Moment {
+        self.since
+    }
+
+    pub fn streams(&self) -> &[Stream] {
+        &self.streams
+    }
+
+    pub fn stream(&self, connection: ConnectionId) -> Option<&Stream> {
+        self.streams.iter().find(|stream| stream.connection == connection)
+    }
+
+    /// Several consumers with one client id read this partition, and nothing tells them apart.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    /// Until when the consumer was known to be asking for the partition.
+    pub fn fetched(&self) -> Option<Moment> {
+        self.fetched
+    }
+
+    /// When a fetch was last answered.
+    pub fn answered(&self) -> Option<Moment> {
+        self.answered
+    }
+
+    /// The high watermark that a probe first read while no fetch of the partition had been seen.
+    pub fn end_unlisted(&self) -> Option<Offset> {
+        self.end_unlisted
+    }
+
+    /// The last fetch left nothing more to read.
+    pub fn is_caught_up(&self) -> bool {
+        self.caught_up
+    }
+
+    /// How far the same consumer had been sent in its earlier assignments.
+    pub fn sent_earlier(&self) -> Option<Offset> {
+        self.sent_earlier
+    }
+
+    /// The next offset that the consumer will fetch.
+    pub fn position(&self) -> Option<Offset> {
+        self.position
+    }
+
+    pub fn awaits_first(&self) -> bool {
+        self.coverage == Coverage::AwaitsFirstFetch
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.coverage != Coverage::Partial
+    }
+
+    /// From the first offset fetched to the highest sent.
+    pub fn sent(&self) -> Option<&Range<Offset>> {
+        self.sent.as_ref()
+    }
+
+    /// The parts of [`Self::sent`] below `offset` that the consumer jumped over, in order.
+    pub fn gaps_below(&self, offset: Offset) -> impl Iterator<Item = Gap> {
+        self.gaps.iter().filter_map(move |gap| gap.within(Offset(0), offset))
+    }
+
+    /// One past the highest data record sent.
+    pub fn data_end(&self) -> Option<Offset> {
+        self.data_end
+    }
+
+    /// How far it has been sent. After a refetch, that is beyond its position.
+    pub fn delivered_end(&self) -> Option<Offset> {
+        self.position.max(self.data_end)
+    }
+
+    /// The broker refused the position as out of range, so the next jump is a reset.
+    pub fn is_out_of_range(&self) -> bool {
+        self.out_of_range
+    }
+
+    /// The commit at the time when the position was refused.
+    pub fn base_when_refused(&self) -> Option<Offset> {
+        self.base_when_refused
+    }
+
+    /// Whether a fetch on this connection may be for this partition.
+    pub fn may_use(&self, connection: ConnectionId, connections: &Connections) -> bool {
+        self.stream(connection).is_some()
+            || !self.streams.iter().any(|other| connections.is_open(other.connection))
+    }
+
+    /// The cause of a move from the position to `offset`, if that is forward.
+    pub fn jump_to(&self, offset: Offset) -> Option<Jump> {
+        let cause = if self.out_of_range { Jump::OffsetReset } else { Jump::Seek };
+        self.position.is_some_and(|position| position < offset).then_some(cause)
+    }
+
+    /// The assignment began with a fetch that was sent at this moment.
+    pub fn begin_at(&mut self, moment: Moment) {
+        self.since = moment;
+    }
+
+    /// Who reads is worked out anew, from the fetches that are sent from now on.
+    pub fn recount_readers(&mut self, now: Moment) {
+        self.streams.clear();
+        self.since = now;
+    }
+
+    /// A response of the last assignment has arrived. A client may keep it if its position is the same.
+    pub fn deliver_late(&mut self, end: Option<Offset>) {
+        self.sent_earlier = self.sent_earlier.max(end);
+    }
+
+    pub fn note_end_unlisted(&mut self, end: Option<Offset>) {
+        self.end_unlisted = self.end_unlisted.or(end);
+    }
+
+    /// What was sent is no longer known, and tracking starts again in mid-stream.
+    pub fn lose_track(&mut self) {
+        let streams = std::mem::take(&mut self.streams);
+        *self = Self {
+            since: self.since,
+            streams,
+            fetched: self.fetched,
+            answered: self.answered,
+            shared: self.shared,
+            ..Self::default()
+        };
+    }
+
+    /// The consumer may have been sent more than was seen.
+    pub fn lose_count(&mut self) {
+        (self.sent, self.coverage) = (None, Coverage::Partial);
+        self.gaps.clear();
+    }
+
+    /// It was reading before lagtap started, but what was seen since then stands.
+    pub(super) fn admit_unseen_past(&mut self) {
+        self.coverage = Coverage::Partial;
+    }
+
+    pub(super) fn forget_streams(&mut self) {
+        self.streams.clear();
+    }
+
+    /// A fetch on `stream` was answered. One consumer has one connection to a broker, so a second
+    /// means a second consumer; a fetch from another broker means that the leader or the read
+    /// replica has moved.
+    pub(super) fn answer(
+        &mut self,
+        stream: Stream,
+        max_wait: Duration,
+        for_several_groups: bool,
+        connections: &Connections,
+    ) {
+        self.streams.retain(|other| {
+            other.connection != stream.connection
+                && other.broker == stream.broker
+                && connections.is_open(other.connection)
+        });
+        if self.streams.len() == MAX_STREAMS {
+            self.streams.remove(0);
+        }
+        self.streams.reserve_exact(1);
+        self.streams.push(stream);
+        self.shared = self.streams.len() > 1 || for_several_groups;
+        self.answered = Some(stream.answered);
+        // The next request, if it comes at once, may be held for this long.
+        self.fetched = Some(stream.answered + max_wait);
+    }
+
+    pub(super) fn refuse_as_out_of_range(&mut self, offset: Offset, base: Option<Offset>) {
+        self.sent.get_or_insert(offset..offset);
+        self.base_when_refused = base;
+        self.position = Some(offset);
+        self.out_of_range = true;
+    }
+
+    /// A fetch at `range.start` brought the whole batches up to `range.end`, which may be none.
+    /// The consumer can read as far as `limit`.
+    pub(super) fn deliver(
+        &mut self,
+        range: Range<Offset>,
+        data_end: Option<Offset>,
+        limit: Option<Offset>,
+    ) {
+        let cause = self.jump_to(range.start).unwrap_or(Jump::Seek);
+        if self.out_of_range && self.position > Some(range.start) {
+            // The position was beyond the log's end, so what we took as sent isn't in this log.
+            (self.sent, self.data_end) = (None, None);
+            self.gaps.clear();
+        }
+        let sent = self.sent.get_or_insert(range.start..range.start);
+        if range.start > sent.end && self.gaps.len() < MAX_GAPS {
+            self.gaps.push(Gap { range: sent.end..range.start, cause });
+        }
+        sent.end = sent.end.max(range.end);
+        self.position = Some(range.end);
+        self.data_end = self.data_end.max(data_end);
+        self.caught_up = limit.is_some_and(|limit| range.end >= limit);
+        self.out_of_range = false;
+        if self.awaits_first() {
+            self.coverage = Coverage::Complete;
+        }
+        if !range.is_empty() {
+            self.close_gaps(&range);
+        }
+    }
+
+    /// The commit is now `offset`, so the gaps below it can no longer be filled in time.
+    pub(super) fn commit(&mut self, offset: Offset, by_owner: bool) {
+        let Some(sent) = &self.sent else { return };
+        // Having committed something that was seen to be sent, it has caught up with what wasn't seen.
+        if by_owner && !self.is_complete() && (sent.start..=sent.end).contains(&offset) {
+            self.coverage = Coverage::Complete;
+        }
+        self.close_gaps(&(Offset(0)..offset));
+    }
+
+    fn close_gaps(&mut self, range: &Range<Offset>) {
+        for gap in std::mem::take(&mut self.gaps) {
+            self.gaps.extend(gap.within(Offset(0), range.start));
+            self.gaps.extend(gap.within(range.end, Offset(u64::MAX)));
+        }
+        self.gaps.truncate(MAX_GAPS);
+    }
+}

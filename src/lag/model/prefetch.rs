@@ -1,0 +1,61 @@
+//! A consumer works through what it has prefetched in the order of arrival, across its partitions.
+//! One partition's commit may so stand still for long while the consumer is busy with older records
+//! of another, and meanwhile it fetches nothing. That is slowness, not a stall.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::partition::GroupPartition;
+use crate::observation::{Client, Moment, Offset};
+
+/// Responses that arrive this close together may be queued in either order.
+const ARRIVED_TOGETHER: Duration = Duration::from_secs(1);
+
+/// Timers are checked about this often.
+const TICK: Duration = Duration::from_secs(1);
+
+/// Every partition has taken note of a commit at the first tick after it.
+const REMEMBER_COMMIT: Duration = Duration::from_secs(5);
+
+/// How far each consumer of a group has lately got through its prefetch.
+#[derive(Debug, Default)]
+pub struct Prefetch(BTreeMap<Client, Advance>);
+
+/// A consumer's latest commit that advanced, and when the first record that it covered arrived.
+#[derive(Clone, Copy, Debug)]
+struct Advance {
+    committed: Moment,
+    delivered: Moment,
+}
+
+impl Prefetch {
+    /// The partition's owner has just committed the record at `base`.
+    pub fn advance(&mut self, state: &GroupPartition, base: Offset, now: Moment) {
+        let progress = state.progress();
+        // What it was sent before lagtap looked is ahead of all else.
+        let unseen =
+            !progress.is_complete() && progress.sent().is_none_or(|sent| base < sent.start);
+        let delivered = unseen.then(Moment::default).or(state.delivered_at(base));
+        let Some((delivered, owner)) = delivered.zip(state.ownership().latest()) else { return };
+        let new = Advance { committed: now, delivered };
+        match self.0.get_mut(owner.client()) {
+            // Of commits that come together, the one of the oldest record tells most.
+            Some(old) if old.delivered < delivered && now.since(old.committed) < TICK => {}
+            Some(old) => *old = new,
+            None => drop(self.0.insert(owner.client().clone(), new)),
+        }
+    }
+
+    /// When the partition's owner last committed records that were ahead of this partition's.
+    pub fn busy_until(&self, state: &GroupPartition) -> Option<Moment> {
+        let advance = self.0.get(state.ownership().local()?.client())?;
+        let delivered = state.last_base().and_then(|base| state.delivered_at(base));
+        let queued = delivered.unwrap_or_else(|| state.idle_since());
+        // The time of an old delivery is only known roughly, and errs late.
+        let slack = ARRIVED_TOGETHER + advance.committed.since(advance.delivered) / 2;
+        (advance.delivered <= queued + slack).then_some(advance.committed)
+    }
+
+    pub fn expire(&mut self, now: Moment) {
+        self.0.retain(|_, last| now.since(last.committed) < REMEMBER_COMMIT);
+    }
+}

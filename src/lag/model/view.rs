@@ -1,0 +1,153 @@
+//! One group's partition with its log and its surroundings, to be read and not changed. This is all
+//! that a rule, a figure or the probe plan looks at.
+
+use std::time::Duration;
+
+use super::{
+    clients::FetchVisibility,
+    commit::CommitState,
+    context::Context,
+    log::Log,
+    ownership::{Ownership, Presence},
+    partition::GroupPartition,
+    position::FetchProgress,
+    topics::PartitionState,
+};
+use crate::observation::{Moment, Name, Partition};
+
+/// Longer than a heartbeat interval, so that a member that reconnects to a restarted lagtap is
+/// never shown as a consumer without a group.
+const GROUPLESS_AFTER: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy)]
+pub struct PartitionView<'a> {
+    pub topic: &'a Name,
+    pub partition: Partition,
+    pub log: &'a Log,
+    pub state: &'a GroupPartition,
+    pub context: &'a Context,
+    pub now: Moment,
+}
+
+impl<'a> PartitionView<'a> {
+    /// A view for each group that is tracked in a partition.
+    pub fn of_each_group(
+        (topic, partition): (&'a Name, Partition),
+        tracked: &'a PartitionState,
+        context: &'a Context,
+        now: Moment,
+    ) -> impl Iterator<Item = Self> + Clone {
+        let log = tracked.log();
+        tracked.groups().iter().map(move |state| Self {
+            topic,
+            partition,
+            log,
+            state,
+            context,
+            now,
+        })
+    }
+
+    pub fn commit(self) -> &'a CommitState {
+        self.state.commit()
+    }
+
+    pub fn ownership(self) -> &'a Ownership {
+        self.state.ownership()
+    }
+
+    pub fn progress(self) -> &'a FetchProgress {
+        self.state.progress()
+    }
+
+    /// The records that exist for this consumer from its commit on.
+    pub fn waiting(self) -> Option<u64> {
+        self.state.waiting(self.log)
+    }
+
+    /// Whether a local consumer has stopped fetching the partition, if that can be told.
+    pub fn paused(self) -> Option<bool> {
+        let client = self.ownership().local()?.client();
+        let quiet = self.state.is_idle(self.context.settings().pause_age, self.now);
+        // Its fetches may hide in a session that began unseen, or be another consumer's.
+        let hidden = quiet
+            && self.progress().streams().is_empty()
+            && self.context.clients().fetch_visibility(client) == FetchVisibility::Some
+            && !self.grew_unlisted();
+        (!hidden && (quiet || !self.progress().is_shared())).then_some(quiet)
+    }
+
+    /// The log has grown, and no response said so, as one would in any session that held it.
+    fn grew_unlisted(self) -> bool {
+        let grew = self.progress().end_unlisted().and_then(|end| self.log.grew_past(end));
+        grew.is_some_and(|at| self.now.since(at) >= self.context.settings().pause_age)
+    }
+
+    /// When it came to count as paused, if it does.
+    pub fn paused_since(self) -> Option<Moment> {
+        (self.paused() == Some(true))
+            .then(|| self.state.idle_since() + self.context.settings().pause_age)
+    }
+
+    /// A response is passing that may take the position further than is known.
+    pub fn is_being_sent(self) -> bool {
+        let connections = self.context.connections();
+        let streams = self.progress().streams().iter();
+        let mut open = streams.filter(|stream| connections.is_open(stream.connection)).peekable();
+        match (open.peek(), self.ownership().latest()) {
+            // Its first fetch of the partition may come on any connection.
+            (None, Some(owner)) => connections.any_underway_to(owner.client()),
+            _ => open.any(|stream| connections.is_underway(stream.connection)),
+        }
+    }
+
+    /// A consumer is fetching the partition, and whether for this group can't be told.
+    pub fn is_unattributed(self) -> bool {
+        self.ownership().local().is_some_and(|owner| match self.state.has_group() {
+            true => self.progress().is_shared(),
+            false => self.context.clients().has_unassigned_member(owner.client()),
+        })
+    }
+
+    /// Whether it has series.
+    pub fn is_shown(self) -> bool {
+        match self.ownership().presence() {
+            Presence::Released(_) => false,
+            Presence::Local if self.state.has_group() => true,
+            Presence::Local => {
+                let owner = self.ownership().local();
+                let settled = owner.is_some_and(|it| self.now.since(it.since()) >= GROUPLESS_AFTER);
+                (settled || self.context.is_finishing()) && !self.is_unattributed()
+            }
+            Presence::Departed(_) if self.context.policy().reports_at_end => true,
+            Presence::Departed(_) => {
+                self.state.last_base().is_some() && self.unconfirmed_for().is_none()
+            }
+        }
+    }
+
+    /// Once a consumer has left, another may be committing. How long the commit has been too old
+    /// to trust, if it is.
+    pub fn unconfirmed_for(self) -> Option<Duration> {
+        let left = self.ownership().departed()?;
+        let settings = self.context.settings();
+        if settings.probe_interval.is_none() {
+            return Some(self.now.since(left));
+        }
+        let limit = left.max(self.commit().confirmed()) + settings.probe_lifetime();
+        // Where all rests on probes and nothing can be reached, the figures age together, and say so.
+        let now =
+            if self.context.policy().sees_traffic { self.now } else { self.log.end_read()? };
+        (now > limit).then(|| now.since(limit))
+    }
+
+    /// The commit is beyond the last high watermark read, which may only be old.
+    pub fn may_be_past_end(self) -> bool {
+        self.state.committed().is_some_and(|commit| self.log.never_reached(commit))
+            && !self.is_past_end()
+    }
+
+    pub fn is_past_end(self) -> bool {
+        self.commit().is_beyond(self.log.end())
+    }
+}

@@ -1,0 +1,195 @@
+//! Where rules put what they have to say: findings, and what they need a probe to read.
+
+use std::{collections::BTreeSet, ops::Range, time::Duration};
+
+use super::{
+    builder::{FindingBuilder, Subject},
+    findings::{FindingId, FindingStore},
+    model::{
+        context::Context,
+        keys::{Slot, SlotTable, TopicPartition},
+        view::PartitionView,
+    },
+};
+use crate::{
+    finding::{Finding, Kind, State},
+    observation::{Moment, Name, Offset},
+};
+
+/// How long a round of probes may take, once it is due.
+const ROUND_TAKES: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Default)]
+pub struct Outbox {
+    store: FindingStore,
+    partitions: SlotTable<Pending>,
+    /// The commits that should be read before the next round of probes is due.
+    urgent: BTreeSet<(Name, TopicPartition)>,
+}
+
+/// What stands in the outbox for one group in one partition.
+#[derive(Debug, Default)]
+struct Pending {
+    /// Sorted by kind.
+    open: Vec<Open>,
+    requests: ProbeRequests,
+}
+
+#[derive(Debug)]
+struct Open {
+    id: FindingId,
+    kind: Kind,
+    range: Range<Offset>,
+}
+
+/// What rules wait for a probe to read. They ask again at each tick.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProbeRequests {
+    pub commit: bool,
+    pub log_start: bool,
+}
+
+/// The outbox, as a rule that judges one partition sees it.
+pub struct PartitionOutbox<'a> {
+    outbox: &'a mut Outbox,
+    view: PartitionView<'a>,
+}
+
+impl Outbox {
+    pub fn store(&self) -> &FindingStore {
+        &self.store
+    }
+
+    pub fn store_mut(&mut self) -> &mut FindingStore {
+        &mut self.store
+    }
+
+    pub fn open_kinds(&self, slot: Slot) -> impl Iterator<Item = Kind> {
+        self.partitions.get(slot).into_iter().flat_map(|it| &it.open).map(|open| open.kind)
+    }
+
+    pub fn requests(&self, slot: Slot) -> ProbeRequests {
+        self.partitions.get(slot).map(|pending| pending.requests).unwrap_or_default()
+    }
+
+    pub fn take_urgent(&mut self) -> BTreeSet<(Name, TopicPartition)> {
+        std::mem::take(&mut self.urgent)
+    }
+
+    pub fn of<'a>(&'a mut self, view: PartitionView<'a>) -> PartitionOutbox<'a> {
+        PartitionOutbox { outbox: self, view }
+    }
+
+    /// Raises a finding about a partition that needn't be tracked.
+    pub fn raise(&mut self, subject: Subject<'_>, builder: FindingBuilder, context: &Context) {
+        if let Some(finding) = self.admit(builder.build(subject, context, State::Event), context) {
+            self.store.raise(finding);
+        }
+    }
+
+    /// Counts a new finding, unless `--ignore` silences it.
+    fn admit(&mut self, finding: Finding, context: &Context) -> Option<Finding> {
+        if context.settings().ignores(finding.kind, &finding.group, &finding.topic) {
+            return None;
+        }
+        if context.groups().contains_key(&finding.group) {
+            self.store.count(&finding);
+        }
+        Some(finding)
+    }
+}
+
+impl PartitionOutbox<'_> {
+    fn pending(&mut self) -> &mut Pending {
+        self.outbox.partitions.entry(self.view.state.slot())
+    }
+
+    /// Tells of something that happened once.
+    pub fn raise(&mut self, builder: FindingBuilder) {
+        let finding = builder.build_in(self.view, State::Event);
+        if let Some(finding) = self.outbox.admit(finding, self.view.context) {
+            self.outbox.store.raise(finding);
+        }
+    }
+
+    /// The range of the lasting finding of this kind, if one is open.
+    pub fn open_range(&self, kind: Kind) -> Option<&Range<Offset>> {
+        let pending = self.outbox.partitions.get(self.view.state.slot())?;
+        pending.open.iter().find(|open| open.kind == kind).map(|open| &open.range)
+    }
+
+    pub fn is_open(&self, kind: Kind) -> bool {
+        self.open_range(kind).is_some()
+    }
+
+    /// Opens a lasting finding, or brings it up to date if its range has moved.
+    pub fn keep_open(
+        &mut self,
+        kind: Kind,
+        range: Range<Offset>,
+        write: impl FnOnce(PartitionView<'_>, Range<Offset>) -> FindingBuilder,
+    ) {
+        if self.open_range(kind) == Some(&range) {
+            return;
+        }
+        let finding = write(self.view, range.clone()).build_in(self.view, State::Open);
+        match self.pending().open.binary_search_by_key(&kind, |open| open.kind) {
+            Ok(index) => {
+                let open = &mut self.pending().open[index];
+                open.range = range;
+                let id = open.id;
+                self.outbox.store.update(id, finding);
+            }
+            Err(index) => {
+                let Some(finding) = self.outbox.admit(finding, self.view.context) else { return };
+                let id = self.outbox.store.open(finding);
+                self.pending().open.insert(index, Open { id, kind, range });
+            }
+        }
+    }
+
+    pub fn resolve(&mut self, kind: Kind) {
+        self.resolve_if(|open| open == kind);
+    }
+
+    pub fn resolve_all(&mut self) {
+        self.resolve_if(|_| true);
+    }
+
+    fn resolve_if(&mut self, ends: impl Fn(Kind) -> bool) {
+        let open = &mut self.outbox.partitions.entry(self.view.state.slot()).open;
+        for ended in open.extract_if(.., |open| ends(open.kind)) {
+            self.outbox.store.resolve(ended.id, self.view.context.wall());
+        }
+    }
+
+    pub fn withdraw_requests(&mut self) {
+        self.pending().requests = ProbeRequests::default();
+    }
+
+    pub fn request_log_start(&mut self) {
+        self.pending().requests.log_start = true;
+    }
+
+    /// Asks for the commit to be read at once, outside any round of probes.
+    pub fn request_commit_urgently(&mut self) {
+        let PartitionView { topic, partition, state, .. } = self.view;
+        self.outbox.urgent.insert((state.group().clone(), (topic.clone(), partition)));
+    }
+
+    /// Whether the commit still had its value at `due`. If that isn't known yet, a probe is asked for.
+    ///
+    /// Somebody else may be committing: another member, or a producer that bypasses lagtap. Where
+    /// nothing suggests so and no probe answers in good time, a local consumer's word is taken.
+    pub fn commit_stood_at(&mut self, due: Moment) -> bool {
+        let PartitionView { state, context, now, .. } = self.view;
+        if now < due || state.commit().confirmed() >= due {
+            return now >= due;
+        }
+        self.pending().requests.commit = true;
+        let interval = context.settings().probe_interval;
+        let patience = interval
+            .map_or(Duration::ZERO, |interval| state.stall_after().min(interval + ROUND_TAKES));
+        state.is_local() && !state.commit().moves_unseen() && now.since(due) >= patience
+    }
+}

@@ -1,0 +1,37 @@
+//! The consumer left with delivered records uncommitted.
+
+use crate::{
+    finding::{Kind, Severity},
+    lag::{
+        builder::{FindingBuilder, offsets},
+        model::view::PartitionView,
+        outbox::PartitionOutbox,
+    },
+};
+
+const ADVICE: &str = "They will be delivered again. That is harmless if they were only prefetched. \
+    If the application had finished with them, it never commits some records (a filter, an error \
+    path), or it exits without closing the consumer.";
+
+const ADVICE_FOR_TESTS: &str = "The consumer had read to the end of the log, so it probably never \
+    commits some records (in Spring Kafka, a RecordFilterStrategy without ackDiscarded), or it \
+    exits without closing. A test that stops before draining its topic needs --ignore \
+    uncommitted_at_exit.";
+
+pub fn on_exit(view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
+    let (state, progress) = (view.state, view.progress());
+    let delivered = state.base().filter(|&base| {
+        progress.data_end() > Some(base)
+            && state.delivered_at(base).is_some()
+            && !state.commit().moves_unseen()
+    });
+    let Some((base, end)) = delivered.zip(progress.delivered_end()) else { return };
+    let summary =
+        format!("The consumer left with {} delivered and not committed.", offsets(&(base..end)));
+    let write = |advice| FindingBuilder::new(Kind::UncommittedAtExit, base..end, summary, advice);
+    let drained = view.context.policy().reports_at_end && progress.is_caught_up();
+    outbox.raise(match drained {
+        true => write(ADVICE_FOR_TESTS).severity(Severity::Warning),
+        false => write(ADVICE),
+    });
+}
