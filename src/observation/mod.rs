@@ -85,6 +85,12 @@ pub enum Observation {
     Groups(Vec<Name>),
     /// DescribeGroups or its successors, by a probe.
     Described(Description),
+    /// How lagtap's latest attempt on the broker at `address` ended: with this error, or an answer.
+    #[cfg_attr(not(test), allow(dead_code))]
+    Reach {
+        address: Name,
+        error: Option<Name>,
+    },
     /// A frame on this connection that may have mattered could not be observed.
     Hole,
     /// The last observation of a client connection.

@@ -60,7 +60,7 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
             holes::lose_observations(ingest, Some(client));
         }
         // Probes neither commit nor join, and what they miss they ask again.
-        (_, None) => {}
+        (Observation::Reach { .. }, _) | (_, None) => {}
     }
 }
 
