@@ -15,9 +15,10 @@ use crate::{
     admin::{self, About, Sources},
     audit::Audit,
     brokers::{self, Address, Brokers, Discovery},
+    capture::live::{Listener, Sniffer},
     config::Config,
     counters::Counters,
-    engine::{Engine, EventSinks},
+    engine::{Clock, Engine, EventSinks},
     failure::Failure,
     finding::{Event, Finding, State},
     lag::Mode,
@@ -39,7 +40,8 @@ pub struct App {
     pub admin: SocketAddr,
     pub counters: Arc<Counters>,
     engine: Engine,
-    /// `None` under `watch`.
+    pub sniffer: Option<Sniffer>,
+    /// `None` under `watch`, and where lagtap only listens.
     relay: Option<Relay>,
     network: Network,
     audit: Option<Audit>,
@@ -61,6 +63,7 @@ impl App {
     /// Binds every listener, and serves in the current runtime. Never waits for Kafka.
     pub fn start(
         config: &Config,
+        listener: Option<Listener>,
         log: Spool,
         on_finding: impl FnMut(&Finding) + Send + 'static,
     ) -> Result<Self, Failure> {
@@ -71,8 +74,11 @@ impl App {
         let counters = Arc::new(Counters::default());
 
         let mut sinks = event_sinks(audit.clone(), on_finding);
+        let clock = if listener.is_some() { Clock::driven() } else { Clock::system() };
         let engine =
-            Engine::start(config.lag.clone(), counters.clone(), move |event| sinks.send(&event))?;
+            Engine::with_clock(clock, config.lag.clone(), counters.clone(), move |event| {
+                sinks.send(&event)
+            })?;
         let brokers = Brokers::start(config.brokers.clone()).map_err(Failure::usage)?;
         let relay = config
             .relay
@@ -86,6 +92,12 @@ impl App {
                 )
             })
             .transpose()?;
+        let sniffer =
+            listener.map(|it| it.start(engine.clone(), brokers.clone(), counters.clone()));
+        let sniffer = sniffer.transpose()?;
+        if sniffer.is_some() && config.probe.sasl.is_none() && config.lag.probe_interval.is_some() {
+            tokio::spawn(Discovery::new(&brokers, &engine, None).keep_current());
+        }
         let network = Network::new(brokers, relay.as_ref());
         let probe = config.probe.clone();
         let probes = keep_probing(probe.clone(), engine.clone(), network.clone(), counters.clone());
@@ -102,11 +114,25 @@ impl App {
             audit: audit.as_ref().map(|audit| audit.spool.clone()),
         })?;
         let (bootstrap, prober) = (relay.as_ref().and_then(Relay::bootstrap), tokio::spawn(probes));
-        Ok(Self { bootstrap, admin, counters, engine, relay, network, audit, probe, prober })
+        Ok(Self {
+            bootstrap,
+            admin,
+            counters,
+            engine,
+            sniffer,
+            relay,
+            network,
+            audit,
+            probe,
+            prober,
+        })
     }
 
     /// Ready only if there is no point in going on.
     pub async fn hopeless(&mut self) -> Failure {
+        if let Some(sniffer) = &mut self.sniffer {
+            return sniffer.failure().await;
+        }
         match (&mut self.prober).await {
             Ok(Err(error)) => Failure::new(error.to_string()),
             // Its panic is in the log. A proxy goes on without probes, but `watch` has nothing else.
@@ -122,6 +148,7 @@ impl App {
             () = drain(self.relay, patience) => {}
             () = hurry => tracing::warn!("told again to stop, so open connections are cut"),
         }
+        stop_listening(self.sniffer, Duration::ZERO).await;
         self.prober.abort();
         for finding in &self.engine.snapshot().await.findings {
             if finding.state == State::Open {
@@ -134,6 +161,7 @@ impl App {
     /// Like `stop`, for when every consumer is gone for good. Gives the last word on them.
     pub async fn finish(self, patience: Duration) -> Snapshot {
         drain(self.relay, patience).await;
+        stop_listening(self.sniffer, patience).await;
         self.prober.abort();
         let round = probe::last_round(&self.probe, &self.engine, &self.network, &self.counters);
         if timeout(LAST_ROUND_PATIENCE, round).await.is_err() {
@@ -164,7 +192,7 @@ async fn keep_probing(
     Ok(())
 }
 
-fn event_sinks(
+pub fn event_sinks(
     audit: Option<Audit>,
     mut on_finding: impl FnMut(&Finding) + Send + 'static,
 ) -> EventSinks {
@@ -181,7 +209,7 @@ fn event_sinks(
     sinks
 }
 
-fn start_audit(settings: crate::audit::Settings) -> Result<Audit, Failure> {
+pub fn start_audit(settings: crate::audit::Settings) -> Result<Audit, Failure> {
     let path = settings.path.clone();
     Audit::start(settings).map_err(|error| {
         Failure::usage(format!(
@@ -200,8 +228,14 @@ async fn drain(relay: Option<Relay>, patience: Duration) {
     }
 }
 
+async fn stop_listening(sniffer: Option<Sniffer>, patience: Duration) {
+    if let Some(sniffer) = sniffer {
+        sniffer.stop(patience).await;
+    }
+}
+
 /// Waits until every event so far is in the audit log.
-async fn settle(engine: &Engine, audit: Option<Audit>) {
+pub async fn settle(engine: &Engine, audit: Option<Audit>) {
     // The engine tells a batch's events after it has answered the batch's requests, so only the
     // answer to a later request shows that it has.
     engine.probe_plan().await;
@@ -217,6 +251,9 @@ fn announce(about: &About, admin: SocketAddr, metrics: Option<SocketAddr>) {
     }
     if let Some(bootstrap) = &about.bootstrap {
         tracing::info!("lagtap {version} relays to {upstream}; set bootstrap.servers={bootstrap}");
+    }
+    if let Some(interface) = &about.interface {
+        tracing::info!("lagtap {version} listens for Kafka traffic on interface {interface}");
     }
     if let Some(address) = about.intercept_listen {
         tracing::info!("lagtap {version} accepts redirected connections on {address}");

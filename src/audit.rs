@@ -22,7 +22,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    fn is_stdout(&self) -> bool {
+    pub fn is_stdout(&self) -> bool {
         ["-", "/dev/stdout"].iter().any(|name| self.path == Path::new(name))
     }
 }

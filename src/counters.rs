@@ -2,12 +2,14 @@
 
 use std::{
     array::from_fn,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Mutex, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
+
+use serde::Serialize;
 
 use crate::sync::lock;
 
@@ -30,6 +32,49 @@ pub struct Counters {
     pub connection_errors: Tally<CloseReason>,
     /// The lag core's own are in the snapshot.
     pub limits_passed: Tally<Limit>,
+    pub capture: Mutex<CaptureCounts>,
+}
+
+/// What a capture has shown so far.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct CaptureCounts {
+    pub packets: u64,
+    /// By the kernel, because lagtap's buffer was full.
+    pub dropped_packets: u64,
+    /// Captured only in part, and the most bytes that were kept of one.
+    pub cut_packets: u64,
+    #[serde(skip)]
+    pub snap_length: usize,
+    /// To Kafka, and those of them whose opening wasn't seen.
+    pub connections: u64,
+    pub connections_joined_late: u64,
+    /// On those connections: all that passed, those that aren't in the capture, and those that were
+    /// passed over in search of a frame's start.
+    pub bytes: u64,
+    pub missing_bytes: u64,
+    pub skipped_bytes: u64,
+    pub missed_frames: u64,
+    /// Topic ids that neither the traffic nor `--topic-ids` has named.
+    pub unnamed_topics: u64,
+    #[serde(skip)]
+    pub symptoms: CaptureSymptoms,
+}
+
+/// What tells why a capture shows little or nothing.
+#[derive(Clone, Debug, Default)]
+pub struct CaptureSymptoms {
+    pub fetches_with_records: u64,
+    pub missed_fetches: u64,
+    /// The first API version that was too new to read.
+    pub too_new: Option<String>,
+    /// Some of the ports that TLS went to, and how many such connections are known to be Kafka's.
+    pub tls_ports: BTreeSet<u16>,
+    pub kafka_tls_connections: u64,
+    pub one_way_connections: u64,
+    pub unknown_link_type: Option<u32>,
+    /// Under `run --sniff`: other processes' connections, and exchanges whose process is unknown.
+    pub foreign_connections: u64,
+    pub unowned_exchanges: u64,
 }
 
 /// What a [`Tally`] counts by.
@@ -60,6 +105,7 @@ macro_rules! labelled {
 labelled! {
     /// Why traffic was relayed without being understood.
     ObservationError {
+        CaptureGap = "capture_gap",
         ClusterUnknown = "cluster_unknown",
         EnginePanic = "engine_panic",
         LostFraming = "lost_framing",

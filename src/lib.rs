@@ -5,6 +5,7 @@ mod admin;
 mod app;
 mod audit;
 mod brokers;
+mod capture;
 mod cli;
 mod config;
 mod counters;

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Sources, api::limits_passed};
 use crate::{
+    capture::advice,
     counters::{CloseReason, Counters, ObservationError, ProbeResult},
     lag::Mode,
     output::count,
     snapshot::Snapshot,
+    sync::lock,
 };
 
 const CHECK_UPSTREAM: &str =
@@ -40,6 +42,11 @@ pub fn cautions(snapshot: &Snapshot, sources: &Sources) -> Vec<String> {
             "Unobserved: {}. lagtap is blind to TLS in intercept mode, and to what isn't Kafka.",
             count(unobserved, "connection")
         ));
+    }
+    if sources.about.interface.is_some() {
+        let (counts, has_probes) =
+            (lock(&sources.counters.capture), !sources.about.upstream.is_empty());
+        cautions.extend(advice::cautions(&counts, sources.about.origin(), has_probes));
     }
     cautions.extend(unattributed(snapshot.unattributed_partitions));
     cautions
@@ -109,7 +116,11 @@ pub fn next_step(snapshot: &Snapshot, Sources { about, counters, .. }: &Sources)
              --groups, --topics and lagtap's ACLs.",
         );
     }
-    if let Some(obstacle) = obstacle(counters) {
+    let obstacle = match about.interface {
+        Some(_) => advice::obstacle(&lock(&counters.capture), about.origin()),
+        None => obstacle(counters),
+    };
+    if let Some(obstacle) = obstacle {
         return obstacle;
     }
     if !snapshot.groups.is_empty() {

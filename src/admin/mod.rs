@@ -18,6 +18,7 @@ use serde::Serialize;
 
 pub use self::server::Listeners;
 use crate::{
+    capture::advice::Origin,
     config::{Compat, Config},
     counters::Counters,
     engine::Engine,
@@ -45,6 +46,8 @@ pub struct About {
     pub upstream: Vec<String>,
     pub bootstrap: Option<String>,
     pub intercept_listen: Option<SocketAddr>,
+    /// Only where lagtap listens to packets: an interface's name, or `any`.
+    pub interface: Option<String>,
     pub start_time_seconds: f64,
 }
 
@@ -56,8 +59,16 @@ impl About {
             upstream: config.brokers.upstream.iter().map(ToString::to_string).collect(),
             bootstrap: relay.and_then(Relay::bootstrap).map(|address| address.to_string()),
             intercept_listen: relay.and_then(Relay::intercepting),
+            interface: config
+                .capture
+                .as_ref()
+                .map(|it| it.interface.as_deref().unwrap_or("any").into()),
             start_time_seconds: now_seconds(),
         }
+    }
+
+    fn origin(&self) -> Origin {
+        if self.mode == Mode::Run { Origin::Command } else { Origin::Namespace }
     }
 
     fn command(&self) -> &'static str {
@@ -70,6 +81,8 @@ fn command(mode: Mode) -> &'static str {
         Mode::Proxy => "proxy",
         Mode::Run => "run",
         Mode::Watch => "watch",
+        Mode::Sniff => "sniff",
+        Mode::Analyze => "analyze",
     }
 }
 

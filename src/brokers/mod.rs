@@ -22,14 +22,14 @@ use std::{
 
 use tokio::{net::lookup_host, sync::watch};
 
-use self::registry::{MAX_BROKERS, Registry};
+use self::registry::MAX_BROKERS;
 pub use self::{
     address::{Address, by_node, canonical},
     connection::{Connection, Connector},
     dial::{Dialled, Dialler, SETUP_TIMEOUT, SPEAKS_TLS, raise_file_limit, tls_error, tls_fix},
     discovery::Discovery,
     error::{Cause, Error, ErrorKind},
-    registry::{BrokerRef, Cluster},
+    registry::{BrokerRef, Cluster, Registry},
     sasl::{Mechanism, Sasl, login_backoff},
     stream::Stream,
     tls::{Identity, UpstreamTls},
@@ -192,7 +192,7 @@ impl Brokers {
         }
     }
 
-    async fn resolve_all(&self) {
+    pub async fn resolve_all(&self) {
         let names = lock(&self.registry).names();
         self.resolve(names).await;
     }

@@ -27,6 +27,12 @@ pub struct Cluster {
     id: Option<String>,
 }
 
+impl Cluster {
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+}
+
 /// Where a connection leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BrokerRef {

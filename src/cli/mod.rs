@@ -1,5 +1,6 @@
 //! The commands.
 
+mod analyze;
 mod intercept;
 mod report;
 mod run;
@@ -13,7 +14,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     app::{self, FLUSH_PATIENCE},
-    config::{self, Config, Listeners, Options, Parsed},
+    capture::{advice::Origin, live::Listener},
+    config::{self, Config, Listeners, Listening, Options, Packets, Parsed, Traffic},
     failure::Failure,
     lag::Mode,
     output::{Spool, inert, log, write_patiently},
@@ -44,8 +46,33 @@ enum Command {
         /// {bootstrap}
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
         command: Vec<std::ffi::OsString>,
+        /// Listen to the command's own connections, to any broker, instead of proxying. Needs Linux
+        /// and CAP_NET_RAW
+        #[arg(long)]
+        sniff: bool,
         #[command(flatten)]
         listeners: Listeners,
+        #[command(flatten)]
+        listening: Listening,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Observe this host's or pod's Kafka traffic by listening alone, until SIGTERM
+    #[command(after_help = SNIFF)]
+    Sniff {
+        #[command(flatten)]
+        listening: Listening,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Report how the consumers in packet capture files committed
+    #[command(after_help = ANALYZE, mut_args = analyze::hide_unused)]
+    Analyze {
+        /// pcap or pcapng files, gzipped or not, in any order. - is standard input
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<std::path::PathBuf>,
+        #[command(flatten)]
+        packets: Packets,
         #[command(flatten)]
         options: Options,
     },
@@ -68,17 +95,21 @@ Examples:
   lagtap proxy --upstream kafka:9092    Then point a consumer at 127.0.0.1:19092
   lagtap status                         See its lag and findings, or open http://127.0.0.1:9718
   lagtap run --upstream kafka:9092 -- ./integration-test --brokers {bootstrap}
+  sudo lagtap sniff                     Or only listen, and change nothing
+  lagtap analyze kafka.pcap             Or read what tcpdump has written
 
 Each option is a flag, an environment variable (--stall-after is LAGTAP_STALL_AFTER) and a key of
 the --config file (stall-after), in that order of precedence.
 
-Exit status: 0 fine, 1 failure, 2 wrong usage or config, 3 findings (run).";
+Exit status: 0 fine, 1 failure, 2 wrong usage or config, 3 findings (run and analyze).";
 
 // clap can't know that --upstream is needed, since the environment or the file may give it.
 const PROXY_USAGE: &str = "\
 lagtap proxy --upstream <HOST:PORT,…> [OPTIONS]
        lagtap proxy --intercept-listen <ADDR> [OPTIONS]";
-const RUN_USAGE: &str = "lagtap run --upstream <HOST:PORT,…> [OPTIONS] -- <CMD>...";
+const RUN_USAGE: &str = "\
+lagtap run --upstream <HOST:PORT,…> [OPTIONS] -- <CMD>...
+       lagtap run --sniff [OPTIONS] -- <CMD>...";
 const WATCH_USAGE: &str = "lagtap watch --upstream <HOST:PORT,…> [OPTIONS]";
 
 const PROXY: &str = "\
@@ -92,9 +123,27 @@ const RUN: &str = "\
 Examples:
   lagtap run --upstream localhost:9092 -- mvn verify -Dspring.kafka.bootstrap-servers={bootstrap}
   lagtap run --upstream localhost:9092 --report lagtap.xml --fail-on critical -- pytest
+  lagtap run --sniff -- mvn verify
 
 Exit status: the command's, unless that is 0. Then 3 for findings that --fail-on covers, or 1 if no
 Kafka traffic passed through. The report goes to standard error.";
+
+const SNIFF: &str = "\
+Examples:
+  sudo lagtap sniff
+  lagtap sniff --interface eth0 --ports 9092-9094 --upstream kafka:9092
+
+It needs Linux and CAP_NET_RAW, and can't read TLS. It sends nothing unless --upstream is given, for
+probes.";
+
+const ANALYZE: &str = "\
+Examples:
+  tcpdump -i any -s 0 -B 65536 -w kafka.pcap 'tcp port 9092'
+  lagtap analyze kafka.pcap
+  lagtap analyze --stall-after 1m --report lagtap.json night-*.pcap.gz
+
+Exit status: 3 for findings that --fail-on covers, or 1 if no Kafka traffic could be read. The
+report goes to standard output.";
 
 const WATCH: &str = "\
 Examples:
@@ -122,17 +171,28 @@ pub fn main() -> ExitCode {
     let parsed = config::parse(Cli::command(), &arguments, |name| std::env::var_os(name));
     let Parsed { matches, overrides } = parsed.unwrap_or_else(|error| error.exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let configure = |mode, options, listeners| {
-        Config::new(mode, options, listeners, overrides).map_err(Failure::usage)
+    let configure = |mode, options, traffic| {
+        Config::new(mode, options, traffic, overrides).map_err(Failure::usage)
     };
     let outcome = match cli.command {
-        Command::Proxy { listeners, options } => configure(Mode::Proxy, options, Some(listeners))
-            .and_then(|config| host(&config, async |log| serve::serve(&config, log).await)),
-        Command::Watch(options) => configure(Mode::Watch, options, None)
-            .and_then(|config| host(&config, async |log| serve::serve(&config, log).await)),
-        Command::Run { command, listeners, options } => {
-            configure(Mode::Run, options, Some(listeners)).and_then(|config| {
-                host(&config, async |log| run::run(&config, &command, log).await)
+        Command::Proxy { listeners, options } => {
+            configure(Mode::Proxy, options, Traffic::Relayed(listeners)).and_then(serve)
+        }
+        Command::Sniff { listening, options } => {
+            configure(Mode::Sniff, options, Traffic::Live(listening)).and_then(serve)
+        }
+        Command::Watch(options) => configure(Mode::Watch, options, Traffic::None).and_then(serve),
+        Command::Run { command, sniff, listeners, listening, options } => {
+            let traffic =
+                if sniff { Traffic::Live(listening) } else { Traffic::Relayed(listeners) };
+            configure(Mode::Run, options, traffic).and_then(|config| {
+                let listener = listen(&config, Origin::Command)?;
+                host(&config, async |log| run::run(&config, &command, listener, log).await)
+            })
+        }
+        Command::Analyze { files, packets, options } => {
+            configure(Mode::Analyze, options, Traffic::Files(packets)).and_then(|config| {
+                host(&config, async |log| analyze::analyze(&config, &files, log).await)
             })
         }
         Command::Status(options) => status::show(&options).map(|()| 0),
@@ -150,6 +210,16 @@ pub fn main() -> ExitCode {
         );
         failure.status
     }))
+}
+
+fn serve(config: Config) -> Result<u8, Failure> {
+    let listener = listen(&config, Origin::Namespace)?;
+    host(&config, async |log| serve::serve(&config, listener, log).await)
+}
+
+/// Opens the packet sockets, if the command has any. It comes before any thread is started.
+fn listen(config: &Config, origin: Origin) -> Result<Option<Listener>, Failure> {
+    config.capture.as_ref().map(|settings| Listener::open(settings, origin)).transpose()
 }
 
 /// Gives `work` a log and a runtime. It gives the exit status.

@@ -1,4 +1,4 @@
-//! `lagtap run`: a proxy for the life of one command.
+//! `lagtap run`: a proxy, or a listener, for the life of one command.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -20,8 +20,9 @@ use tokio::{
 
 use super::report::{Ledger, Report, ReportFile, Trial};
 use crate::{
-    admin::{dialable, guidance},
+    admin::dialable,
     app::{App, FLUSH_PATIENCE},
+    capture::{advice::Origin, live::Listener},
     config::Config,
     failure::{FAILED, Failure},
     output::{Spool, write_patiently},
@@ -32,51 +33,49 @@ const PLACEHOLDER: &[u8] = b"{bootstrap}";
 /// Signals that wait to be passed on. The system merges repeats of one anyway.
 const MAX_SIGNALS: usize = 16;
 
-pub async fn run(config: &Config, command: &[OsString], log: Spool) -> Result<u8, Failure> {
+pub async fn run(
+    config: &Config,
+    command: &[OsString],
+    listener: Option<Listener>,
+    log: Spool,
+) -> Result<u8, Failure> {
     // Before the command runs: a wrong path shouldn't cost a whole test run.
     let file = config.report.as_deref().map(ReportFile::create).transpose()?;
     let signals = catch_signals()?;
     let ledger = Ledger::default();
     let notes = ledger.clone();
-    let app = App::start(config, log.clone(), move |finding| notes.note(finding))?;
+    let app = App::start(config, listener, log.clone(), move |finding| notes.note(finding))?;
     let (bootstrap, counters) =
         (app.bootstrap.as_ref().map(|at| at.to_string()), app.counters.clone());
 
     log.flush(FLUSH_PATIENCE);
     let started = Instant::now();
-    let child = spawn(command, bootstrap.as_deref(), &format!("http://{}", dialable(app.admin)))?;
+    let child = spawn(command, bootstrap.as_deref(), &app)?;
     let status = wait(child, signals).await?;
-    let seconds = started.elapsed().as_secs_f64();
+    let duration = started.elapsed();
 
     let snapshot = app.finish(config.drain).await;
-    let requests = counters.requests.read().iter().map(|api| api.count).sum();
-    let trial = Trial {
-        command_status: exit_status(status),
-        seconds,
-        bootstrap,
-        requests,
-        is_blind: !guidance::has_conversed(&counters),
-        obstacle: guidance::obstacle(&counters),
-        connection_errors: counters.connection_errors.read().values().sum(),
-        observation_errors: counters.observation_errors.read().values().sum(),
-    };
+    let mut trial = Trial::new(&counters, exit_status(status), duration, bootstrap);
+    if config.capture.is_some() {
+        let has_probes = config.lag.probe_interval.is_some();
+        trial = trial.captured(&counters, Origin::Command, has_probes, Vec::new());
+    }
     let report = Report::new(trial, snapshot, ledger.take(), &config.fail_on);
     let saved = file.map_or(Ok(()), |file| file.write(&report));
     if log.flush(FLUSH_PATIENCE) {
         let _ = write_patiently(io::stderr(), report.text().as_bytes());
     }
-    match (saved, report.exit_status) {
-        (Ok(()), status) => Ok(status),
-        (Err(failure), 0) => Err(failure),
-        (Err(failure), status) => Err(Failure { status, ..failure }),
-    }
+    report.outcome(saved)
 }
 
 /// Only the program is ever named in a message, since its arguments may hold secrets.
-fn spawn(command: &[OsString], bootstrap: Option<&str>, url: &str) -> Result<Child, Failure> {
+fn spawn(command: &[OsString], bootstrap: Option<&str>, app: &App) -> Result<Child, Failure> {
     let (program, arguments) = command.split_first().expect("clap requires a command");
     let mut command = Command::new(program);
-    command.env("LAGTAP_URL", url);
+    command.env("LAGTAP_URL", format!("http://{}", dialable(app.admin)));
+    if let Some(sniffer) = &app.sniffer {
+        sniffer.prepare(command.as_std_mut());
+    }
     match bootstrap {
         Some(bootstrap) => command
             .env("LAGTAP_BOOTSTRAP", bootstrap)

@@ -1,20 +1,21 @@
-//! `lagtap proxy` and `lagtap watch`: serve until told to stop.
+//! `lagtap proxy`, `lagtap sniff` and `lagtap watch`: serve until told to stop.
 
 use std::{io, sync::atomic::Ordering::Relaxed};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::{app::App, config::Config, failure::Failure, output::Spool};
+use crate::{app::App, capture::live::Listener, config::Config, failure::Failure, output::Spool};
 
-pub async fn serve(config: &Config, log: Spool) -> Result<u8, Failure> {
+pub async fn serve(config: &Config, listener: Option<Listener>, log: Spool) -> Result<u8, Failure> {
     // Before anything is bound, so that whoever sees lagtap ready can also stop it cleanly.
     let mut stop = Stop::listen()?;
-    let mut app = App::start(config, log, |_| {})?;
+    let mut app = App::start(config, listener, log, |_| {})?;
     tokio::select! {
         () = stop.wait() => {}
         failure = app.hopeless() => return Err(failure),
     }
     match app.counters.connections.load(Relaxed) {
+        _ if app.sniffer.is_some() => tracing::info!("stopping"),
         0 => tracing::info!("stopping"),
         open => tracing::info!(
             "stopping once {open} client connections have closed, or in {:?}; a second signal \

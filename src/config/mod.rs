@@ -1,6 +1,7 @@
 //! Options. Each is defined once, in `options`, and is then a flag, an environment variable and a
 //! key of the config file.
 
+mod capture;
 mod file;
 mod layers;
 mod options;
@@ -10,6 +11,7 @@ mod tests;
 pub mod values;
 
 pub use self::{
+    capture::{Listening, Packets, Traffic},
     layers::{Parsed, parse},
     options::{Compat, Listeners, LogFormat, Options, Probe, Source},
     resolve::{ADMIN_PORT, Config},

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use super::values::{self, Bind, FailOn, List, Server};
 use crate::{finding::Kind, lag::Scope};
 
-/// The options of `proxy`, `run` and `watch`.
+/// The options of every command that tracks consumers.
 #[derive(Args, Clone, Debug)]
 pub struct Options {
     #[command(flatten)]
@@ -117,7 +117,7 @@ pub struct Tracking {
     /// Silence a finding that is intended
     #[arg(long, value_name = "KIND[:GROUP-REGEX[:TOPIC-REGEX]]", value_parser = values::ignores)]
     pub ignore: Vec<List<(Kind, Scope)>>,
-    /// For run: the kinds and severities that make it exit 3. A severity includes those above it
+    /// For run and analyze: the kinds and severities that make it exit 3. A severity includes those above it
     #[arg(long, value_name = "KIND|SEVERITY,…", default_value = "warning")]
     #[arg(value_parser = values::fail_on)]
     pub fail_on: Vec<List<FailOn>>,
@@ -149,7 +149,7 @@ pub struct Outputs {
     #[arg(long, value_name = "COUNT", default_value = "5")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub audit_max_files: u16,
-    /// For run: write the report here too, as JSON, or as JUnit XML if FILE ends in .xml
+    /// For run and analyze: write the report here too, as JSON, or as JUnit XML if FILE ends in .xml
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
     /// The form of the log on standard error. Its level comes from RUST_LOG

@@ -3,13 +3,13 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use super::{
-    Compat, Listeners, LogFormat, Options, Probe,
+    Compat, Listeners, LogFormat, Options, Probe, Traffic,
     file::read_text,
     options::{Cluster, Tracking},
     values::{self, Bind, FailOn, List},
 };
 use crate::{
-    audit, brokers,
+    audit, brokers, capture,
     lag::{self, Filter, Mode, Scope},
     probe, relay,
 };
@@ -34,6 +34,8 @@ pub struct Config {
     pub lag: lag::Settings,
     pub brokers: brokers::Settings,
     pub relay: relay::Settings,
+    /// `None` unless traffic is read from packets.
+    pub capture: Option<capture::Settings>,
     pub probe: probe::Settings,
     pub audit: Option<audit::Settings>,
     pub admin: SocketAddr,
@@ -53,10 +55,11 @@ impl Config {
     pub fn new(
         mode: Mode,
         options: Options,
-        listeners: Option<Listeners>,
+        traffic: Traffic,
         overrides: Vec<(Scope, Duration)>,
     ) -> Result<Self> {
         let Options { cluster, tracking, outputs, limits, .. } = options;
+        let capture = traffic.capture(&limits)?;
         let mut brokers = upstream(&cluster)?;
         let mut relay = relay::Settings {
             state_dir: limits.state_dir.filter(|_| mode != Mode::Watch),
@@ -64,11 +67,12 @@ impl Config {
             max_frame: limits.max_frame,
             ..relay::Settings::default()
         };
-        if let Some(listeners) = listeners {
+        if let Traffic::Relayed(listeners) = traffic {
             listen(&mut relay, &brokers, listeners, mode)?;
         }
-        brokers.maps_sockets = relay.intercept_listen.is_some();
+        brokers.maps_sockets = relay.intercept_listen.is_some() || capture.is_some();
         if brokers.upstream.is_empty()
+            && capture.is_none()
             && (relay.intercept_listen.is_none() || relay.listen.is_some())
         {
             return Err("no cluster is named; give its bootstrap servers, as in --upstream \
@@ -87,7 +91,10 @@ impl Config {
         check_ports(&relay, &brokers, admin, metrics_listen)?;
 
         let mut lag = tracked(mode, &tracking)?;
-        let probe = probes(mode, &cluster, lag.groups.clone())?;
+        let mut probe = probes(mode, &cluster, lag.groups.clone())?;
+        if capture.is_some() {
+            probes_beside_capture(&mut probe, mode, &brokers)?;
+        }
         lag.cluster_name = cluster.cluster_name.filter(|name| !name.is_empty()).map(Into::into);
         lag.overrides = overrides;
         lag.probe_interval = Some(probe.interval).filter(|interval| !interval.is_zero());
@@ -99,6 +106,7 @@ impl Config {
             lag,
             brokers,
             relay,
+            capture,
             probe,
             audit: outputs.audit_log.map(|path| audit::Settings {
                 path,
@@ -270,6 +278,24 @@ fn probes(mode: Mode, cluster: &Cluster, groups: Filter) -> Result<probe::Settin
     let off = matches!(how, probe::How::Off);
     let interval = if off { Duration::ZERO } else { cluster.probe_interval };
     Ok(probe::Settings { how, interval, watch, groups, sasl: sasl(cluster)? })
+}
+
+/// A listener sends nothing unless it is told where to.
+fn probes_beside_capture(
+    probe: &mut probe::Settings,
+    mode: Mode,
+    brokers: &brokers::Settings,
+) -> Result<()> {
+    if mode == Mode::Analyze || brokers.upstream.is_empty() {
+        (probe.how, probe.interval) = (probe::How::Off, Duration::ZERO);
+    } else if probe.how == probe::How::Borrow {
+        return Err(
+            "--probe borrow needs lagtap in the path of the traffic; when it only listens, \
+                    use --probe auto, own or off"
+                .into(),
+        );
+    }
+    Ok(())
 }
 
 fn sasl(cluster: &Cluster) -> Result<Option<brokers::Sasl>> {

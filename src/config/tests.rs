@@ -26,8 +26,8 @@ fn load(file: &[u8], flags: &[&str], variables: &[(&str, &str)]) -> Result<Confi
     let variable = |name: &str| Some(variables.iter().find(|(key, _)| *key == name)?.1.into());
     let Parsed { matches, overrides } =
         parse(command, &arguments, variable).map_err(|error| error.to_string())?;
-    let listeners = Listeners::from_arg_matches(&matches).ok();
-    Config::new(Mode::Proxy, Options::from_arg_matches(&matches).unwrap(), listeners, overrides)
+    let traffic = Traffic::Relayed(Listeners::from_arg_matches(&matches).unwrap());
+    Config::new(Mode::Proxy, Options::from_arg_matches(&matches).unwrap(), traffic, overrides)
 }
 
 #[test]

@@ -1,9 +1,6 @@
 //! Where the engine's time comes from.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::{Instant, SystemTime, UNIX_EPOCH},
-};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use crate::observation::{Moment, Timestamp};
 
@@ -14,39 +11,44 @@ pub struct Time {
     pub wall: Timestamp,
 }
 
-pub enum Clock {
-    /// This machine's, counted from the given start.
-    System(Instant),
-    /// That of recorded traffic. It stands still until the source moves it, with
-    /// [`Engine::advance`](super::Engine::advance).
-    #[cfg_attr(not(test), expect(dead_code, reason = "no source is a file yet"))]
-    Recorded(Mutex<Time>),
+pub struct Clock {
+    started: Instant,
+    /// Where the lag core's time starts, if a source moves it.
+    driven_from: Option<Time>,
 }
 
 impl Clock {
+    /// This machine's. Observations are applied as they come.
     pub fn system() -> Self {
-        Self::System(Instant::now())
+        Self { started: Instant::now(), driven_from: None }
     }
 
+    /// A capture's. The lag core's time stands still until the source moves it with
+    /// [`Engine::advance`](super::Engine::advance), and observations wait until it has reached theirs.
+    pub fn driven_from(start: Time) -> Self {
+        Self { started: Instant::now(), driven_from: Some(start) }
+    }
+
+    /// The same, for a live capture.
+    pub fn driven() -> Self {
+        Self::driven_from(Self::system().read())
+    }
+
+    /// The present, which a driven lag core trails.
     pub fn now(&self) -> Moment {
-        match self {
-            Self::System(started) => Moment::default() + started.elapsed(),
-            Self::Recorded(_) => self.read().now,
-        }
+        Moment::default() + self.started.elapsed()
+    }
+
+    pub(super) fn is_driven(&self) -> bool {
+        self.driven_from.is_some()
+    }
+
+    pub(super) fn start(&self) -> Time {
+        self.driven_from.unwrap_or_else(|| self.read())
     }
 
     pub(super) fn read(&self) -> Time {
-        match self {
-            Self::System(_) => Time { now: self.now(), wall: wall_clock() },
-            Self::Recorded(time) => *time.lock().unwrap_or_else(PoisonError::into_inner),
-        }
-    }
-
-    /// Has no effect on the system's clock.
-    pub(super) fn set(&self, to: Time) {
-        if let Self::Recorded(time) = self {
-            *time.lock().unwrap_or_else(PoisonError::into_inner) = to;
-        }
+        Time { now: self.now(), wall: wall_clock() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod clock;
 mod queue;
+mod sequencer;
 mod sinks;
 #[cfg(test)]
 mod tests;
@@ -15,10 +16,13 @@ use std::{
 
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use self::queue::{Message, Queue};
 pub use self::{
     clock::{Clock, Time},
     sinks::EventSinks,
+};
+use self::{
+    queue::{Message, Queue},
+    sequencer::Sequencer,
 };
 use crate::{
     counters::{Counters, ObservationError},
@@ -57,6 +61,7 @@ enum Request {
 
 impl Engine {
     /// Starts on this machine's clock.
+    #[cfg(test)]
     pub fn start(
         settings: Settings,
         counters: Arc<Counters>,
@@ -100,14 +105,12 @@ impl Engine {
     }
 
     /// Waits for room in the queue. For a source that delays no traffic by waiting, such as a file.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no source is a file yet"))]
     pub fn observe_or_wait(&self, observed: Observed) {
         self.0.queue.observe_or_wait(observed);
     }
 
-    /// Moves a [recorded](Clock::Recorded) clock, once all that was sent before has been applied.
+    /// Moves a [driven](Clock::driven_from) clock, and applies the observations up to that time.
     /// Timers are checked at most once for each call. It waits for room in the queue.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no source is a file yet"))]
     pub fn advance(&self, to: Time) {
         self.0.queue.advance(to);
     }
@@ -149,28 +152,26 @@ impl Engine {
         mut on_event: impl FnMut(Event),
     ) {
         let clock = &self.0.clock;
-        let Time { now, wall } = clock.read();
-        let mut core = Core { lag: Lag::new(settings.clone(), now, wall), ticked: now };
+        let mut core = Core::new(settings, clock.start(), clock.is_driven());
         let mut batch = Vec::new();
         while Arc::strong_count(&self.0) > 1 {
-            let patience = (core.ticked + TICK).since(self.now());
+            let patience =
+                if clock.is_driven() { TICK } else { (core.ticked + TICK).since(self.now()) };
             failpoints::stall_engine();
             self.0.queue.drain(&mut batch, patience);
-            let mut time = clock.read();
+            if !clock.is_driven() {
+                core.time = clock.read();
+            }
             let work = AssertUnwindSafe(|| {
                 failpoints::panic_on("engine-panic");
                 for message in batch.drain(..) {
-                    if let Message::Advance(to) = message {
-                        clock.set(to);
-                        time = clock.read();
-                    }
-                    core.handle(message, time);
+                    core.handle(message);
                 }
                 let urgent = core.lag.take_urgent();
                 if !urgent.is_empty() {
                     drop(hurry.try_send(urgent));
                 }
-                core.tick_if_older(TICK, time);
+                core.tick_if_older(TICK);
             });
             if catch_unwind(work).is_err() {
                 // Half-updated state can't be trusted, and lagtap is built to start in mid-stream.
@@ -178,7 +179,7 @@ impl Engine {
                 tracing::error!(
                     "a bug in lagtap's lag core: it starts afresh; traffic is unaffected"
                 );
-                core.lag = Lag::new(settings.clone(), time.now, time.wall);
+                core.lag = Lag::new(settings.clone(), core.time.now, core.time.wall);
             }
             core.lag.take_events().into_iter().for_each(&mut on_event);
         }
@@ -187,35 +188,65 @@ impl Engine {
 
 struct Core {
     lag: Lag,
+    time: Time,
     ticked: Moment,
+    /// Only under a driven clock.
+    held: Option<Sequencer>,
 }
 
 impl Core {
-    fn handle(&mut self, message: Message<Request>, time: Time) {
-        let Time { now, wall } = time;
+    fn new(settings: &Settings, time: Time, is_driven: bool) -> Self {
+        let lag = Lag::new(settings.clone(), time.now, time.wall);
+        Self { lag, time, ticked: time.now, held: is_driven.then(Sequencer::default) }
+    }
+
+    fn handle(&mut self, message: Message<Request>) {
+        let Time { now, wall } = self.time;
         // A caller that has gone away needs no reply.
         match message {
-            Message::Observed(observed) => {
-                tracing::trace!(?observed);
-                self.lag.observe(observed);
-            }
+            Message::Observed(observed) => match &mut self.held {
+                Some(held) => {
+                    held.hold(observed);
+                    self.release(Moment::default());
+                }
+                None => self.apply(observed),
+            },
             Message::Hole => self.lag.hole(),
-            Message::Advance(_) => self.tick_if_older(TICK, time),
+            Message::Advance(time) => {
+                self.time = Time { now: time.now.max(now), ..time };
+                self.release(self.time.now);
+                self.tick_if_older(TICK);
+            }
             Message::Request(Request::Snapshot(reply)) => {
-                self.tick_if_older(MIN_TICK, time);
+                self.tick_if_older(MIN_TICK);
                 drop(reply.send(self.lag.snapshot(now)));
             }
             Message::Request(Request::ProbePlan(reply)) => {
                 drop(reply.send(self.lag.probe_plan(now)))
             }
             Message::Request(Request::Finish(reply)) => {
+                // The last probes came after the capture had ended.
+                self.release(Moment(u64::MAX));
                 self.lag.finish(now, wall);
                 drop(reply.send(self.lag.snapshot(now)));
             }
         }
     }
 
-    fn tick_if_older(&mut self, age: Duration, Time { now, wall }: Time) {
+    fn apply(&mut self, observed: Observed) {
+        tracing::trace!(?observed);
+        self.lag.observe(observed);
+    }
+
+    /// Applies the held observations up to `time`.
+    fn release(&mut self, time: Moment) {
+        while let Some(observed) = self.held.as_mut().and_then(|held| held.release(time)) {
+            self.apply(observed);
+        }
+    }
+
+    fn tick_if_older(&mut self, age: Duration) {
+        let Time { now, wall } = self.time;
         if now.since(self.ticked) >= age {
             self.ticked = now;
             self.lag.tick(now, wall);

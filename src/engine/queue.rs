@@ -29,7 +29,7 @@ pub enum Message<Request> {
     Observed(Observed),
     /// Observations were dropped at this point.
     Hole,
-    /// A recorded clock has reached this time.
+    /// A driven clock has reached this time.
     Advance(Time),
     Request(Request),
 }

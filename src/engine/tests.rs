@@ -1,28 +1,37 @@
 use super::*;
 use crate::observation::{ClusterKey, Observation, Source, Timestamp};
 
-#[tokio::test]
-async fn a_source_that_waits_loses_nothing_and_sets_the_time() {
-    let at = |seconds: u32| Time {
-        now: Moment::default() + Duration::from_secs(seconds.into()),
-        wall: Timestamp(i64::from(seconds) * 1000),
-    };
-    let (clock, counters) = (Clock::Recorded(at(0).into()), Arc::<Counters>::default());
-    let engine = Engine::with_clock(clock, Settings::default(), counters.clone(), drop).unwrap();
+fn at(seconds: u32) -> Moment {
+    Moment::default() + Duration::from_secs(seconds.into())
+}
+
+fn observed(second: u32, what: Observation) -> Observed {
     let broker = ([127, 0, 0, 1], 9092).into();
-    let source =
-        Arc::new(Source { cluster: ClusterKey::UPSTREAM, broker, node: None, client: None });
-    for second in 0..20_000 {
-        let (now, what) = (at(second).now, Observation::Groups(Vec::new()));
-        engine.observe_or_wait(Observed {
-            source: source.clone(),
-            asked: now,
-            answered: now,
-            what,
-        });
-        engine.advance(at(second));
+    let source = Source { cluster: ClusterKey::UPSTREAM, broker, node: None, client: None };
+    Observed { source: source.into(), asked: at(second), answered: at(second), what }
+}
+
+#[tokio::test]
+async fn a_source_that_waits_loses_nothing() {
+    let (clock, counters) = (Clock::driven(), Arc::<Counters>::default());
+    let engine = Engine::with_clock(clock, Settings::default(), counters.clone(), drop).unwrap();
+    for second in 0..200_000 {
+        engine.observe_or_wait(observed(second, Observation::Groups(Vec::new())));
     }
+    engine.advance(Time { now: at(200_000), wall: Timestamp(0) });
     engine.snapshot().await;
-    assert_eq!(engine.now(), at(19_999).now);
     assert!(counters.observation_errors.read().is_empty());
+}
+
+#[test]
+fn held_observations_come_in_order_of_time_and_not_before_it() {
+    let mut sequencer = Sequencer::default();
+    let [late, early, tied] =
+        [(3, Observation::Hole), (1, Observation::Hole), (1, Observation::FetchUnderway)]
+            .map(|(second, what)| observed(second, what));
+    for one in [&late, &early, &tied] {
+        sequencer.hold(one.clone());
+    }
+    assert_eq!(Vec::from_iter(std::iter::from_fn(|| sequencer.release(at(2)))), [early, tied]);
+    assert_eq!(sequencer.release(at(3)), Some(late));
 }

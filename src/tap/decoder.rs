@@ -62,10 +62,6 @@ impl Decoder {
     ///
     /// That costs nothing if they were [skippable](Self::skippable). Otherwise it costs the frame
     /// that they lie in, and it is a fault if they reach beyond that frame.
-    #[cfg_attr(
-        not(any(test, feature = "internals")),
-        expect(dead_code, reason = "the relay has no gaps")
-    )]
     pub fn gap(
         &mut self,
         direction: Direction,
@@ -101,10 +97,33 @@ impl Decoder {
 
     /// Reports the requests whose responses will never be seen.
     pub fn abandon(&mut self, now: Moment, observer: &mut impl Observer) {
-        let current = self.responses.current.take().map(|response| response.pending);
-        for mut pending in current.into_iter().chain(std::iter::from_fn(|| self.pending.pop())) {
-            pending.observe(now, observer, |request| Ok(request.without_response()));
-            pending.report_hole(now, observer);
+        self.forget_frame(Direction::ToClient, now, observer);
+        self.abandon_oldest(usize::MAX, now, observer);
+    }
+
+    /// The same for the `count` oldest that await a response.
+    pub(super) fn abandon_oldest(
+        &mut self,
+        count: usize,
+        now: Moment,
+        observer: &mut impl Observer,
+    ) {
+        let oldest = std::iter::from_fn(|| self.pending.pop()).take(count);
+        oldest.for_each(|pending| pending.abandon(now, observer));
+    }
+
+    /// Gives up the frame in progress, so that the next bytes are taken for the start of one.
+    pub(super) fn forget_frame(
+        &mut self,
+        direction: Direction,
+        now: Moment,
+        observer: &mut impl Observer,
+    ) {
+        match direction {
+            Direction::ToBroker => self.requests.forget_frame(),
+            Direction::ToClient => {
+                self.responses.forget_frame().into_iter().for_each(|it| it.abandon(now, observer));
+            }
         }
     }
 }

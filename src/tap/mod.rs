@@ -2,12 +2,14 @@
 //!
 //! A [`Decoder`] only reads: it is fed both directions, in chunks cut anywhere. A [`Tap`] is the
 //! relay's rewriter around a decoder, which also gives the bytes to send on to the client.
+//! A [`Follower`] is a capture's, which finds where frames begin.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used))]
 
 mod authentication;
 mod decoder;
 mod edit;
+mod follower;
 mod opening;
 mod pending;
 mod requests;
@@ -21,6 +23,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use self::{
     decoder::{Decoder, Direction},
+    follower::Follower,
     rewriter::{Host, Tap},
 };
 use crate::{

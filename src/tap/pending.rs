@@ -74,6 +74,12 @@ impl Pending {
         }
     }
 
+    /// Reports what is known without the response, which will never be seen.
+    pub fn abandon(mut self, now: Moment, observer: &mut impl Observer) {
+        self.observe(now, observer, |request| Ok(request.without_response()));
+        self.report_hole(now, observer);
+    }
+
     fn weight(&self) -> usize {
         size_of::<Self>() + self.decoded_bytes
     }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Text and TLS both read as a length above this, and no conversation opens with such a request.
-const LONGEST_FIRST_REQUEST: usize = 128 << 20;
+pub const LONGEST_FIRST_REQUEST: usize = 128 << 20;
 
 /// Kafka's keys end below 100, and its versions below 20. Text reads as far more than these.
 const PLAUSIBLE_KEYS: std::ops::Range<i16> = 0..256;
@@ -34,6 +34,11 @@ pub struct Requests {
 impl Requests {
     pub fn is_between_frames(&self) -> bool {
         self.opening.is_empty() && self.request.is_none()
+    }
+
+    /// Drops the part of a request that has been read.
+    pub fn forget_frame(&mut self) {
+        (self.opening, self.request) = Default::default();
     }
 
     pub fn skippable(&self) -> usize {
@@ -227,6 +232,6 @@ impl Decoder {
     }
 }
 
-fn is_plausible(api: Api) -> bool {
+pub fn is_plausible(api: Api) -> bool {
     PLAUSIBLE_KEYS.contains(&api.key) && PLAUSIBLE_VERSIONS.contains(&api.version)
 }

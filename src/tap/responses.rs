@@ -32,6 +32,12 @@ impl Responses {
         self.opening.is_empty() && self.current.is_none() && self.token_left == 0
     }
 
+    /// Drops the part of a frame that has been read, and returns the request that it was for.
+    pub fn forget_frame(&mut self) -> Option<Pending> {
+        (self.opening, self.token_left) = Default::default();
+        self.current.take().map(|response| response.pending)
+    }
+
     pub fn unacknowledged(&mut self, request: &Pending) {
         let first = self.unacknowledged.map_or(request.correlation_id, |(_, first, _)| first);
         self.unacknowledged = Some((request.api, first, request.correlation_id));

@@ -1,6 +1,7 @@
 //! The lagtap binary as a user meets it: options, messages, exit statuses, HTTP, and the manual.
 //! It needs no Java.
 
+mod analyze;
 mod http;
 mod manual;
 mod names;

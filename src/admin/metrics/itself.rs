@@ -8,9 +8,10 @@ use crate::{
         Sources,
         api::{by_label, limits_passed},
     },
-    counters::{Counters, RequestCount},
+    counters::{CaptureCounts, Counters, RequestCount},
     lag::Mode,
     snapshot::Snapshot,
+    sync::lock,
     wire::api_name,
 };
 
@@ -20,6 +21,7 @@ pub fn write(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt
     if sources.about.mode != Mode::Watch {
         traffic(out, &sources.counters)?;
     }
+    capture(out, sources)?;
     let probes = sources.counters.probes.read().into_iter();
     let probes =
         probes.map(|([via, api, end], n)| (labels!(via = via, api = api, result = end), n));
@@ -68,6 +70,25 @@ fn traffic(out: &mut impl Sink, counters: &Counters) -> fmt::Result {
         (labels!(api = api, version = version), count)
     });
     out.counters("lagtap_requests", "Client requests.", requests)
+}
+
+/// These have a series only where lagtap listens to packets.
+fn capture(out: &mut impl Sink, sources: &Sources) -> fmt::Result {
+    let counts = sources.about.interface.as_ref().map(|_| lock(&sources.counters.capture).clone());
+    let mut counter = |name, help, read: fn(&CaptureCounts) -> u64| {
+        out.counters(name, help, counts.iter().map(|counts| (labels!(), read(counts))))
+    };
+    counter("lagtap_capture_packets", "Packets that lagtap has read.", |it| it.packets)?;
+    counter(
+        "lagtap_capture_dropped_packets",
+        "Packets that the kernel dropped before lagtap read them.",
+        |it| it.dropped_packets,
+    )?;
+    counter(
+        "lagtap_capture_missing_bytes",
+        "Bytes of Kafka connections that the capture lacks.",
+        |it| it.missing_bytes,
+    )
 }
 
 fn errors(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt::Result {

@@ -1,7 +1,7 @@
 //! The report as JUnit XML: a test case for the command, for the traffic, and for each group.
 
 use super::{Judged, Report, plain::explain};
-use crate::output::inert;
+use crate::{capture::advice::Origin, output::inert};
 
 struct Case {
     class: &'static str,
@@ -44,6 +44,10 @@ impl Report {
                 output: self.cautions(),
             },
         ];
+        if self.trial.capture.as_ref().is_some_and(|capture| capture.origin == Origin::File) {
+            // There is no command.
+            cases.remove(0);
+        }
         for group in &self.groups {
             let (failing, others): (Vec<_>, Vec<_>) =
                 self.findings_of(group).partition(|judged| judged.fails);

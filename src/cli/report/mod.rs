@@ -1,5 +1,6 @@
-//! The report at the end of `lagtap run`, and its verdict.
+//! The report at the end of `lagtap run` and `lagtap analyze`, and its verdict.
 
+mod capture;
 mod junit;
 mod plain;
 #[cfg(test)]
@@ -11,13 +12,16 @@ use std::{
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
 use serde::Serialize;
 
+use self::capture::Captured;
 use crate::{
-    admin::guidance::NextStep,
+    admin::guidance::{self, NextStep},
     config::values::FailOn,
+    counters::Counters,
     failure::{FAILED, FINDINGS, Failure},
     finding::{Finding, Kind, SCHEMA, Severity},
     observation::Name,
@@ -68,6 +72,29 @@ pub struct Trial {
     pub obstacle: Option<NextStep>,
     pub connection_errors: u64,
     pub observation_errors: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capture: Option<Captured>,
+}
+
+impl Trial {
+    pub fn new(
+        counters: &Counters,
+        command_status: u8,
+        duration: Duration,
+        bootstrap: Option<String>,
+    ) -> Self {
+        Self {
+            command_status,
+            seconds: duration.as_secs_f64(),
+            bootstrap,
+            requests: counters.requests.read().iter().map(|api| api.count).sum(),
+            is_blind: !guidance::has_conversed(counters),
+            obstacle: guidance::obstacle(counters),
+            connection_errors: counters.connection_errors.read().values().sum(),
+            observation_errors: counters.observation_errors.read().values().sum(),
+            capture: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -146,6 +173,15 @@ impl Report {
             unattributed_partitions: snapshot.unattributed_partitions,
             groups: groups(snapshot, &findings),
             findings,
+        }
+    }
+
+    /// The exit status, given whether the report's file was written.
+    pub fn outcome(&self, saved: Result<(), Failure>) -> Result<u8, Failure> {
+        match (saved, self.exit_status) {
+            (Ok(()), status) => Ok(status),
+            (Err(failure), 0) => Err(failure),
+            (Err(failure), status) => Err(Failure { status, ..failure }),
         }
     }
 

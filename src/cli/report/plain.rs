@@ -1,6 +1,6 @@
 //! The report for a person.
 
-use super::{Group, Judged, Report, Verdict};
+use super::{Captured, Group, Judged, Report, Verdict};
 use crate::{
     admin::guidance::{self, NextStep},
     cli::text::{self, number, paragraph},
@@ -10,6 +10,9 @@ use crate::{
 
 /// Of a group's partitions, and of its findings of one kind. The report file has them all.
 const MAX_SHOWN: usize = 20;
+
+/// Sets a command apart from the sentences of a caution.
+const CODE: &str = "\n  ";
 
 impl Report {
     pub fn text(&self) -> String {
@@ -23,9 +26,13 @@ impl Report {
                 lines.extend(explain(alike));
             }
         }
-        for caution in self.cautions() {
+        let coverage = self.trial.capture.as_ref().and_then(Captured::coverage);
+        for caution in coverage.into_iter().chain(self.cautions()) {
             lines.push(String::new());
-            lines.extend(paragraph(0, &caution));
+            // A second line is a command to copy, and so isn't wrapped.
+            let (words, code) = caution.split_once(CODE).unzip();
+            lines.extend(paragraph(0, words.unwrap_or(&caution)));
+            lines.extend(code.map(|code| format!("  {}", inert(code))));
         }
         lines.push(String::new());
         lines.extend(paragraph(0, &self.conclusion()));
@@ -37,6 +44,12 @@ impl Report {
         let mut cautions = Vec::new();
         if self.trial.is_blind {
             cautions.push(self.blindness());
+        } else if self.groups.is_empty() && self.trial.capture.is_some() {
+            cautions.push(
+                "There was Kafka traffic, but no consumer's that lagtap could name, so no commit was \
+                 checked. If there is a consumer, check --ports, --groups and --topics."
+                    .into(),
+            );
         } else if self.groups.is_empty() {
             cautions.push(
                 "Kafka traffic passed through lagtap, but no consumer's, so no commit was checked. \
@@ -46,7 +59,9 @@ impl Report {
             );
         }
         cautions.extend(guidance::unattributed(self.unattributed_partitions));
-        if self.trial.observation_errors > 0 && !self.trial.is_blind {
+        let of_capture = self.trial.capture.as_ref().map_or(&[][..], |capture| &capture.cautions);
+        cautions.extend_from_slice(of_capture);
+        if self.trial.observation_errors > 0 && !self.trial.is_blind && of_capture.is_empty() {
             cautions.push(format!(
                 "lagtap couldn't follow the traffic {}, and may have missed findings. Its log has \
                  the cause.",
@@ -57,13 +72,18 @@ impl Report {
     }
 
     pub(super) fn blindness(&self) -> String {
-        if let Some(NextStep { heading, text, .. }) = &self.trial.obstacle {
-            return format!("{heading}, so nothing was checked. {text}");
+        if let Some(NextStep { heading, text, code }) = &self.trial.obstacle {
+            let code =
+                code.as_ref().map(|code| format!(" This captures what lagtap needs:{CODE}{code}"));
+            return format!(
+                "{heading}, so nothing was checked. {text}{}",
+                code.unwrap_or_default()
+            );
         }
         let fix = match &self.trial.bootstrap {
             Some(_) => {
                 "The command must take its bootstrap servers from $LAGTAP_BOOTSTRAP, or from an \
-                 argument that says {bootstrap}."
+                 argument that says {bootstrap}. If it starts its own broker, use --sniff."
             }
             None => "Check that the rules of `lagtap intercept install` cover the brokers' ports.",
         };

@@ -15,6 +15,7 @@ fn trial(command_status: u8, requests: u64) -> Trial {
         obstacle: None,
         connection_errors: 0,
         observation_errors: 0,
+        capture: None,
     }
 }
 

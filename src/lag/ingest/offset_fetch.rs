@@ -133,7 +133,7 @@ fn moved_unseen(one: &mut PartitionMut<'_>, offset: Offset) {
     one.state.commit_moved_unseen(offset);
     if taken_over && policy.forgets_departed {
         one.release();
-    } else if taken_over && policy.reports_at_end {
+    } else if taken_over && policy.keeps_departed {
         one.state.progress_mut().lose_track();
     }
 }

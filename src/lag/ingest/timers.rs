@@ -178,7 +178,7 @@ fn is_forgotten(view: PartitionView<'_>) -> bool {
         let filtered =
             ownership.latest().is_some_and(|it| context.clients().is_filtered_out(it.client()));
         let gone = !state.is_local() || state.is_idle(forget_after, now);
-        return filtered || (gone && !context.policy().reports_at_end);
+        return filtered || (gone && !context.policy().keeps_departed);
     }
     let looked_up = ownership.offset_fetcher().is_some();
     match ownership.presence() {

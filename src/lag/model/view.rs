@@ -119,7 +119,7 @@ impl<'a> PartitionView<'a> {
                 let settled = owner.is_some_and(|it| self.now.since(it.since()) >= GROUPLESS_AFTER);
                 (settled || self.context.is_finishing()) && !self.is_unattributed()
             }
-            Presence::Departed(_) if self.context.policy().reports_at_end => true,
+            Presence::Departed(_) if self.context.policy().keeps_departed => true,
             Presence::Departed(_) => {
                 self.state.last_base().is_some() && self.unconfirmed_for().is_none()
             }

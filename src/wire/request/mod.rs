@@ -25,7 +25,7 @@ use super::{Api, Malformed, Result, Versions, reader::Reader};
 use crate::observation::Name;
 
 /// How lagtap's own requests appear in a broker's logs and quotas.
-const CLIENT_ID: &str = "lagtap";
+pub const CLIENT_ID: &str = "lagtap";
 
 pub trait Request {
     type Response;

@@ -1,6 +1,7 @@
 //! A test plays both ends of each connection, for what a real broker or client won't do on cue.
 
 mod broker;
+pub mod capture;
 mod consumer;
 pub mod frames;
 mod peer;
