@@ -2,7 +2,7 @@
 #   docker build -t lagtap:0.1.0-intercept --target intercept .
 
 FROM docker.io/library/rust:1.95-slim-bookworm AS build
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates nftables
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates make nftables perl
 WORKDIR /src
 COPY . .
 RUN make/image-root.sh /

@@ -13,6 +13,8 @@ credit() {
     dpkg-query --status "$2" >"$1/var/lib/dpkg/status.d/$package"
 }
 
+# OpenSSL is built from source, whatever the environment says, since it must be static too.
+unset OPENSSL_NO_VENDOR
 # Without --target the flag would reach the procedural macros too, which can't be static.
 target=$(rustc --print host-tuple)
 RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target "$target"

@@ -68,6 +68,7 @@ impl App {
         on_finding: impl FnMut(&Finding) + Send + 'static,
     ) -> Result<Self, Failure> {
         tracing::debug!("options in effect: {config:?}");
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         // First, so that no broker's port can take one of these.
         let listeners = admin::Listeners::bind(config.admin, config.metrics_listen)?;
         let audit = config.audit.clone().map(start_audit).transpose()?;
@@ -79,7 +80,8 @@ impl App {
             Engine::with_clock(clock, config.lag.clone(), counters.clone(), move |event| {
                 sinks.send(&event)
             })?;
-        let brokers = Brokers::start(config.brokers.clone()).map_err(Failure::usage)?;
+        let brokers =
+            Brokers::start(config.brokers.clone(), engine.clone()).map_err(Failure::usage)?;
         let relay = config
             .relay
             .has_listener()
@@ -107,6 +109,7 @@ impl App {
         announce(&about, admin, metrics);
         listeners.serve(Sources {
             about,
+            relay: relay.as_ref().map(Relay::health),
             engine: engine.clone(),
             counters: counters.clone(),
             compat: config.compat.clone(),

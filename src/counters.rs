@@ -135,7 +135,9 @@ labelled! {
         NotRedirected = "not_redirected",
         PortUnavailable = "port_unavailable",
         RewriteFailed = "rewrite_failed",
+        SharedAddress = "shared_address",
         TooMany = "too_many",
+        Unanswered = "unanswered",
     }
 }
 

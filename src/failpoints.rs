@@ -6,8 +6,9 @@
 //!
 //! | File | Effect |
 //! |---|---|
-//! | `tap-panic`, `engine-panic` | That code panics once, and the file is removed |
+//! | `tap-panic`, `engine-panic`, `accept-panic` | That code panics once, and the file is removed |
 //! | `engine-stall` | While it exists the engine does nothing, and its queue is tiny |
+//! | `relay-stall` | While it exists, the relay's thread blocks on accepting a connection |
 
 use std::{fs, path::PathBuf, sync::LazyLock, thread, time::Duration};
 
@@ -32,7 +33,11 @@ fn is_engine_stalled() -> bool {
 }
 
 pub fn stall_engine() {
-    while is_engine_stalled() {
+    stall_on("engine-stall");
+}
+
+pub fn stall_on(name: &str) {
+    while cue(name).is_some_and(|file| file.exists()) {
         thread::sleep(Duration::from_millis(20));
     }
 }

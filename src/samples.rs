@@ -143,6 +143,7 @@ pub fn sources(compat: &[Compat]) -> Arc<Sources> {
         },
         engine: Engine::start(Settings::default(), Arc::clone(&counters), drop).unwrap(),
         counters,
+        relay: None,
         compat: compat.to_vec(),
         log: Spool::default(),
         audit: Some(Spool::default()),

@@ -39,7 +39,7 @@ pub fn cautions(snapshot: &Snapshot, sources: &Sources) -> Vec<String> {
     let unobserved = sources.counters.unobserved_connections.load(Relaxed);
     if unobserved > 0 {
         cautions.push(format!(
-            "Unobserved: {}. lagtap is blind to TLS in intercept mode, and to what isn't Kafka.",
+            "Unobserved: {}. lagtap is blind to TLS that it doesn't end, and to what isn't Kafka.",
             count(unobserved, "connection")
         ));
     }
@@ -77,9 +77,10 @@ pub fn obstacle(counters: &Counters) -> Option<NextStep> {
     Some(if unread.has(ObservationError::Tls) {
         step(
             "lagtap is blind to this traffic",
-            "It is TLS, which intercept mode relays unchanged and can't read. To see such a \
-             client, let it speak PLAINTEXT or SASL_PLAINTEXT, and give lagtap --upstream and \
-             --upstream-tls to add the TLS.",
+            "It is TLS, which passes through unread. To see such a client, give lagtap an \
+             --intercept-cert that the client trusts; lagtap's log says if it doesn't. Or let it \
+             speak PLAINTEXT or SASL_PLAINTEXT, and give lagtap --upstream and --upstream-tls to \
+             add the TLS.",
         )
     } else if has_conversed(counters) {
         return None;

@@ -24,7 +24,7 @@ use crate::{
     engine::Engine,
     lag::Mode,
     output::Spool,
-    relay::Relay,
+    relay::{Health, Relay},
 };
 
 /// All that the routes show.
@@ -35,6 +35,8 @@ pub struct Sources {
     pub compat: Vec<Compat>,
     pub log: Spool,
     pub audit: Option<Spool>,
+    /// `None` without a relay.
+    pub relay: Option<Health>,
 }
 
 /// What doesn't change while lagtap runs.

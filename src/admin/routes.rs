@@ -67,8 +67,8 @@ impl Routes {
         }
         let missing = |routes| fixed(StatusCode::NOT_FOUND, TEXT, routes);
         match request.uri.path().trim_end_matches('/') {
-            // Nothing is served before every listener is bound, so to answer is to be ready.
-            "/healthz" | "/readyz" => fixed(StatusCode::OK, TEXT, "ok\n"),
+            // Nothing is served before every listener is bound, so to be healthy is to be ready.
+            "/healthz" | "/readyz" => self.health().await,
             "/metrics" => {
                 let open = negotiate::wants_openmetrics(&request.headers);
                 let format = if open { Format::OpenMetrics } else { Format::Text };
@@ -99,6 +99,15 @@ impl Routes {
                 ),
             },
         }
+    }
+
+    async fn health(&self) -> Answer {
+        if let Some(relay) = &self.sources.relay
+            && let Err(problem) = relay.check().await
+        {
+            return fixed(StatusCode::SERVICE_UNAVAILABLE, TEXT, problem);
+        }
+        fixed(StatusCode::OK, TEXT, "ok\n")
     }
 
     /// An answer made from a snapshot that is no older than the request.

@@ -1,6 +1,11 @@
 //! One connection of lagtap's own to a broker.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -38,9 +43,12 @@ const TLS_RECORDS: [[u8; 2]; 2] = [[0x15, 3], [0x16, 3]];
 pub struct Connector {
     pub brokers: Arc<Brokers>,
     pub sasl: Option<Sasl>,
+    /// False for a cluster whose clients speak plaintext.
+    pub may_use_tls: bool,
 }
 
 pub struct Connection {
+    brokers: Arc<Brokers>,
     broker: Dialled,
     pub peer: SocketAddr,
     pub versions: Versions,
@@ -62,7 +70,15 @@ impl Connector {
     }
 
     pub(super) async fn dial(&self, addresses: &[Address]) -> Result<Dialled, Error> {
-        self.brokers.dialler.any(addresses.iter()).await.map_err(|error| {
+        let dialler = &self.brokers.dialler;
+        // Credentials keep their TLS, whatever the clients do.
+        let dialled =
+            if self.brokers.tls_follows_clients && !self.may_use_tls && self.sasl.is_none() {
+                dialler.any_without_tls(addresses).await
+            } else {
+                dialler.any(addresses.iter()).await
+            };
+        dialled.map_err(|error| {
             let addresses: Vec<_> = addresses.iter().map(Address::to_string).collect();
             Cause::Dial(error).among(addresses.join(", "))
         })
@@ -70,7 +86,7 @@ impl Connector {
 
     /// Exchanges ApiVersions, and authenticates if there are credentials.
     pub(super) async fn log_in(&self, broker: Dialled) -> Result<Connection, Error> {
-        let mut connection = Connection::start(broker).await?;
+        let mut connection = Connection::start(&self.brokers, broker).await?;
         if let Some(sasl) = &self.sasl {
             let (peer, began) = (connection.peer, Instant::now());
             let lifetime = sasl.authenticate(&mut connection).await.map_err(|why| why.at(peer))?;
@@ -85,27 +101,48 @@ impl Connector {
         if self.sasl.is_some() || !matches!(error.cause, Cause::Io(_)) {
             return error;
         }
-        let connection = match async { Connection::start(self.dial(addresses).await?).await }.await
-        {
-            Ok(connection) => connection,
-            Err(error) => return error,
-        };
+        let connection =
+            match async { Connection::start(&self.brokers, self.dial(addresses).await?).await }
+                .await
+            {
+                Ok(connection) => connection,
+                Err(error) => return error,
+            };
         let peer = connection.peer;
         sasl::offered(connection).await.map_or(error, |offered| Cause::NeedsSasl(offered).at(peer))
     }
 }
 
 impl Connection {
-    async fn start(broker: Dialled) -> Result<Self, Error> {
+    async fn start(brokers: &Arc<Brokers>, broker: Dialled) -> Result<Self, Error> {
         let (peer, versions) = (broker.peer, Versions::default());
-        let mut connection = Self { broker, peer, versions, correlation_id: 0, stale_at: None };
+        let mut connection = Self {
+            brokers: brokers.clone(),
+            broker,
+            peer,
+            versions,
+            correlation_id: 0,
+            stale_at: None,
+        };
         let cause = match connection.exchange_in(0, &ApiVersions).await {
-            Ok((versions, _)) => return Ok(Self { versions, ..connection }),
+            Ok((versions, _)) => {
+                brokers.dialler.answered(&connection.broker.address);
+                return Ok(Self { versions, ..connection });
+            }
             Err(Cause::Io(error)) if tls_error(&error).is_none() => Cause::HungUp,
             Err(Cause::Malformed(_)) => Cause::NotKafka,
             Err(other) => other,
         };
+        if !brokers.lacks_api_versions.load(Relaxed) {
+            connection.report(&cause);
+        }
         Err(cause.at(peer))
+    }
+
+    fn report(&self, cause: &Cause) {
+        if let Some((cause, fix)) = cause.outage() {
+            self.brokers.dialler.unusable(&self.broker.address, cause, fix);
+        }
     }
 
     pub fn is_stale(&self) -> bool {
@@ -125,7 +162,9 @@ impl Connection {
         &mut self,
         request: &Q,
     ) -> Result<(Q::Response, bool), Cause> {
-        self.exchange_in(self.needed_version::<Q>()?, request).await
+        self.exchange_in(self.needed_version::<Q>()?, request)
+            .await
+            .inspect_err(|cause| self.report(cause))
     }
 
     async fn exchange_in<Q: Request>(
@@ -157,7 +196,7 @@ impl Connection {
         request: &impl Request,
     ) -> Result<EncodedRequest, Cause> {
         self.correlation_id = self.correlation_id.wrapping_add(1);
-        Ok(request.request(version, self.correlation_id)?)
+        Ok(request.request_as(&self.brokers.client_id, version, self.correlation_id)?)
     }
 
     fn needed_version<Q: Request>(&self) -> Result<i16, Cause> {

@@ -1,4 +1,4 @@
-//! Connections to brokers, and one log message for each outage.
+//! Connections to brokers.
 
 use std::{
     collections::HashSet,
@@ -11,15 +11,16 @@ use std::{
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustls::{ClientConfig, pki_types::ServerName};
 use socket2::{Domain, Socket, Type};
-use tokio::{
-    net::{TcpStream, lookup_host},
-    time::timeout,
-};
-use tokio_rustls::TlsConnector;
+use tokio::{net::TcpStream, time::timeout};
 
-use super::{Address, Stream, canonical, stream::tune, tls::Reloading};
+use super::{
+    Address, Stream, canonical,
+    outcome::{Outcome, Outcomes, Stage},
+    resolve::Resolver,
+    stream::tune,
+    tls::{self, Expected, Reloading, tls_fix},
+};
 use crate::sync::lock;
 
 /// The Java client's own `socket.connection.setup.timeout.ms`. It applies to TCP and TLS each.
@@ -29,26 +30,22 @@ pub const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
 pub const SPEAKS_TLS: (&str, &str) =
     ("it speaks TLS, and lagtap dialled it in plaintext", "add --upstream-tls");
 
+pub const HUNG_UP: (&str, &str) = (
+    "it closed the connection without an answer",
+    "check that it is up, and whether that port expects TLS (--upstream-tls) or SASL",
+);
+
 /// How long one address has to answer before the next is tried beside it (RFC 8305).
 const STAGGER: Duration = Duration::from_millis(250);
-
-/// More brokers than any cluster has. Past it outages are forgotten, and so logged again.
-const MAX_OUTAGES: usize = 4096;
 
 /// lagtap's open sockets, each by its own address and the one it dialled.
 type OwnSockets = Arc<Mutex<HashSet<(SocketAddr, SocketAddr)>>>;
 
 pub struct Dialler {
-    tls: Option<Reloading<ClientConfig>>,
-    outages: Mutex<HashSet<(Address, Outage)>>,
+    tls: Option<Reloading<tls::Connector>>,
+    resolver: Resolver,
+    outcomes: Outcomes,
     own: OwnSockets,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Outage {
-    Unreachable,
-    /// It accepts connections, but they are of no use.
-    Unusable,
 }
 
 pub struct Dialled {
@@ -67,12 +64,16 @@ impl Drop for OwnSocket {
 }
 
 impl Dialler {
-    pub fn new(tls: Option<Reloading<ClientConfig>>) -> Self {
-        Self { tls, outages: Mutex::default(), own: OwnSockets::default() }
+    pub(super) fn new(tls: Option<Reloading<tls::Connector>>, outcomes: Outcomes) -> Self {
+        Self { tls, resolver: Resolver::default(), outcomes, own: OwnSockets::default() }
     }
 
     pub fn uses_tls(&self) -> bool {
         self.tls.is_some()
+    }
+
+    pub fn tls(&self) -> Option<Arc<tls::Connector>> {
+        self.tls.as_ref().map(Reloading::current)
     }
 
     /// Whether a connection that was accepted is one that lagtap dialled: a loop.
@@ -80,18 +81,27 @@ impl Dialler {
         lock(&self.own).contains(&(from, to))
     }
 
-    /// The first of the addresses to answer.
+    pub async fn resolve(&self, address: &Address) -> io::Result<Vec<SocketAddr>> {
+        timeout(SETUP_TIMEOUT, self.resolver.resolve(address)).await?
+    }
+
+    /// The first of the addresses to answer, with TLS if that is configured.
     pub async fn any(&self, addresses: impl Iterator<Item = &Address>) -> io::Result<Dialled> {
-        let attempts = addresses.map(|address| async move {
-            let sockets = timeout(SETUP_TIMEOUT, lookup_host((&*address.host, address.port))).await;
-            let sockets = sockets.unwrap_or_else(|late| Err(late.into())).inspect_err(|error| {
-                let fix = "lagtap must be able to resolve --upstream and every name in the \
-                           brokers' advertised.listeners";
-                self.report(address, Outage::Unreachable, error, fix);
-            })?;
-            self.secure(self.plain(address, sockets.collect()).await?).await
-        });
-        first_of(attempts.collect()).await
+        let attempt = |address| async move { self.secure(self.by_name(address).await?).await };
+        first_of(addresses.map(attempt).collect()).await
+    }
+
+    pub async fn any_without_tls(&self, addresses: &[Address]) -> io::Result<Dialled> {
+        first_of(addresses.iter().map(|address| self.by_name(address)).collect()).await
+    }
+
+    async fn by_name(&self, address: &Address) -> io::Result<Dialled> {
+        let sockets = self.resolve(address).await.inspect_err(|error| {
+            let fix = "lagtap must be able to resolve --upstream and every name in the brokers' \
+                       advertised.listeners";
+            self.unreachable(address, error, fix);
+        })?;
+        self.plain(address, sockets).await
     }
 
     /// A TCP connection to the broker called `address`, at one of its `sockets`.
@@ -106,9 +116,9 @@ impl Dialler {
                      advertised.listeners can be reached from here"
                 }
             };
-            self.report(address, Outage::Unreachable, error, fix);
+            self.unreachable(address, error, fix);
         })?;
-        self.recover(address, Outage::Unreachable);
+        self.outcomes.record(address, Outcome::Passed(Stage::Connect));
         Ok(dialled)
     }
 
@@ -138,73 +148,44 @@ impl Dialler {
     }
 
     /// Adds TLS, if that is configured.
-    pub async fn secure(&self, mut dialled: Dialled) -> io::Result<Dialled> {
-        dialled.stream = match (&self.tls, dialled.stream) {
+    pub async fn secure(&self, dialled: Dialled) -> io::Result<Dialled> {
+        let expected = Expected::host(&dialled.address.host);
+        self.secure_as(dialled, &expected).await
+    }
+
+    pub async fn secure_as(
+        &self,
+        mut dialled: Dialled,
+        expected: &Expected,
+    ) -> io::Result<Dialled> {
+        dialled.stream = match (self.tls(), dialled.stream) {
             (Some(tls), Stream::Plain(socket)) => {
-                let handshake = async {
-                    let name = ServerName::try_from(dialled.address.host.clone());
-                    let name = name.map_err(io::Error::other)?;
-                    let connect = TlsConnector::from(tls.current()).connect(name, socket);
-                    timeout(SETUP_TIMEOUT, connect).await?
-                };
+                let handshake =
+                    async { timeout(SETUP_TIMEOUT, tls.connect(socket, expected)).await? };
                 let tls = Box::pin(handshake).await.inspect_err(|error| {
                     let cause = format_args!("the TLS handshake failed: {error}");
                     self.unusable(&dialled.address, cause, tls_fix(error));
                 })?;
-                Stream::Tls(Box::new(tls.into()))
+                Stream::Tls(Box::new(tls))
             }
             (_, stream) => stream,
         };
         Ok(dialled)
     }
 
-    /// Logged once, until the broker has [`answered`](Self::answered).
+    /// The broker accepts connections, but they are of no use.
     pub fn unusable(&self, address: &Address, cause: impl Display, fix: &str) {
-        self.report(address, Outage::Unusable, cause, fix);
+        self.outcomes
+            .record(address, Outcome::Failed { stage: Stage::Converse, cause: &cause, fix });
     }
 
+    /// The broker gave a Kafka response.
     pub fn answered(&self, address: &Address) {
-        self.recover(address, Outage::Unusable);
+        self.outcomes.record(address, Outcome::Passed(Stage::Converse));
     }
 
-    fn report(&self, address: &Address, outage: Outage, cause: impl Display, fix: &str) {
-        let mut outages = lock(&self.outages);
-        if outages.len() >= MAX_OUTAGES {
-            outages.clear();
-        }
-        let is_new = outages.insert((address.clone(), outage));
-        drop(outages);
-        if is_new {
-            tracing::warn!("can't reach the broker at {address}: {cause}; {fix}");
-        } else {
-            tracing::debug!("the broker at {address} is still out of reach: {cause}");
-        }
-    }
-
-    fn recover(&self, address: &Address, outage: Outage) {
-        if lock(&self.outages).remove(&(address.clone(), outage)) {
-            tracing::info!("the broker at {address} is back");
-        }
-    }
-}
-
-pub fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
-    error.get_ref()?.downcast_ref()
-}
-
-pub fn tls_fix(error: &io::Error) -> &'static str {
-    use rustls::{CertificateError::*, Error::*};
-    match tls_error(error) {
-        Some(InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
-            "its certificate must list this name among its subject alternative names"
-        }
-        Some(InvalidCertificate(Expired | ExpiredContext { .. })) => "renew its certificate",
-        Some(InvalidCertificate(_)) => "give --upstream-ca the CA that signed its certificate",
-        Some(AlertReceived(_)) => {
-            "if it asks for a client certificate, give --upstream-cert and --upstream-key one \
-             that it trusts"
-        }
-        _ => "if that port is plaintext, leave out --upstream-tls",
+    fn unreachable(&self, address: &Address, cause: &io::Error, fix: &str) {
+        self.outcomes.record(address, Outcome::Failed { stage: Stage::Connect, cause, fix });
     }
 }
 

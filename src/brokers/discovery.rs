@@ -1,6 +1,10 @@
 //! lagtap's own Metadata request, for when neither a client's traffic nor a probe names the brokers.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -8,8 +12,8 @@ use tokio::{
 };
 
 use super::{
-    Address, Brokers, Cause, Connector, Error, SETUP_TIMEOUT, SPEAKS_TLS, Sasl, by_node,
-    login_backoff, tls_error, tls_fix,
+    Address, Brokers, Cause, Connector, Endpoint, Error, SETUP_TIMEOUT, Sasl, ToldTo, by_node,
+    login_backoff,
 };
 use crate::{
     engine::Engine,
@@ -22,6 +26,9 @@ use crate::{
 
 /// Between attempts. Clients' own reconnects back off to about a second too.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Of that pause, after a broker has hung up on Metadata. It then comes to a minute.
+const MAX_DOUBLINGS: usize = 6;
 
 /// After a broker could not be reached, Metadata is requested no more often than this.
 const REFRESH_PAUSE: Duration = Duration::from_secs(5);
@@ -47,7 +54,8 @@ pub struct Discovery {
 
 impl Discovery {
     pub fn new(brokers: &Arc<Brokers>, engine: &Engine, sasl: Option<&Sasl>) -> Self {
-        let connector = Connector { brokers: brokers.clone(), sasl: sasl.cloned() };
+        let connector =
+            Connector { brokers: brokers.clone(), sasl: sasl.cloned(), may_use_tls: true };
         Self { connector, engine: engine.clone() }
     }
 
@@ -57,8 +65,16 @@ impl Discovery {
 
     /// Finds the `--upstream` cluster's id and brokers once, or says why it can't.
     pub async fn check(&self) -> Result<(), Error> {
-        let Err(error) = self.refresh_upstream().await else { return Ok(()) };
-        Err(self.connector.explain(&self.brokers().upstream, error).await)
+        self.check_from(0).await
+    }
+
+    /// Begins at another bootstrap server on each `turn`.
+    async fn check_from(&self, turn: usize) -> Result<(), Error> {
+        let mut servers = self.brokers().upstream.clone();
+        let first = turn.checked_rem(servers.len()).unwrap_or(0);
+        servers.rotate_left(first);
+        let Err(error) = self.refresh_upstream(&mut servers).await else { return Ok(()) };
+        Err(self.connector.explain(&servers, error).await)
     }
 
     /// Old clients never bootstrap twice: after a restart of lagtap, or when a broker gets a new
@@ -74,7 +90,7 @@ impl Discovery {
         let is_unknown =
             || brokers.cluster(ClusterKey::UPSTREAM).is_none_or(|it| it.brokers.is_empty());
         let mut stale = brokers.stale.subscribe();
-        let (mut is_due, mut failed_logins) = (has_credentials, 0);
+        let (mut is_due, mut failures, mut failed_logins) = (has_credentials, 0, 0);
         loop {
             let was_stale = !is_due && !is_unknown();
             if was_stale && stale.changed().await.is_err() {
@@ -83,56 +99,75 @@ impl Discovery {
             if !has_credentials && brokers.clients_use_sasl() {
                 break;
             }
-            let pause = if was_stale { REFRESH_PAUSE } else { RETRY_PAUSE };
-            let refreshed = self.refresh_upstream().await;
-            is_due = has_credentials && refreshed.is_err();
-            match refreshed {
-                Ok(()) => failed_logins = 0,
-                Err(error) if error.is_about_sasl() => {
-                    tracing::warn!("{error}");
-                    sleep(login_backoff(failed_logins)).await;
-                    failed_logins += 1;
-                    continue;
+            let refreshed = self.check_from(failures).await;
+            is_due = refreshed
+                .as_ref()
+                .is_err_and(|error| has_credentials || error.is_hang_up_after_api_versions());
+            let pause = match refreshed {
+                Ok(()) => {
+                    (failures, failed_logins) = (0, 0);
+                    if was_stale { REFRESH_PAUSE } else { RETRY_PAUSE }
                 }
                 // Each further try would be a failed authentication in the broker's log.
-                Err(error) if !has_credentials && error.is_hang_up_after_api_versions() => break,
-                // The dialler logs each outage.
-                Err(error) => tracing::debug!("the brokers aren't known yet: {error}"),
-            }
-            sleep(if is_due { RETRY_PAUSE } else { pause }).await;
+                Err(error) if error.needs_sasl() => break,
+                Err(error) if error.is_about_sasl() => {
+                    tracing::warn!("{error}");
+                    failed_logins += 1;
+                    login_backoff(failed_logins - 1)
+                }
+                Err(error) => {
+                    // The dialler logs each outage.
+                    tracing::debug!("the brokers aren't known yet: {error}");
+                    failures += 1;
+                    match error.is_hang_up_after_api_versions() {
+                        // It may be a broker that is stopping, or a listener that wants a login and
+                        // won't say so.
+                        true => RETRY_PAUSE.saturating_mul(1 << (failures - 1).min(MAX_DOUBLINGS)),
+                        false if is_due || !was_stale => RETRY_PAUSE,
+                        false => REFRESH_PAUSE,
+                    }
+                }
+            };
+            sleep(pause).await;
         }
         tracing::debug!("the cluster names its brokers only to clients that authenticate");
     }
 
-    /// Finds the cluster of an intercepted connection that carries no Metadata.
-    pub async fn identify(self, socket: SocketAddr) -> Option<()> {
+    /// Finds the cluster of an intercepted connection that carries no Metadata. With TLS, the
+    /// broker is dialled by the name that it was verified against.
+    pub async fn identify(mut self, endpoint: Endpoint, tls_name: Option<Address>) -> Option<()> {
+        self.connector.may_use_tls = tls_name.is_some();
         let brokers = self.brokers();
         sleep(CLIENT_METADATA_WAIT).await;
-        if brokers.broker_at(socket).is_none() {
+        if brokers.broker_at(&endpoint).is_none() {
             // A broker may have kept its name and changed its address.
             brokers.resolve_all().await;
         }
-        if brokers.broker_at(socket).is_some() || brokers.clients_use_sasl() {
+        if brokers.broker_at(&endpoint).is_some() || brokers.clients_use_sasl() {
             return None;
         }
-        let found = self.request(&[socket.into()]).await.ok()?;
-        let broker = brokers.learn_from(socket, found.cluster_id.as_deref(), &found.brokers)?;
+        let found = self.request(&[tls_name.unwrap_or(endpoint.socket.into())]).await.ok()?;
+        let broker = brokers.learn_from(&endpoint, found.cluster_id.as_deref(), &found.brokers)?;
         self.tell_engine(broker.cluster, found);
         Some(())
     }
 
-    async fn refresh_upstream(&self) -> Result<(), Error> {
-        let mut servers = self.brokers().upstream.clone();
+    async fn refresh_upstream(&self, servers: &mut [Address]) -> Result<(), Error> {
         let mut tries = servers.len();
         let found = loop {
-            match self.request(&servers).await {
+            match self.request(servers).await {
                 // One server may accept connections and answer nothing, while the others are well.
                 Err(error) if tries > 1 && self.may_try_another(&error) => servers.rotate_left(1),
                 found => break found?,
             }
             tries -= 1;
         };
-        self.brokers().learn(ClusterKey::UPSTREAM, found.cluster_id.as_deref(), &found.brokers);
+        self.brokers().learn(
+            ClusterKey::UPSTREAM,
+            found.cluster_id.as_deref(),
+            &found.brokers,
+            ToldTo::Lagtap,
+        );
         self.tell_engine(ClusterKey::UPSTREAM, found);
         Ok(())
     }
@@ -158,32 +193,27 @@ impl Discovery {
     }
 
     /// Kafka 0.8 hangs up on ApiVersions, as does a load balancer with no broker behind it, and 0.9
-    /// stays silent. Any other `error` is logged as the broker's outage.
+    /// stays silent.
     async fn without_api_versions(&self, address: &Address, error: &Error) -> Option<Found> {
-        let dialler = &self.brokers().dialler;
-        match &error.cause {
-            Cause::HungUp | Cause::Silent if self.connector.sasl.is_none() => {
-                return timeout(SETUP_TIMEOUT, self.request_v0(address)).await.ok()?;
-            }
-            Cause::SpeaksTls => dialler.unusable(address, SPEAKS_TLS.0, SPEAKS_TLS.1),
-            Cause::NotKafka => {
-                dialler.unusable(address, "it doesn't speak Kafka", "check the port")
-            }
-            Cause::Io(error) if tls_error(error).is_some() => {
-                dialler.unusable(address, error, tls_fix(error));
-            }
-            _ => {}
+        if self.connector.sasl.is_some() || !matches!(error.cause, Cause::HungUp | Cause::Silent) {
+            return None;
         }
-        None
+        let found = timeout(SETUP_TIMEOUT, self.request_v0(address)).await.ok()??;
+        self.brokers().lacks_api_versions.store(true, Relaxed);
+        self.brokers().dialler.answered(address);
+        Some(found)
     }
 
     /// All that Kafka had before 0.10. To this version, an empty list of topics means every topic.
     async fn request_v0(&self, address: &Address) -> Option<Found> {
         const API: Api = Api { key: key::METADATA, version: 0 };
-        const REQUEST: &[u8] = b"\0\0\0\x14\0\x03\0\0\0\0\0\0\0\x06lagtap\0\0\0\0";
-        let mut broker = self.brokers().dialler.any([address].into_iter()).await.ok()?;
+        let client_id = self.brokers().client_id.as_bytes();
+        let header = [API.key, API.version, 0, 0, i16::try_from(client_id.len()).ok()?];
+        let frame = [header.map(i16::to_be_bytes).as_flattened(), client_id, &[0; 4]].concat();
+        let request = [&(frame.len() as u32).to_be_bytes(), &frame[..]].concat();
+        let mut broker = self.connector.dial(std::slice::from_ref(address)).await.ok()?;
         let requested = self.engine.now();
-        broker.stream.write_all(REQUEST).await.ok()?;
+        broker.stream.write_all(&request).await.ok()?;
         broker.stream.flush().await.ok()?;
         let length = broker.stream.read_u32().await.ok()?.min(MAX_V0_BYTES);
         let mut frame = Vec::new();

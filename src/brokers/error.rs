@@ -2,7 +2,7 @@
 
 use std::{fmt, io, net::SocketAddr};
 
-use super::{tls_error, tls_fix};
+use super::{HUNG_UP, SPEAKS_TLS, tls_error, tls_fix};
 use crate::{observation::Name, wire::Malformed};
 
 #[derive(Debug)]
@@ -28,9 +28,28 @@ pub enum Cause {
     HasNoSasl,
     OtherMechanisms(Vec<Name>),
     Credentials(String),
+    Token(String),
 }
 
 impl Cause {
+    /// The cause and the fix, if a broker that took the connection has turned out to be of no use.
+    pub fn outage(&self) -> Option<(String, &'static str)> {
+        let (cause, fix) = match self {
+            Self::HungUp => HUNG_UP,
+            Self::SpeaksTls => SPEAKS_TLS,
+            Self::Silent => (
+                "it doesn't answer",
+                "check that it is healthy, and that no firewall drops its packets",
+            ),
+            Self::NotKafka => ("it doesn't speak Kafka", "check the port"),
+            Self::Io(error) => {
+                return tls_error(error).map(|tls| (tls.to_string(), tls_fix(error)));
+            }
+            _ => return None,
+        };
+        Some((cause.into(), fix))
+    }
+
     pub fn at(self, broker: SocketAddr) -> Error {
         self.among(broker.to_string())
     }
@@ -68,8 +87,11 @@ impl Error {
     }
 
     pub fn is_about_sasl(&self) -> bool {
-        use Cause::{Credentials, HasNoSasl, NeedsSasl, OtherMechanisms};
-        matches!(self.cause, NeedsSasl(_) | HasNoSasl | OtherMechanisms(_) | Credentials(_))
+        use Cause::{Credentials, HasNoSasl, NeedsSasl, OtherMechanisms, Token};
+        matches!(
+            self.cause,
+            NeedsSasl(_) | HasNoSasl | OtherMechanisms(_) | Credentials(_) | Token(_)
+        )
     }
 
     /// What a SASL listener does to a client that hasn't logged in.
@@ -92,7 +114,10 @@ impl Error {
             Cause::Malformed(_) => ErrorKind::Malformed,
             Cause::Unsupported(api) => ErrorKind::Unsupported(api),
             Cause::NeedsSasl(_) => ErrorKind::NeedsSasl,
-            Cause::HasNoSasl | Cause::OtherMechanisms(_) | Cause::Credentials(_) => ErrorKind::Sasl,
+            Cause::HasNoSasl
+            | Cause::OtherMechanisms(_)
+            | Cause::Credentials(_)
+            | Cause::Token(_) => ErrorKind::Sasl,
         }
     }
 }
@@ -156,8 +181,8 @@ impl fmt::Display for Error {
             Cause::NeedsSasl(offered) => write!(
                 f,
                 "the broker at {broker} requires SASL ({}), so lagtap can't ask it on a connection \
-                 of its own. To let it, set --sasl-mechanism, --sasl-username and \
-                 --sasl-password-file",
+                 of its own. To let it, give --client-config, or set --sasl-mechanism, \
+                 --sasl-username and --sasl-password-file",
                 printable(&offered.join(", "))
             ),
             Cause::HasNoSasl => write!(
@@ -171,10 +196,16 @@ impl fmt::Display for Error {
                  --sasl-mechanism",
                 printable(&offered.join(", "))
             ),
+            Cause::Token(why) => write!(
+                f,
+                "SASL authentication to the broker at {broker} failed: {}. Check that \
+                 --sasl-token-file holds a current token",
+                printable(why)
+            ),
             Cause::Credentials(why) => write!(
                 f,
                 "SASL authentication to the broker at {broker} failed: {}. Check --sasl-username \
-                 and --sasl-password-file",
+                 and --sasl-password-file, or the login in --client-config",
                 printable(why)
             ),
         }

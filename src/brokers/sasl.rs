@@ -1,10 +1,17 @@
 //! Authentication of lagtap's own connections.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
 
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig, Session, State};
 
-use super::{connection::Connection, error::Cause};
+use super::{Secret, connection::Connection, error::Cause};
 use crate::{
     observation::{ErrorCode, Name},
     wire::request::{SaslAuthenticate, SaslHandshake},
@@ -12,20 +19,24 @@ use crate::{
 
 const UNSUPPORTED_SASL_MECHANISM: ErrorCode = ErrorCode(33);
 
-#[derive(Clone, PartialEq, Eq)]
-pub struct Sasl {
-    pub mechanism: Mechanism,
-    pub username: String,
-    pub password: String,
-}
+/// Far above any token. A larger file is the wrong file.
+const MAX_TOKEN_BYTES: u64 = 256 << 10;
 
-impl fmt::Debug for Sasl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sasl")
-            .field("mechanism", &self.mechanism)
-            .field("username", &self.username)
-            .finish_non_exhaustive()
-    }
+/// Separates the fields of an OAUTHBEARER message (RFC 7628).
+const SEPARATOR: char = '\x01';
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sasl {
+    Password {
+        mechanism: Mechanism,
+        username: String,
+        password: Secret,
+    },
+    /// OAUTHBEARER. Something else renews the file, so it is read at each login.
+    Token {
+        file: PathBuf,
+        extensions: Vec<(String, String)>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +44,7 @@ pub enum Mechanism {
     Plain,
     ScramSha256,
     ScramSha512,
+    OAuthBearer,
 }
 
 impl Mechanism {
@@ -41,6 +53,7 @@ impl Mechanism {
             Self::Plain => "PLAIN",
             Self::ScramSha256 => "SCRAM-SHA-256",
             Self::ScramSha512 => "SCRAM-SHA-512",
+            Self::OAuthBearer => "OAUTHBEARER",
         }
     }
 }
@@ -55,10 +68,10 @@ impl FromStr for Mechanism {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        [Self::Plain, Self::ScramSha256, Self::ScramSha512]
+        [Self::Plain, Self::ScramSha256, Self::ScramSha512, Self::OAuthBearer]
             .into_iter()
             .find(|mechanism| mechanism.name().eq_ignore_ascii_case(name))
-            .ok_or_else(|| "expected PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512".to_owned())
+            .ok_or_else(|| "expected PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER".to_owned())
     }
 }
 
@@ -74,7 +87,7 @@ impl Sasl {
         &self,
         connection: &mut Connection,
     ) -> Result<Option<Duration>, Cause> {
-        match connection.exchange(&SaslHandshake(self.mechanism.name())).await?.0 {
+        match connection.exchange(&SaslHandshake(self.mechanism().name())).await?.0 {
             (None, _) => {}
             (Some(UNSUPPORTED_SASL_MECHANISM), offered) => {
                 return Err(Cause::OtherMechanisms(offered));
@@ -82,27 +95,85 @@ impl Sasl {
             (Some(_), _) => return Err(Cause::HasNoSasl),
         }
         let bare = connection.version::<SaslHandshake>() == Some(0);
-        let (mut session, mut challenge, mut lifetime) = (self.start()?, None, None);
-        loop {
-            let (state, token);
-            (session, state, token) = step(session, challenge.take()).await?;
-            if state.has_sent_message() {
-                let answer;
-                (answer, lifetime) = send(connection, &token, bare).await?;
-                challenge = Some(answer);
+        match self {
+            Self::Password { mechanism, username, password } => {
+                let (username, password) = (username.clone(), password.expose().into());
+                let config =
+                    SASLConfig::with_credentials(None, username, password).map_err(refused)?;
+                let name = Mechname::parse(mechanism.name().as_bytes()).map_err(refused)?;
+                let session = SASLClient::new(config).start_suggested(&[name]).map_err(refused)?;
+                send_password(connection, session, bare).await
             }
-            if state.is_finished() {
-                return Ok(lifetime);
+            Self::Token { file, extensions } => {
+                let sent = send_token(connection, file, extensions, bare).await;
+                sent.map_err(|cause| match cause {
+                    Cause::Credentials(why) => Cause::Token(why),
+                    other => other,
+                })
             }
         }
     }
 
-    fn start(&self) -> Result<Session, Cause> {
-        let (username, password) = (self.username.clone(), self.password.clone());
-        let config = SASLConfig::with_credentials(None, username, password).map_err(refused)?;
-        let name = Mechname::parse(self.mechanism.name().as_bytes()).map_err(refused)?;
-        SASLClient::new(config).start_suggested(&[name]).map_err(refused)
+    fn mechanism(&self) -> Mechanism {
+        match self {
+            Self::Password { mechanism, .. } => *mechanism,
+            Self::Token { .. } => Mechanism::OAuthBearer,
+        }
     }
+}
+
+async fn send_password(
+    connection: &mut Connection,
+    mut session: Session,
+    bare: bool,
+) -> Result<Option<Duration>, Cause> {
+    let (mut challenge, mut lifetime) = (None, None);
+    loop {
+        let (state, token);
+        (session, state, token) = step(session, challenge.take()).await?;
+        if state.has_sent_message() {
+            let response;
+            (response, lifetime) = send(connection, &token, bare).await?;
+            challenge = Some(response);
+        }
+        if state.is_finished() {
+            return Ok(lifetime);
+        }
+    }
+}
+
+async fn send_token(
+    connection: &mut Connection,
+    file: &Path,
+    extensions: &[(String, String)],
+    bare: bool,
+) -> Result<Option<Duration>, Cause> {
+    let file = file.to_owned();
+    let token = tokio::task::spawn_blocking(move || read_token(&file)).await.map_err(refused)??;
+    let extensions: String =
+        extensions.iter().map(|(key, value)| format!("{key}={value}{SEPARATOR}")).collect();
+    let message =
+        format!("n,,{SEPARATOR}auth=Bearer {}{SEPARATOR}{extensions}{SEPARATOR}", token.expose());
+    let (response, lifetime) = send(connection, message.as_bytes(), bare).await?;
+    // Anything in the response is the reason for a refusal.
+    if response.is_empty() {
+        Ok(lifetime)
+    } else {
+        Err(refused(String::from_utf8_lossy(&response)))
+    }
+}
+
+/// The errors leave out the file's name, which may be the token itself.
+fn read_token(file: &Path) -> Result<Secret, Cause> {
+    let text = File::open(file).and_then(|file| io::read_to_string(file.take(MAX_TOKEN_BYTES)));
+    let text = text.map_err(|error| refused(format_args!("can't read the token: {error}")))?;
+    let token = text.trim_start_matches('\u{feff}').trim();
+    if token.is_empty()
+        || !token.chars().all(|it| it.is_ascii_alphanumeric() || "-._~+/=".contains(it))
+    {
+        return Err(refused("the file must hold the token alone"));
+    }
+    Ok(token.into())
 }
 
 /// SCRAM hashes the password thousands of times, which must not hold up the runtime's other tasks.

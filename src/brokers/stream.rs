@@ -12,7 +12,8 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
-use tokio_rustls::TlsStream;
+
+use super::tls::TlsStream;
 
 /// The client's own keepalive now ends at lagtap, so lagtap must notice a vanished peer itself. A
 /// minute is also below the idle timeout of cloud load balancers and NAT gateways.
@@ -24,7 +25,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 
 pub enum Stream {
     Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
+    Tls(Box<TlsStream>),
 }
 
 pub fn tune(socket: &TcpStream) {
@@ -50,11 +51,7 @@ impl AsyncRead for Stream {
     ) -> Poll<io::Result<()>> {
         match self.get_mut() {
             Self::Plain(socket) => Pin::new(socket).poll_read(cx, buffer),
-            Self::Tls(tls) => Pin::new(tls).poll_read(cx, buffer).map(|read| match read {
-                // Many clients close without TLS's own notice. Frames show a truncation anyway.
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
-                read => read,
-            }),
+            Self::Tls(tls) => Pin::new(tls).poll_read(cx, buffer),
         }
     }
 }

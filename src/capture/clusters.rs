@@ -33,11 +33,13 @@ impl Clusters {
     }
 
     pub fn is_broker(&self, socket: SocketAddr) -> bool {
-        self.in_upstream(socket).or_else(|| self.registry.broker_at(socket)).is_some()
+        self.in_upstream(socket).or_else(|| self.registry.broker_at(&socket.into())).is_some()
     }
 
     pub fn saw_sasl(&self, socket: SocketAddr) {
-        if let Some(upstream) = self.upstream.as_ref().filter(|it| it.broker_at(socket).is_some()) {
+        if let Some(upstream) =
+            self.upstream.as_ref().filter(|it| it.broker_at(&socket.into()).is_some())
+        {
             upstream.saw_sasl(ClusterKey::UPSTREAM);
         }
     }
@@ -57,19 +59,19 @@ impl Clusters {
         brokers: &[(NodeId, Address)],
     ) -> Option<BrokerRef> {
         self.follow_upstream(socket);
-        let cluster = self.registry.identify(socket, id, brokers)?;
+        let cluster = self.registry.identify(&socket.into(), id, brokers)?;
         for (broker, address) in self.registry.learn(cluster, id, brokers) {
             if let Ok(ip) = address.host.parse::<IpAddr>() {
                 self.registry.locate((ip, address.port).into(), broker, &address);
             }
         }
-        self.registry.broker_at(socket)
+        self.registry.broker_at(&socket.into())
     }
 
     /// For a connection that has carried no Metadata.
     pub fn locate(&mut self, socket: SocketAddr, client: &Client) -> BrokerRef {
         let upstream_is_mapped = self.follow_upstream(socket);
-        if let Some(known) = self.registry.broker_at(socket) {
+        if let Some(known) = self.registry.broker_at(&socket.into()) {
             return known;
         }
         let has_port =
@@ -87,14 +89,14 @@ impl Clusters {
             .or(clients)
             .or_else(|| others().next())
             .map(|cluster| cluster.key);
-        let cluster = guess.or_else(|| self.registry.identify(socket, None, &[]));
+        let cluster = guess.or_else(|| self.registry.identify(&socket.into(), None, &[]));
         let broker = BrokerRef { cluster: cluster.unwrap_or(ClusterKey::UPSTREAM), node: None };
         self.registry.locate(socket, broker, &socket.into());
         broker
     }
 
     fn in_upstream(&self, socket: SocketAddr) -> Option<BrokerRef> {
-        self.upstream.as_ref()?.broker_at(socket)
+        self.upstream.as_ref()?.broker_at(&socket.into())
     }
 
     /// Copies what the prober knows of `socket` and its own cluster. False if it knows no brokers.

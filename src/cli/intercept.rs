@@ -24,9 +24,13 @@ pub enum Action {
         #[arg(long, value_name = "PORT|FROM-TO,…", default_value = "9092")]
         #[arg(value_parser = values::ports)]
         ports: Vec<List<u16>>,
-        /// The user id that lagtap runs as, and the application doesn't. It isn't redirected
-        #[arg(long, value_name = "UID")]
-        uid: Option<u32>,
+        /// The user id that lagtap runs as, and the application doesn't, and any others that aren't
+        /// to be redirected
+        #[arg(long, value_name = "UID,…", value_parser = values::uids)]
+        uid: Vec<List<u32>>,
+        /// Nor are the users of a mesh's proxy: Istio's and Linkerd's, unless this is none
+        #[arg(long, value_name = "UID,…", default_value = "1337,2102", value_parser = values::uids)]
+        mesh_uid: Vec<List<u32>>,
         #[command(flatten)]
         source: Source,
     },
@@ -52,18 +56,22 @@ pub fn apply(action: Action) -> Result<(), Failure> {
     let missing = |what: &str| Failure::usage(format!("intercept install needs {what}"));
     let done = match action {
         Action::Remove => rules::remove()?,
-        Action::Install { intercept_listen, ports, uid, .. } => {
+        Action::Install { intercept_listen, ports, uid, mesh_uid, .. } => {
             let to = intercept_listen.ok_or_else(|| {
                 missing("--intercept-listen ADDR, with the address that `lagtap proxy` is given")
             })?;
-            let uid = uid.ok_or_else(|| {
-                missing("--uid UID, the user that lagtap runs as and the application doesn't")
-            })?;
-            let mut ports = ports.concat();
-            ports.sort_unstable();
-            ports.dedup();
-            rules::install(&Redirect { to: to.address, ports, uid })?
+            if uid.concat().is_empty() {
+                return Err(missing(
+                    "--uid UID, the user that lagtap runs as and the application doesn't",
+                ));
+            }
+            let uids = distinct([uid, mesh_uid].concat().concat());
+            rules::install(&Redirect { to: to.address, ports: distinct(ports.concat()), uids })?
         }
     };
     print(format!("{done}\n").as_bytes()).map(drop)
+}
+
+fn distinct<T: Ord>(items: Vec<T>) -> Vec<T> {
+    std::collections::BTreeSet::from_iter(items).into_iter().collect()
 }

@@ -1,6 +1,7 @@
 //! The commands.
 
 mod analyze;
+mod health;
 mod intercept;
 mod report;
 mod run;
@@ -82,6 +83,9 @@ enum Command {
     /// Show what a running lagtap sees
     #[command(after_help = STATUS)]
     Status(status::Options),
+    /// Exit with 0 if a running lagtap is healthy, and otherwise say why not
+    #[command(after_help = HEALTH)]
+    Health(health::Options),
     /// Set or remove the redirect rules for intercept mode, in this network namespace
     #[command(subcommand, after_help = INTERCEPT)]
     Intercept(intercept::Action),
@@ -155,6 +159,11 @@ Examples:
   lagtap status --follow
   lagtap status --admin 127.0.0.1:9718 --json | jq '.partitions[] | select(.lag_records > 0)'";
 
+const HEALTH: &str = "\
+Examples:
+  lagtap health
+  lagtap health --metrics-listen :9719";
+
 const INTERCEPT: &str = "\
 Examples:
   lagtap intercept install --intercept-listen 127.0.0.1:19091 --ports 9092 --uid 65532
@@ -196,6 +205,7 @@ pub fn main() -> ExitCode {
             })
         }
         Command::Status(options) => status::show(&options).map(|()| 0),
+        Command::Health(options) => health::check(options).map(|()| 0),
         Command::Intercept(action) => intercept::apply(action).map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -9,10 +9,7 @@ use super::{
     options::Limits,
     values::{self, List},
 };
-use crate::{
-    capture::{Settings, TopicIds},
-    wire::request::CLIENT_ID,
-};
+use crate::capture::{Settings, TopicIds};
 
 /// `kafka-topics --describe` prints about 100 bytes for each partition of a cluster.
 const MAX_TOPIC_IDS_BYTES: usize = 256 << 20;
@@ -54,7 +51,11 @@ pub enum Traffic {
 
 impl Traffic {
     /// `None` unless it is read from packets.
-    pub(super) fn capture(&self, limits: &Limits) -> Result<Option<Settings>, String> {
+    pub(super) fn capture(
+        &self,
+        limits: &Limits,
+        client_id: &str,
+    ) -> Result<Option<Settings>, String> {
         let (packets, listening) = match self {
             Self::None | Self::Relayed(_) => return Ok(None),
             Self::Live(listening) => (&listening.packets, Some(listening)),
@@ -67,7 +68,7 @@ impl Traffic {
             buffer_bytes: listening.map_or(0, |it| it.capture_buffer),
             max_frame: limits.max_frame,
             max_connections: limits.max_connections,
-            probe_client_id: CLIENT_ID.into(),
+            probe_client_id: client_id.into(),
         }))
     }
 }

@@ -2,6 +2,8 @@
 //! key of the config file.
 
 mod capture;
+mod client;
+mod cluster;
 mod file;
 mod layers;
 mod options;

@@ -28,9 +28,13 @@ pub struct Cluster {
     /// The cluster's bootstrap servers
     #[arg(long, value_name = "HOST:PORT,…", value_parser = values::servers)]
     pub upstream: Vec<List<Server>>,
+    /// A Kafka client's properties file, for the servers, TLS and SASL. The options below win
+    #[arg(long, value_name = "FILE", value_parser = values::file)]
+    pub client_config: Option<PathBuf>,
     /// Use TLS to the brokers, verified against each broker's real name
-    #[arg(long)]
-    pub upstream_tls: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = values::boolean)]
+    pub upstream_tls: Option<bool>,
     /// Trust these PEM certificates, not the system's. Implies --upstream-tls
     #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub upstream_ca: Option<PathBuf>,
@@ -40,7 +44,13 @@ pub struct Cluster {
     /// The PEM key of --upstream-cert
     #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub upstream_key: Option<PathBuf>,
-    /// For lagtap's own connections: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512
+    /// The file that holds that key's password
+    #[arg(long, value_name = "FILE")]
+    pub upstream_key_password_file: Option<PathBuf>,
+    /// With chain, a broker's certificate need not be for its name [default: full]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    pub upstream_verify: Option<crate::brokers::tls::Verify>,
+    /// For lagtap's own connections: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER
     #[arg(long, value_name = "NAME")]
     pub sasl_mechanism: Option<crate::brokers::Mechanism>,
     /// The user name for --sasl-mechanism
@@ -49,6 +59,12 @@ pub struct Cluster {
     /// The file that holds that user's password
     #[arg(long, value_name = "FILE")]
     pub sasl_password_file: Option<PathBuf>,
+    /// The file that holds a token for OAUTHBEARER. It is read again at each login
+    #[arg(long, value_name = "FILE")]
+    pub sasl_token_file: Option<PathBuf>,
+    /// The client id of lagtap's own requests
+    #[arg(long, value_name = "NAME", default_value = "lagtap", value_parser = values::client_id)]
+    pub client_id: String,
     /// How lagtap may ask brokers what the traffic doesn't show
     #[arg(long, value_name = "HOW", default_value = "auto", ignore_case = true)]
     pub probe: Probe,
@@ -76,6 +92,12 @@ pub struct Listeners {
     /// Accept redirected connections here, and relay each to its original destination
     #[arg(long, value_name = "ADDR", value_parser = values::bind)]
     pub intercept_listen: Option<Bind>,
+    /// End redirected clients' TLS with this PEM certificate, issued for the brokers' names
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
+    pub intercept_cert: Option<PathBuf>,
+    /// The PEM key of --intercept-cert
+    #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
+    pub intercept_key: Option<PathBuf>,
     /// Serve TLS to clients with this PEM certificate
     #[arg(long, value_name = "FILE", value_parser = values::pem_file)]
     pub listen_cert: Option<PathBuf>,

@@ -4,12 +4,17 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use super::{
     Compat, Listeners, LogFormat, Options, Probe, Traffic,
-    file::read_text,
+    cluster::{Access, access, identity},
     options::{Cluster, Tracking},
     values::{self, Bind, FailOn, List},
 };
 use crate::{
-    audit, brokers, capture,
+    audit,
+    brokers::{
+        self, Sasl,
+        tls::{ServerSettings, Store},
+    },
+    capture,
     lag::{self, Filter, Mode, Scope},
     probe, relay,
 };
@@ -25,9 +30,6 @@ const DRAIN: Duration = Duration::from_secs(20);
 
 /// The command has ended, so only a process that it left behind can still be connected.
 const RUN_DRAIN: Duration = Duration::from_secs(2);
-
-/// Far above any password. A larger file is the wrong file.
-const MAX_PASSWORD_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct Config {
@@ -46,6 +48,8 @@ pub struct Config {
     pub drain: Duration,
     pub fail_on: Vec<FailOn>,
     pub report: Option<PathBuf>,
+    /// For the log, which hasn't started yet.
+    pub warnings: Vec<String>,
 }
 
 type Result<T> = std::result::Result<T, String>;
@@ -59,8 +63,8 @@ impl Config {
         overrides: Vec<(Scope, Duration)>,
     ) -> Result<Self> {
         let Options { cluster, tracking, outputs, limits, .. } = options;
-        let capture = traffic.capture(&limits)?;
-        let mut brokers = upstream(&cluster)?;
+        let capture = traffic.capture(&limits, &cluster.client_id)?;
+        let Access { mut brokers, sasl, warnings } = access(&cluster, mode == Mode::Watch)?;
         let mut relay = relay::Settings {
             state_dir: limits.state_dir.filter(|_| mode != Mode::Watch),
             max_connections: limits.max_connections,
@@ -68,7 +72,7 @@ impl Config {
             ..relay::Settings::default()
         };
         if let Traffic::Relayed(listeners) = traffic {
-            listen(&mut relay, &brokers, listeners, mode)?;
+            listen(&mut relay, &mut brokers, listeners, mode)?;
         }
         brokers.maps_sockets = relay.intercept_listen.is_some() || capture.is_some();
         if brokers.upstream.is_empty()
@@ -76,7 +80,8 @@ impl Config {
             && (relay.intercept_listen.is_none() || relay.listen.is_some())
         {
             return Err("no cluster is named; give its bootstrap servers, as in --upstream \
-                        kafka:9092 (or LAGTAP_UPSTREAM, or upstream in the --config file)"
+                        kafka:9092 (or LAGTAP_UPSTREAM, upstream in the --config file, or \
+                        bootstrap.servers in --client-config)"
                 .into());
         }
         if outputs.audit_commits && outputs.audit_log.is_none() {
@@ -91,7 +96,7 @@ impl Config {
         check_ports(&relay, &brokers, admin, metrics_listen)?;
 
         let mut lag = tracked(mode, &tracking)?;
-        let mut probe = probes(mode, &cluster, lag.groups.clone())?;
+        let mut probe = probes(mode, &cluster, lag.groups.clone(), sasl)?;
         if capture.is_some() {
             probes_beside_capture(&mut probe, mode, &brokers)?;
         }
@@ -121,42 +126,14 @@ impl Config {
             drain: limits.drain.unwrap_or(if mode == Mode::Run { RUN_DRAIN } else { DRAIN }),
             fail_on: tracking.fail_on.concat(),
             report: outputs.report,
+            warnings,
         })
     }
 }
 
-fn upstream(cluster: &Cluster) -> Result<brokers::Settings> {
-    let servers = cluster.upstream.concat();
-    let identity = identity("upstream", &cluster.upstream_cert, &cluster.upstream_key)?;
-    let ca = cluster.upstream_ca.clone();
-    let tls = cluster.upstream_tls
-        || ca.is_some()
-        || identity.is_some()
-        || servers.iter().any(|server| server.tls);
-    Ok(brokers::Settings {
-        upstream: servers.into_iter().map(|server| server.address).collect(),
-        tls: tls.then_some(brokers::UpstreamTls { ca, identity }),
-        ..brokers::Settings::default()
-    })
-}
-
-fn identity(
-    side: &str,
-    cert: &Option<PathBuf>,
-    key: &Option<PathBuf>,
-) -> Result<Option<brokers::Identity>> {
-    let (given, missing) = match (cert.clone(), key.clone()) {
-        (Some(cert), Some(key)) => return Ok(Some(brokers::Identity { cert, key })),
-        (None, None) => return Ok(None),
-        (Some(_), None) => ("cert", "key"),
-        (None, Some(_)) => ("key", "cert"),
-    };
-    Err(format!("--{side}-{given} needs --{side}-{missing}; one PEM file may serve as both"))
-}
-
 fn listen(
     relay: &mut relay::Settings,
-    brokers: &brokers::Settings,
+    brokers: &mut brokers::Settings,
     given: Listeners,
     mode: Mode,
 ) -> Result<()> {
@@ -180,13 +157,35 @@ fn listen(
     };
 
     let checks_clients = given.listen_client_ca.is_some();
-    relay.listen_tls = match identity("listen", &given.listen_cert, &given.listen_key)? {
-        Some(identity) => Some(relay::ListenTls { identity, client_ca: given.listen_client_ca }),
+    let listen =
+        identity(("--listen-cert", &given.listen_cert), ("--listen-key", &given.listen_key))?;
+    relay.listen_tls = match listen {
+        Some(identity) => {
+            let client_ca =
+                given.listen_client_ca.map(|path| Store::file("--listen-client-ca", path));
+            Some(ServerSettings { identity, client_ca })
+        }
         None if checks_clients => {
             return Err("--listen-client-ca needs TLS; add --listen-cert and --listen-key".into());
         }
         None => None,
     };
+
+    let intercept = identity(
+        ("--intercept-cert", &given.intercept_cert),
+        ("--intercept-key", &given.intercept_key),
+    )?;
+    relay.intercept_tls = intercept.map(|identity| ServerSettings { identity, client_ca: None });
+    if relay.intercept_tls.is_some() {
+        if relay.intercept_listen.is_none() {
+            return Err(
+                "--intercept-cert needs --intercept-listen; for --listen, give --listen-cert"
+                    .into(),
+            );
+        }
+        brokers.tls.get_or_insert_default();
+        brokers.tls_follows_clients = true;
+    }
 
     let has_identity = brokers.tls.as_ref().is_some_and(|tls| tls.identity.is_some());
     let exposed = relay.listen.filter(|address| !address.ip().to_canonical().is_loopback());
@@ -261,7 +260,12 @@ fn tracked(mode: Mode, tracking: &Tracking) -> Result<lag::Settings> {
     })
 }
 
-fn probes(mode: Mode, cluster: &Cluster, groups: Filter) -> Result<probe::Settings> {
+fn probes(
+    mode: Mode,
+    cluster: &Cluster,
+    groups: Filter,
+    sasl: Option<Sasl>,
+) -> Result<probe::Settings> {
     let how = match cluster.probe {
         _ if cluster.probe_interval.is_zero() => probe::How::Off,
         Probe::Auto => probe::How::Auto,
@@ -277,7 +281,7 @@ fn probes(mode: Mode, cluster: &Cluster, groups: Filter) -> Result<probe::Settin
     }
     let off = matches!(how, probe::How::Off);
     let interval = if off { Duration::ZERO } else { cluster.probe_interval };
-    Ok(probe::Settings { how, interval, watch, groups, sasl: sasl(cluster)? })
+    Ok(probe::Settings { how, interval, watch, groups, sasl })
 }
 
 /// A listener sends nothing unless it is told where to.
@@ -296,38 +300,4 @@ fn probes_beside_capture(
         );
     }
     Ok(())
-}
-
-fn sasl(cluster: &Cluster) -> Result<Option<brokers::Sasl>> {
-    let given = (cluster.sasl_mechanism, &cluster.sasl_username, &cluster.sasl_password_file);
-    let missing = match given {
-        (None, None, None) => return Ok(None),
-        (Some(mechanism), Some(username), Some(path)) => {
-            let name = path.display();
-            let text = read_text(path, MAX_PASSWORD_BYTES)
-                // Not the name, which may be the password itself.
-                .map_err(|error| {
-                    format!(
-                        "can't read --sasl-password-file: {error}; give the name of a file that \
-                         holds the password"
-                    )
-                })?
-                .unwrap_or_default();
-            let (password, rest) = text.split_once('\n').unwrap_or((&text, ""));
-            if password.is_empty() || password.contains('\u{fffd}') || !rest.trim().is_empty() {
-                return Err(format!(
-                    "--sasl-password-file {name} must hold the password alone, as one line of UTF-8"
-                ));
-            }
-            let (username, password) = (username.clone(), password.to_owned());
-            return Ok(Some(brokers::Sasl { mechanism, username, password }));
-        }
-        (None, ..) => "--sasl-mechanism",
-        (_, None, _) => "--sasl-username",
-        (.., None) => "--sasl-password-file",
-    };
-    Err(format!(
-        "{missing} is missing; lagtap's own SASL login needs --sasl-mechanism, --sasl-username and \
-         --sasl-password-file. The clients' SASL passes through without any of them"
-    ))
 }

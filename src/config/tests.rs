@@ -154,7 +154,10 @@ fn a_password_loses_its_line_ending_and_nothing_else() {
         let flags = ["--upstream=a:1", "--sasl-mechanism=plain", "--sasl-username=app", &path];
         let config = load(b"", &flags, &[])?;
         assert!(!format!("{config:?}").contains("pä ss"));
-        Ok::<_, String>(config.probe.sasl.unwrap().password)
+        let Some(crate::brokers::Sasl::Password { password, .. }) = config.probe.sasl else {
+            panic!("no login")
+        };
+        Ok::<_, String>(password.expose().to_owned())
     };
     for saved in [" pä ss ", " pä ss \n", " pä ss \n  \n\n", "\u{feff} pä ss \r\n"] {
         assert_eq!(password(saved).unwrap(), " pä ss ");

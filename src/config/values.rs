@@ -93,6 +93,26 @@ pub fn pem_file(text: &str) -> Result<PathBuf> {
     Ok(text.into())
 }
 
+pub fn file(text: &str) -> Result<PathBuf> {
+    if text.contains('\n') || text.is_empty() {
+        return Err("give the name of a file, not its content".into());
+    }
+    Ok(text.into())
+}
+
+pub fn client_id(text: &str) -> Result<String> {
+    if !(1..=1000).contains(&text.len()) {
+        return Err("write a name of 1 to 1000 bytes".into());
+    }
+    Ok(text.into())
+}
+
+pub fn uids(text: &str) -> Result<List<u32>> {
+    let uids = words(text).filter(|&word| word != "none").map(str::parse);
+    uids.collect::<std::result::Result<_, _>>()
+        .map_err(|_| "write user ids as numbers, as in 999,1337".into())
+}
+
 /// Also if it is still in base64, as a Secret holds it.
 fn is_pem(text: &str) -> bool {
     text.contains("-----BEGIN") || text.contains("LS0tLS1CRUdJT")

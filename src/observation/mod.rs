@@ -86,7 +86,6 @@ pub enum Observation {
     /// DescribeGroups or its successors, by a probe.
     Described(Description),
     /// How lagtap's latest attempt on the broker at `address` ended: with this error, or an answer.
-    #[cfg_attr(not(test), allow(dead_code))]
     Reach {
         address: Name,
         error: Option<Name>,

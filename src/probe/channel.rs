@@ -60,7 +60,8 @@ async fn borrow<Q: Request>(
         context.warn_once(Warning::NoApiVersions, why);
         return None;
     };
-    let encoded = request.request(Q::version(&versions)?, 0).ok()?;
+    let encoded =
+        request.request_as(&context.network.brokers.client_id, Q::version(&versions)?, 0).ok()?;
     let borrowed = held.take()?;
     let asked = context.engine.now();
     let frame = match borrowed.request(encoded.bytes.clone()).await {

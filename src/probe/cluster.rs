@@ -13,7 +13,7 @@ use super::{
     samples::Sampler,
 };
 use crate::{
-    brokers::{Address, Cluster, Connector, ErrorKind, by_node, login_backoff},
+    brokers::{Address, Cluster, Connector, ErrorKind, ToldTo, by_node, login_backoff},
     observation::{ClusterKey, ErrorCode, Name, NodeId, Observation, Partition},
     wire::request::{Request, Topics},
 };
@@ -194,7 +194,12 @@ impl Prober {
     pub async fn read_metadata(&mut self, context: &Context, topics: Topics<'_>) -> bool {
         let Some((answer, stamp)) = self.request_any(context, &topics).await else { return false };
         let brokers = by_node(&answer.brokers);
-        context.network.brokers.learn(self.key, answer.metadata.cluster_id.as_deref(), &brokers);
+        context.network.brokers.learn(
+            self.key,
+            answer.metadata.cluster_id.as_deref(),
+            &brokers,
+            ToldTo::Lagtap,
+        );
         self.follow_brokers(context, brokers);
         for topic in &answer.metadata.topics {
             let Some(name) = &topic.name else { continue };
@@ -238,6 +243,7 @@ fn connector(context: &Context, cluster: &Cluster) -> Connector {
     Connector {
         brokers: context.network.brokers.clone(),
         sasl: context.settings.sasl.clone().filter(|_| meant),
+        may_use_tls: cluster.may_use_tls,
     }
 }
 

@@ -158,7 +158,7 @@ impl Link {
         self.back_off();
         if error.is_about_sasl() {
             self.login_failure = Some(error);
-        } else if matches!(error.cause, Cause::Dial(_)) {
+        } else if matches!(error.cause, Cause::Dial(_)) || error.cause.outage().is_some() {
             // The dialler logs each outage.
             tracing::debug!("a probe failed: {error}");
         } else {

@@ -12,17 +12,18 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
 
 use super::{
     Shared, admission::Refusal, connection::Connection, errors::ConnectionError, intercept,
+    loops::Unanswered,
 };
 use crate::{
     brokers::{
-        BrokerRef, Dialled, SETUP_TIMEOUT, Stream, canonical,
+        Address, BrokerRef, Dialled, SETUP_TIMEOUT, Stream, canonical,
         stream::{opens_with_tls, tune},
     },
-    observation::{ClusterKey, ConnectionId},
+    failpoints,
+    observation::{ClusterKey, ConnectionId, NodeId},
     sync::lock,
 };
 
@@ -52,6 +53,9 @@ pub struct Route {
     pub broker: Dialled,
     /// `None` in intercept mode, where it is found out later.
     pub target: Option<BrokerRef>,
+    /// The name that an intercepted client asked for, if lagtap ends its TLS.
+    pub server_name: Option<String>,
+    pub unanswered: Option<Unanswered>,
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<Listener> {
@@ -78,8 +82,8 @@ pub fn open_broker_port(shared: &Arc<Shared>, address: SocketAddr) -> io::Result
 }
 
 pub fn serve(shared: &Arc<Shared>, listener: Listener, kind: ListenerKind) {
-    let shared = shared.clone();
-    tokio::spawn(async move {
+    let (shared, watcher) = (shared.clone(), shared.clone());
+    let accepting = tokio::spawn(async move {
         loop {
             match listener.socket.accept().await {
                 Ok((socket, peer)) => admit(&shared, socket, canonical(peer), kind),
@@ -91,9 +95,13 @@ pub fn serve(shared: &Arc<Shared>, listener: Listener, kind: ListenerKind) {
             }
         }
     });
+    // It ends only by a panic.
+    tokio::spawn(async move { watcher.lost_listener.store(accepting.await.is_err(), Relaxed) });
 }
 
 fn admit(shared: &Arc<Shared>, socket: TcpStream, peer: SocketAddr, kind: ListenerKind) {
+    failpoints::panic_on("accept-panic");
+    failpoints::stall_on("relay-stall");
     let permit = match shared.admission.admit() {
         Ok(id) => ConnectionPermit::new(shared.clone(), id),
         Err(Refusal::Full) => return shared.report(ConnectionError::Full),
@@ -152,8 +160,7 @@ async fn route(
         (None, shared.brokers.dial_upstream().await)
     } else {
         let (node, address) = lock(shared.ports.as_ref()?).broker_at(local.port())?;
-        let dialled = shared.brokers.dialler.any([&address].into_iter()).await;
-        (Some(node), dialled.inspect_err(|_| shared.brokers.mark_stale()))
+        (Some(node), dial_broker(shared, node, address).await)
     };
     let broker = dialled.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()?;
     // A client that dials `localhost` comes from either family, and is one client.
@@ -164,7 +171,20 @@ async fn route(
         host,
         broker,
         target: Some(BrokerRef { cluster: ClusterKey::UPSTREAM, node }),
+        server_name: None,
+        unanswered: None,
     })
+}
+
+async fn dial_broker(shared: &Shared, node: NodeId, address: Address) -> io::Result<Dialled> {
+    let dialler = &shared.brokers.dialler;
+    let error = match dialler.any([&address].into_iter()).await {
+        Ok(broker) => return Ok(broker),
+        Err(error) => error,
+    };
+    let other = shared.ports.as_ref().and_then(|ports| lock(ports).give_up_on(node, &address));
+    shared.brokers.mark_stale();
+    dialler.any([&other.ok_or(error)?].into_iter()).await
 }
 
 async fn greet(shared: &Shared, socket: TcpStream, peer: SocketAddr) -> Option<Stream> {
@@ -174,9 +194,10 @@ async fn greet(shared: &Shared, socket: TcpStream, peer: SocketAddr) -> Option<S
         shared.report(ConnectionError::ClientSpeaksPlaintext(peer));
         return None;
     }
-    let handshake = timeout(SETUP_TIMEOUT, TlsAcceptor::from(tls.current()).accept(socket));
+    let acceptor = tls.current();
+    let handshake = timeout(SETUP_TIMEOUT, acceptor.accept(socket));
     match Box::pin(handshake).await.unwrap_or_else(|late| Err(late.into())) {
-        Ok(tls) => Some(Stream::Tls(Box::new(tls.into()))),
+        Ok(tls) => Some(Stream::Tls(Box::new(tls))),
         Err(error) => {
             shared.report(ConnectionError::ClientHandshake(peer, &error));
             None

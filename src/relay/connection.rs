@@ -22,11 +22,12 @@ use super::{
     accept::Route,
     errors::ConnectionError,
     flow::{Chunk, Flow, with_buffer},
+    loops::Unanswered,
     pipe_peek::PipePeek,
     reporter::Reporter,
 };
 use crate::{
-    brokers::{Dialled, SPEAKS_TLS, Stream, tls_error, tls_fix},
+    brokers::{Dialled, HUNG_UP, SPEAKS_TLS, Stream, tls_error, tls_fix},
     observation::{ConnectionId, Moment},
     tap::{Fault, Tap},
 };
@@ -45,6 +46,7 @@ const SHORT_LINGER: Duration = Duration::from_secs(2);
 pub struct Connection {
     client: Stream,
     broker: Dialled,
+    unanswered: Option<Unanswered>,
     tap: Tap,
     reporter: Reporter,
     requests: Flow,
@@ -69,13 +71,14 @@ enum Turn {
 impl Connection {
     pub fn new(shared: &Arc<Shared>, id: ConnectionId, peer: SocketAddr, route: Route) -> Self {
         let reporter = Reporter::new(shared, id, peer, &route);
-        let Route { client, broker, target, .. } = route;
+        let Route { client, broker, target, unanswered, .. } = route;
         tracing::debug!("connection {} from {peer} leads to {}", id.0, broker.address);
         Self {
             tap: Tap::new(target.is_some(), shared.max_frame),
             reporter,
             client,
             broker,
+            unanswered,
             requests: Flow::default(),
             responses: Flow::default(),
             ended_by: None,
@@ -203,6 +206,7 @@ impl Connection {
                 return Poll::Ready(Ok(()));
             }
         };
+        self.unanswered = None;
         let had_answered = self.tap.has_answered();
         let now = self.reporter.shared.engine.now();
         // The engine hears of a response here, before its last byte is written. Otherwise a quick
@@ -253,11 +257,9 @@ impl Connection {
         match error.filter(|error| tls_error(error).is_some()) {
             // Under TLS 1.3 the refusal of a client certificate comes after the handshake.
             Some(error) => dialler.unusable(address, &error, tls_fix(&error)),
-            None if is_first && self.tap.was_never_answered() => dialler.unusable(
-                address,
-                "it closed the connection without an answer",
-                "check that it is up, and whether that port expects TLS (--upstream-tls) or SASL",
-            ),
+            None if is_first && self.tap.was_never_answered() => {
+                dialler.unusable(address, HUNG_UP.0, HUNG_UP.1)
+            }
             None => {}
         }
         self.ended_by.get_or_insert(Side::Broker);

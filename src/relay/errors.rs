@@ -3,8 +3,12 @@
 
 use std::{io, net::SocketAddr};
 
-use super::Shared;
+use super::{
+    Shared,
+    loops::{Loop, MAX_UNANSWERED},
+};
 use crate::{
+    brokers::Address,
     counters::{CloseReason, Limit, ObservationError},
     tap::{Fault, Miss},
     wire::Api,
@@ -18,6 +22,11 @@ pub enum ConnectionError<'a> {
     Unreachable,
     UpstreamLoop(SocketAddr),
     RedirectLoop,
+    /// With the address that the connections are for.
+    ProxyLoop(SocketAddr, Loop),
+    SharedAddress(SocketAddr, Vec<Address>),
+    /// The interceptor says why, when it knows.
+    InterceptHandshake,
     NotRedirected(SocketAddr),
     ClientSpeaksPlaintext(SocketAddr),
     ClientHandshake(SocketAddr, &'a io::Error),
@@ -30,6 +39,38 @@ impl Shared {
             ConnectionError::Unreachable | ConnectionError::Closed(_, Fault::BrokerSpeaksTls) => {
                 self.counters.connection_errors.count(CloseReason::BrokerUnreachable);
                 return;
+            }
+            ConnectionError::InterceptHandshake => {
+                self.counters.connection_errors.count(CloseReason::ClientHandshake);
+                return;
+            }
+            ConnectionError::ProxyLoop(to, Loop::Proven) => (
+                CloseReason::Loop,
+                format!(
+                    "a loop: lagtap's connections to {to} come back to it through another proxy, \
+                     such as a mesh's, so it closes them; add that proxy's user to `lagtap \
+                     intercept install --uid`"
+                ),
+            ),
+            ConnectionError::ProxyLoop(to, Loop::Suspected) => (
+                CloseReason::Unanswered,
+                format!(
+                    "{MAX_UNANSWERED} connections to {to} have had no answer, so lagtap closes \
+                     further ones. The broker is frozen, or this is a loop through a mesh's proxy, \
+                     whose user `lagtap intercept install --uid` must then name"
+                ),
+            ),
+            ConnectionError::SharedAddress(socket, names) => {
+                let mut hosts: Vec<_> =
+                    names.iter().take(3).map(|it| it.host.escape_debug().to_string()).collect();
+                hosts.sort();
+                let message = format!(
+                    "the brokers {} share the address {socket}, and a plaintext client doesn't say \
+                     which it means; let the client keep its TLS and give --intercept-cert, or \
+                     point it at --listen",
+                    hosts.join(" and ")
+                );
+                (CloseReason::SharedAddress, message)
             }
             ConnectionError::Full => {
                 self.counters.limits_passed.count(Limit::MaxConnections);
@@ -120,8 +161,8 @@ impl Shared {
         let (reason, cause) = match fault {
             Fault::ClientSpeaksTls | Fault::BrokerSpeaksTls => (
                 ObservationError::Tls,
-                "it is TLS, to which lagtap is blind in intercept mode; to see this client's lag, \
-                 use --listen with --upstream-tls"
+                "it is TLS, which lagtap reads in intercept mode only with an --intercept-cert that \
+                 the client trusts; or else use --listen with --upstream-tls"
                     .into(),
             ),
             Fault::NotKafka => (ObservationError::NotKafka, explain(fault).1),

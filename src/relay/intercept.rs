@@ -12,8 +12,9 @@ use super::{
     Shared,
     accept::{self, Listener, Route},
     errors::ConnectionError,
+    intercept_tls::Ends,
 };
-use crate::brokers::{Stream, canonical, stream::opens_with_tls};
+use crate::brokers::{Dialled, Stream, canonical, stream::opens_with_tls};
 
 /// A redirect leads to the loopback address of the connection's own family, so both are served.
 pub fn bind(address: SocketAddr) -> io::Result<Vec<Listener>> {
@@ -55,21 +56,59 @@ pub async fn route(
         shared.report(ConnectionError::NotRedirected(peer));
         return None;
     };
-    if shared.brokers.dialler.is_own(peer, destination) {
+    let dialler = &shared.brokers.dialler;
+    if dialler.is_own(peer, destination) {
+        shared.loops.note_loop();
         shared.report(ConnectionError::RedirectLoop);
         return None;
     }
-    let adds_tls = shared.brokers.dialler.uses_tls() && !opens_with_tls(&socket).await.ok()?;
-    let name = shared.brokers.name_of(destination);
-    let mut dialled = shared.brokers.dialler.plain(&name, vec![destination]).await;
-    if adds_tls && let Ok(plain) = dialled {
-        dialled = shared.brokers.dialler.secure(plain).await;
-    }
+    let admitted = shared.loops.admit(dialler, &socket, destination).await;
+    let unanswered = admitted
+        .map_err(|kind| shared.report(ConnectionError::ProxyLoop(destination, kind)))
+        .ok()?;
+    let dialled = dialler.plain(&shared.brokers.name_of(destination), vec![destination]).await;
     let broker = dialled.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()?;
     // Only this namespace's own traffic is redirected to loopback. The kernel picked its source
     // address for the route to the broker, so one client may show several.
     let host = if local.ip().is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer.ip() };
-    Some(Route { client: Stream::Plain(socket), host, broker, target: None })
+    let opening =
+        if dialler.uses_tls() { opening(&socket, &broker).await.ok()? } else { Opening::Other };
+    let Ends { client, broker, server_name } = match (opening, &shared.interceptor) {
+        (Opening::Tls, Some(interceptor)) => {
+            interceptor.connect(shared, (socket, peer), host, broker).await?
+        }
+        (Opening::Plaintext, None) => Ends::untouched(socket, add_tls(shared, broker).await?),
+        _ => Ends::untouched(socket, broker),
+    };
+    Some(Route { client, host, broker, target: None, server_name, unanswered: Some(unanswered) })
+}
+
+/// How a client begins.
+enum Opening {
+    Tls,
+    Plaintext,
+    /// It wasn't waited for, or the server spoke or closed first.
+    Other,
+}
+
+async fn opening(client: &TcpStream, broker: &Dialled) -> io::Result<Opening> {
+    let (Stream::Plain(broker), first) = (&broker.stream, &mut [0]) else {
+        return Ok(Opening::Other);
+    };
+    tokio::select! {
+        biased;
+        is_tls = opens_with_tls(client) => Ok(if is_tls? { Opening::Tls } else { Opening::Plaintext }),
+        _ = broker.peek(first) => Ok(Opening::Other),
+    }
+}
+
+async fn add_tls(shared: &Shared, mut broker: Dialled) -> Option<Dialled> {
+    let name = shared.brokers.only_name_of(broker.peer).await;
+    broker.address = name
+        .map_err(|names| shared.report(ConnectionError::SharedAddress(broker.peer, names)))
+        .ok()?;
+    let secured = shared.brokers.dialler.secure(broker).await;
+    secured.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()
 }
 
 #[cfg(target_os = "linux")]

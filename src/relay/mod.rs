@@ -6,7 +6,10 @@ mod borrow;
 mod connection;
 mod errors;
 mod flow;
+mod health;
 mod intercept;
+mod intercept_tls;
+mod loops;
 mod pipe;
 mod pipe_peek;
 mod ports;
@@ -14,34 +17,38 @@ mod reporter;
 pub mod rules;
 mod settings;
 mod state;
-mod tls;
 
 use std::{
     io,
     net::SocketAddr,
-    ops::RangeInclusive,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
-use rustls::ServerConfig;
 use tokio::{sync::watch, task::JoinHandle, time::timeout};
 
-use self::{accept::ListenerKind, admission::Admission, ports::Ports};
+use self::{
+    accept::ListenerKind,
+    admission::Admission,
+    intercept_tls::Interceptor,
+    loops::Loops,
+    ports::{PortRange, Ports},
+};
 pub use self::{
     borrow::{BorrowError, Borrowables, Borrowed, Towards},
-    settings::{BrokerPorts, ListenTls, Settings},
+    health::Health,
+    settings::{BrokerPorts, Settings},
 };
 use crate::{
-    brokers::{Address, Brokers, Discovery, Subscriber, tls::Reloading},
+    brokers::{
+        Address, Brokers, Discovery, Subscriber, ToldTo,
+        tls::{Acceptor, Reloading},
+    },
     counters::Counters,
     engine::Engine,
     observation::{ClusterKey, NodeId},
     sync::lock,
 };
-
-/// How many ports follow `--listen` when `--broker-ports` isn't given.
-const DEFAULT_BROKER_PORTS: u16 = 100;
 
 /// How long an exit waits for the state to reach a disk that may be stuck.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -82,7 +89,10 @@ struct Shared {
     brokers: Arc<Brokers>,
     advertise_host: String,
     max_frame: usize,
-    listen_tls: Option<Reloading<ServerConfig>>,
+    listen_tls: Option<Reloading<Acceptor>>,
+    interceptor: Option<Interceptor>,
+    loops: Loops,
+    lost_listener: AtomicBool,
     admission: Admission,
     /// Only in rewrite mode.
     ports: Option<Mutex<Ports>>,
@@ -90,10 +100,10 @@ struct Shared {
 }
 
 impl Subscriber for Shared {
-    fn upstream_named(self: Arc<Self>, brokers: &[(NodeId, Address)]) {
+    fn upstream_named(self: Arc<Self>, brokers: &[(NodeId, Address)], told: ToldTo) {
         if let Some(ports) = &self.ports {
             let bind = &mut |address| accept::open_broker_port(&self, address);
-            lock(ports).learn(brokers, Instant::now(), bind);
+            lock(ports).learn(brokers, told, Instant::now(), bind);
         }
     }
 
@@ -110,7 +120,12 @@ impl Relay {
         engine: Engine,
         counters: Arc<Counters>,
     ) -> Result<Self, StartError> {
-        let listen_tls = settings.listen_tls.clone().map(tls::listener).transpose();
+        let listen_tls = settings
+            .listen_tls
+            .clone()
+            .map(|tls| Reloading::new(tls.paths(), move || Acceptor::new(&tls)))
+            .transpose();
+        let interceptor = settings.intercept_tls.clone().map(Interceptor::new).transpose();
         let listen_tls = listen_tls.map_err(StartError::Tls)?;
         let failed = |option, address| move |source| StartError::Bind { option, address, source };
         let bootstrap = settings
@@ -135,6 +150,9 @@ impl Relay {
             advertise_host: advertise_host.unwrap_or_default(),
             max_frame: settings.max_frame,
             listen_tls,
+            interceptor: interceptor.map_err(StartError::Tls)?,
+            loops: Loops::new(),
+            lost_listener: AtomicBool::default(),
             admission: Admission::new(settings.max_connections),
             ports: ports.map(Mutex::new),
         });
@@ -144,7 +162,7 @@ impl Relay {
             let entries = state::load(&directory, &shared.brokers.upstream);
             lock(ports).restore(&entries, saved, &mut |at| accept::open_broker_port(&shared, at));
             let brokers = lock(ports).brokers();
-            shared.brokers.learn(ClusterKey::UPSTREAM, None, &brokers);
+            shared.brokers.learn(ClusterKey::UPSTREAM, None, &brokers, ToldTo::Lagtap);
             state::keep(directory, shared.brokers.upstream.clone(), changes)
         });
         shared.brokers.subscribe(Arc::<Shared>::downgrade(&shared));
@@ -168,6 +186,10 @@ impl Relay {
         self.listening.map(|bound| Address { host, port: bound.port() })
     }
 
+    pub fn health(&self) -> Health {
+        Health::new(self.shared.clone())
+    }
+
     pub fn borrowables(&self) -> Arc<Borrowables> {
         self.shared.borrowables.clone()
     }
@@ -188,12 +210,10 @@ impl Relay {
 }
 
 /// `None` leaves the choice to the system.
-fn port_range(settings: &Settings) -> Option<RangeInclusive<u16>> {
+fn port_range(settings: &Settings) -> Option<PortRange> {
     match (&settings.broker_ports, settings.listen?.port()) {
-        (BrokerPorts::Range(range), _) => Some(range.clone()),
+        (BrokerPorts::Range(range), _) => Some(PortRange::exactly(range.clone())),
         (BrokerPorts::Free, _) | (BrokerPorts::AfterListen, 0) => None,
-        (BrokerPorts::AfterListen, port) => {
-            Some(port.saturating_add(1)..=port.saturating_add(DEFAULT_BROKER_PORTS))
-        }
+        (BrokerPorts::AfterListen, port) => Some(PortRange::after(port)),
     }
 }

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::{Shared, accept::Route, borrow::Borrowable};
 use crate::{
-    brokers::{BrokerRef, Discovery, by_node},
+    brokers::{Address, BrokerRef, Discovery, Endpoint, Stream, ToldTo, by_node},
     counters::ObservationError,
     observation::{
         Client, ClusterKey, ConnectionId, Moment, Name, NodeId, Observation, Observed, Source,
@@ -31,7 +31,9 @@ pub struct Reporter {
     pub borrower: Option<oneshot::Sender<Vec<u8>>>,
     id: ConnectionId,
     host: IpAddr,
-    broker: SocketAddr,
+    broker: Endpoint,
+    /// What the broker was verified against, if lagtap speaks TLS to it.
+    tls_name: Option<Address>,
     target: Option<BrokerRef>,
     /// In intercept mode, the version of the socket map when `target` was last looked up.
     map_version: Option<u64>,
@@ -50,7 +52,9 @@ impl Reporter {
             borrower: None,
             id,
             host: route.host,
-            broker: route.broker.peer,
+            broker: Endpoint { socket: route.broker.peer, server_name: route.server_name.clone() },
+            tls_name: matches!(route.broker.stream, Stream::Tls(_))
+                .then(|| route.broker.address.clone()),
             target: route.target,
             map_version: route.target.is_none().then_some(u64::MAX),
             source: None,
@@ -65,7 +69,7 @@ impl Reporter {
         let Some(map_version) = &mut self.map_version else { return };
         let current = self.shared.brokers.socket_map_version();
         if std::mem::replace(map_version, current) != current {
-            let found = self.shared.brokers.broker_at(self.broker);
+            let found = self.shared.brokers.broker_at(&self.broker);
             // Once the address has passed to another cluster, it says nothing of this connection.
             self.set_target(
                 found.filter(|new| self.target.is_none_or(|p| p.cluster == new.cluster)),
@@ -76,6 +80,9 @@ impl Reporter {
     fn set_target(&mut self, found: Option<BrokerRef>) {
         let Some(target) = found.filter(|_| found != self.target) else { return };
         self.target = found;
+        if self.tls_name.is_some() {
+            self.shared.brokers.saw_tls(target.cluster);
+        }
         if let Some((_, client)) = self.source.take().and_then(|source| source.client.clone()) {
             self.source(target, &client.id);
         }
@@ -101,13 +108,13 @@ impl Reporter {
 
     fn new_source(&self, BrokerRef { cluster, node }: BrokerRef, client_id: &Name) -> Arc<Source> {
         let client = Some((self.id, Client { peer: self.host, id: client_id.clone() }));
-        Arc::new(Source { cluster, broker: self.broker, node, client })
+        Arc::new(Source { cluster, broker: self.broker.socket, node, client })
     }
 
     fn hold(&mut self, client_id: &Name, asked: Moment, answered: Moment, what: Observation) {
         if self.held.is_empty() && !self.uses_sasl {
             let discovery = Discovery::new(&self.shared.brokers, &self.shared.engine, None);
-            tokio::spawn(discovery.identify(self.broker));
+            tokio::spawn(discovery.identify(self.broker.clone(), self.tls_name.clone()));
         }
         use Observation::{Commit, Fetch, FetchUnderway, Hole};
         if matches!(what, Fetch(..) | FetchUnderway | Commit(_) | Hole) {
@@ -125,7 +132,7 @@ impl Reporter {
                 tracing::warn!(
                     "can't tell which cluster {} belongs to, so traffic to it is unobserved until \
                      a client asks it for metadata",
-                    self.broker
+                    self.broker.socket
                 );
             }
         }
@@ -176,9 +183,9 @@ impl Observer for Reporter {
     fn named(&mut self, addresses: &Addresses) {
         let (id, brokers) = (addresses.cluster_id.as_deref(), by_node(addresses.brokers()));
         if self.map_version.is_none() {
-            return self.shared.brokers.learn(ClusterKey::UPSTREAM, id, &brokers);
+            return self.shared.brokers.learn(ClusterKey::UPSTREAM, id, &brokers, ToldTo::Client);
         }
-        let target = self.shared.brokers.learn_from(self.broker, id, &brokers);
+        let target = self.shared.brokers.learn_from(&self.broker, id, &brokers);
         self.set_target(target);
         self.refresh_target();
     }
@@ -188,7 +195,7 @@ impl Host for Reporter {
     fn blinded(&mut self, fault: Fault) {
         self.is_blind = true;
         self.shared.counters.unobserved_connections.fetch_add(1, Relaxed);
-        self.shared.report_blindness(self.peer, self.broker, fault);
+        self.shared.report_blindness(self.peer, self.broker.socket, fault);
     }
 
     fn advertised(&mut self, versions: Versions) {

@@ -10,12 +10,20 @@ use std::{
 const TABLE: &str = "lagtap";
 const CHAIN: &str = "LAGTAP";
 
+/// Ahead of a mesh's rules, at -100, whichever are set first. A connection then goes from the
+/// application to lagtap, and from lagtap through the mesh, so the mesh's policies still apply.
+const PRIORITY: i32 = -110;
+
+/// In Istio's ambient mode the proxy has no user of its own, and marks its sockets so.
+const ZTUNNEL_MARK: &str = "0x539";
+const MARK_MASK: &str = "0xfff";
+
 #[derive(Clone, Debug)]
 pub struct Redirect {
     pub to: SocketAddr,
     pub ports: Vec<u16>,
-    /// Sockets of this user go straight through: lagtap runs as it, and the application doesn't.
-    pub uid: u32,
+    /// Sockets of these users go straight through: lagtap's own, and those of a mesh's proxy.
+    pub uids: Vec<u32>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +55,7 @@ enum Family {
 
 /// Replaces the rules of an earlier call. Returns a line that says what was done.
 pub fn install(redirect: &Redirect) -> Result<String, RulesError> {
-    let Redirect { to, ports, uid } = redirect;
+    let Redirect { to, ports, uids } = redirect;
     let is_local = to.ip().is_loopback() || to.ip().is_unspecified();
     if !is_local || to.port() == 0 || ports.contains(&to.port()) {
         return Err(RulesError::Target);
@@ -65,11 +73,12 @@ pub fn install(redirect: &Redirect) -> Result<String, RulesError> {
                     Err(error) => format!("IPv4 only (IPv6: {error})"),
                 };
                 return Ok(format!(
-                    "{} redirects TCP ports {} to port {}, except from uid {uid}, for {families}; \
+                    "{} redirects TCP ports {} to port {}, except from uid {}, for {families}; \
                      a client that is already connected stays direct until it reconnects",
                     tool.name(),
                     list(ports),
-                    to.port()
+                    to.port(),
+                    list(uids)
                 ));
             }
             Err(RulesError::NoTool) => {}
@@ -107,22 +116,29 @@ impl Tool {
     /// Only a SYN matches. Where nothing tracked connections before, the kernel takes the next
     /// packet of an open one for a first, and redirecting that would reset the connection.
     fn install(self, family: Family, redirect: &Redirect) -> Result<(), RulesError> {
-        let Redirect { to, ports, uid } = redirect;
+        let Redirect { to, ports, uids } = redirect;
         let to = to.port();
         match self {
             Self::Nftables => {
-                let (table, ports) = (family.table(), list(ports));
+                let (table, ports, uids) = (family.table(), list(ports), list(uids));
                 nft(&format!(
                     "add {table}\ndelete {table}\n{table} {{\n chain output {{\n  \
-                     type nat hook output priority -100; policy accept;\n  \
-                     meta skuid != {uid} tcp dport {{ {ports} }} tcp flags & (syn | ack) == syn \
-                     redirect to :{to}\n }}\n}}\n"
+                     type nat hook output priority {PRIORITY}; policy accept;\n  \
+                     meta mark & {MARK_MASK} == {ZTUNNEL_MARK} return\n  \
+                     meta skuid != {{ {uids} }} tcp dport {{ {ports} }} \
+                     tcp flags & (syn | ack) == syn redirect to :{to}\n }}\n}}\n"
                 ))
             }
             Self::Iptables => {
                 self.remove(family)?;
                 family.iptables(&format!("-N {CHAIN}"))?;
-                family.iptables(&format!("-A {CHAIN} -m owner --uid-owner {uid} -j RETURN"))?;
+                for uid in uids {
+                    family.iptables(&format!("-A {CHAIN} -m owner --uid-owner {uid} -j RETURN"))?;
+                }
+                // A kernel that can't match marks has no ambient mesh either.
+                let _ = family.iptables(&format!(
+                    "-A {CHAIN} -m mark --mark {ZTUNNEL_MARK}/{MARK_MASK} -j RETURN"
+                ));
                 for port in ports {
                     let rule = format!("-p tcp --dport {port} --syn -j REDIRECT --to-ports {to}");
                     family.iptables(&format!("-A {CHAIN} {rule}"))?;
@@ -166,8 +182,8 @@ impl Family {
     }
 }
 
-fn list(ports: &[u16]) -> String {
-    ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", ")
+fn list(numbers: &[impl ToString]) -> String {
+    numbers.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
 /// The script is applied whole or not at all.

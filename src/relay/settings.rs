@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf};
 
-use crate::brokers::Identity;
+use crate::brokers::tls::ServerSettings;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -12,7 +12,8 @@ pub struct Settings {
     pub advertise_host: Option<String>,
     pub intercept_listen: Option<SocketAddr>,
     pub state_dir: Option<PathBuf>,
-    pub listen_tls: Option<ListenTls>,
+    pub listen_tls: Option<ServerSettings>,
+    pub intercept_tls: Option<ServerSettings>,
     pub max_connections: usize,
     pub max_frame: usize,
 }
@@ -32,6 +33,7 @@ impl Default for Settings {
             intercept_listen: None,
             state_dir: None,
             listen_tls: None,
+            intercept_tls: None,
             max_connections: 10_000,
             max_frame: 32 << 20,
         }
@@ -40,14 +42,9 @@ impl Default for Settings {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BrokerPorts {
-    /// The 100 after the bootstrap port, or free ones if that was left to the system too.
+    /// The 100 after the bootstrap port and more if those run out, or
+    /// free ones if that was left to the system too.
     AfterListen,
     Range(RangeInclusive<u16>),
     Free,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ListenTls {
-    pub identity: Identity,
-    pub client_ca: Option<PathBuf>,
 }

@@ -4,7 +4,10 @@
 mod addresses;
 mod borrowing;
 mod closing;
+mod elastic;
 mod failing_open;
+#[cfg(feature = "failpoints")]
+mod health;
 mod limits;
 mod state;
 mod streaming;

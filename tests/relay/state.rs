@@ -87,3 +87,16 @@ fn a_state_dir_that_cannot_be_written_is_named_once_and_stops_nothing() {
     lagtap.assert_observes(&Pair::open(ports[0], &broker), 40);
     assert_eq!(lagtap.await_log("can't write to --state-dir"), 1);
 }
+
+#[test]
+fn a_broker_that_hangs_up_between_api_versions_and_metadata_is_asked_again() {
+    // Like a SASL listener it hangs up on Metadata, but it says that it has no SASL.
+    let broker = Broker::start(1).demanding_sasl();
+    let handshake = sized(b"\0\x11\0\x01\0\0\0\x02\0\x06lagtap\0\0");
+    broker.script().canned.insert(handshake, sized(&[0, 0, 0, 2, 0, 34, 0, 0, 0, 0]));
+    let lagtap = Launch::new(&broker).logging_all().start();
+    lagtap.await_log("the brokers aren't known yet");
+
+    broker.list(&[broker.node()]);
+    eventually("the port to be bound", || TcpStream::connect(lagtap.broker_port(1)).is_ok());
+}

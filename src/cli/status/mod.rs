@@ -101,24 +101,25 @@ async fn ask(address: SocketAddr) -> Result<(String, Status), Failure> {
     };
     let exchange = async {
         let socket = TcpStream::connect(address).await.map_err(|error| unreachable(&error))?;
-        let json = get(socket, address).await.map_err(|_| stranger())?;
+        let Ok((StatusCode::OK, json)) = get(socket, address, "/api/v1/status").await else {
+            return Err(stranger());
+        };
         let status = serde_json::from_str(&json).map_err(|_| stranger())?;
         Ok((json, status))
     };
     timeout(PATIENCE, exchange).await.unwrap_or_else(|_| Err(unreachable(&"timed out")))
 }
 
-async fn get(
+pub(super) async fn get(
     socket: TcpStream,
     address: SocketAddr,
-) -> Result<String, Box<dyn Error + Send + Sync>> {
+    path: &str,
+) -> Result<(StatusCode, String), Box<dyn Error + Send + Sync>> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
     tokio::spawn(connection);
-    let request = Request::get("/api/v1/status").header(HOST, address.to_string());
+    let request = Request::get(path).header(HOST, address.to_string());
     let answer = sender.send_request(request.body(Empty::<Bytes>::new())?).await?;
-    if answer.status() != StatusCode::OK {
-        return Err(answer.status().to_string().into());
-    }
+    let status = answer.status();
     let body = Limited::new(answer.into_body(), MAX_BYTES).collect().await?;
-    Ok(String::from_utf8(body.to_bytes().into())?)
+    Ok((status, String::from_utf8(body.to_bytes().into())?))
 }

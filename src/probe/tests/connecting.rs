@@ -7,7 +7,7 @@ use tokio::net::{TcpSocket, TcpStream};
 
 use super::{
     borrowing::Connection,
-    stage::{Stage, credentials, settings, until},
+    stage::{Stage, credentials, login, settings, until},
 };
 use crate::{
     brokers::{Address, Discovery, Error, Mechanism, Sasl, login_backoff},
@@ -85,9 +85,9 @@ async fn each_mistake_about_sasl_is_named() {
     stage.script().sasl = true;
     stage.fails_for_good(None, "requires SASL (PLAIN)").await;
     assert!(stage.discover(None).await.unwrap_err().needs_sasl());
-    let scram = Sasl { mechanism: Mechanism::ScramSha512, ..credentials() };
+    let scram = login(Mechanism::ScramSha512, "any");
     stage.fails_for_good(Some(scram), "only PLAIN").await;
-    let wrong = Sasl { password: "hunter2".into(), ..credentials() };
+    let wrong = login(Mechanism::Plain, "hunter2");
     assert!(!format!("{wrong:?}").contains("hunter2"));
     stage.fails_for_good(Some(wrong), "wrong password. Check --sasl-username").await;
 }
@@ -117,7 +117,7 @@ async fn probes_authenticate_after_either_version_of_the_handshake() {
 
 #[tokio::test]
 async fn a_wrong_password_is_tried_once_and_not_on_every_broker_in_every_round() {
-    let wrong = Sasl { password: "hunter2".into(), ..credentials() };
+    let wrong = login(Mechanism::Plain, "hunter2");
     let mut stage = Stage::new(Settings { sasl: Some(wrong), ..settings(How::Own) }).await;
     stage.script().sasl = true;
     stage.want_bounds("orders", 0..3);

@@ -96,7 +96,11 @@ pub fn settings(how: How) -> Settings {
 }
 
 pub fn credentials() -> Sasl {
-    Sasl { mechanism: Mechanism::Plain, username: "monitor".into(), password: PASSWORD.into() }
+    login(Mechanism::Plain, PASSWORD)
+}
+
+pub fn login(mechanism: Mechanism, password: &str) -> Sasl {
+    Sasl::Password { mechanism, username: "monitor".into(), password: password.into() }
 }
 
 pub fn lender() -> Client {
@@ -127,8 +131,11 @@ impl Stage {
 
         let counters = Arc::<Counters>::default();
         let engine = Engine::start(lag::Settings::default(), counters.clone(), drop).unwrap();
-        let registry =
-            brokers::Brokers::start(brokers::Settings { upstream, ..<_>::default() }).unwrap();
+        let registry = brokers::Brokers::start(
+            brokers::Settings { upstream, ..<_>::default() },
+            engine.clone(),
+        )
+        .unwrap();
         let relay =
             Relay::start(relay, registry.clone(), engine.clone(), counters.clone()).unwrap();
         let network = Network::new(registry, Some(&relay));

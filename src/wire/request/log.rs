@@ -63,6 +63,10 @@ pub(super) fn by_topic(
         .filter_map(|run| Some((&run.first()?.0, run.iter().map(|&(_, partition)| partition))))
 }
 
+/// With `min_bytes` at 0 a broker answers from its own log at once. But Kafka 3.6 and 3.7 also give
+/// up on tiered storage after `max_wait_ms`, which later versions don't (KIP-1018).
+const REMOTE_READ_WAIT_MS: i32 = 2000;
+
 /// A Fetch outside any session, for the batch at each of some offsets.
 ///
 /// The first batch of the response is sent whatever its size (KIP-74). Any other partition whose
@@ -95,6 +99,7 @@ impl Request for Samples<'_> {
             Ok(FetchTopic::default().with_topic(text(name)?).with_partitions(partitions))
         });
         let request = FetchRequest::default()
+            .with_max_wait_ms(REMOTE_READ_WAIT_MS)
             .with_max_bytes(self.response_bytes)
             .with_isolation_level((self.isolation == Isolation::ReadCommitted).into())
             .with_topics(topics.collect::<Result<_>>()?);

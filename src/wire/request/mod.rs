@@ -24,9 +24,6 @@ pub use super::observe::{bounds::Response as ListedBounds, stored::Response as R
 use super::{Api, Malformed, Result, Versions, reader::Reader};
 use crate::observation::Name;
 
-/// How lagtap's own requests appear in a broker's logs and quotas.
-pub const CLIENT_ID: &str = "lagtap";
-
 pub trait Request {
     type Response;
     const KEY: i16;
@@ -44,13 +41,24 @@ pub trait Request {
         (offered.contains(&newest) && Self::VERSIONS.contains(&newest)).then_some(newest)
     }
 
+    #[cfg(any(test, feature = "internals"))]
     fn request(&self, version: i16, correlation_id: i32) -> Result<EncodedRequest> {
+        self.request_as("lagtap", version, correlation_id)
+    }
+
+    /// `client_id` is how the request appears in a broker's logs and quotas.
+    fn request_as(
+        &self,
+        client_id: &str,
+        version: i16,
+        correlation_id: i32,
+    ) -> Result<EncodedRequest> {
         let api = Api { key: Self::KEY, version };
         let header = RequestHeader::default()
             .with_request_api_key(api.key)
             .with_request_api_version(version)
             .with_correlation_id(correlation_id)
-            .with_client_id(Some(StrBytes::from_static_str(CLIENT_ID)));
+            .with_client_id(Some(text(client_id)?));
         let mut bytes = vec![0; 4];
         put(&header, if api.is_flexible() { 2 } else { 1 }, &mut bytes)?;
         self.encode(version, &mut bytes)?;

@@ -87,7 +87,7 @@ fn bounds_are_asked_for_as_a_consumer_would() {
 }
 
 #[test]
-fn samples_are_fetched_with_no_wait_and_no_session() {
+fn samples_wait_only_for_tiered_storage_and_use_no_session() {
     let wanted = [("audit", 0, 7), ("orders", 1, 40), ("orders", 2, 50)];
     let offsets =
         &wanted.map(|(topic, index, offset)| (name(topic), Partition(index), Offset(offset)));
@@ -96,7 +96,10 @@ fn samples_are_fetched_with_no_wait_and_no_session() {
     for version in Samples::VERSIONS {
         let it: FetchRequest = received(&samples, version);
         assert_eq!((*it.replica_id, it.session_id, it.session_epoch), (-1, 0, -1));
-        assert_eq!((it.max_wait_ms, it.min_bytes, it.max_bytes, it.isolation_level), (0, 0, 20, 1));
+        assert_eq!(
+            (it.max_wait_ms, it.min_bytes, it.max_bytes, it.isolation_level),
+            (2000, 0, 20, 1)
+        );
         let mut found = Vec::new();
         for topic in &it.topics {
             for asked in &topic.partitions {

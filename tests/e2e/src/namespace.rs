@@ -24,7 +24,8 @@ fn unshare() -> Command {
     if !rustix::process::geteuid().is_root() {
         unshare.args(["--map-root-user", "--map-auto"]);
     }
-    unshare.arg("--net").env("PATH", path());
+    // Mounts are its own too, so that a test can replace /etc/hosts.
+    unshare.args(["--net", "--mount"]).env("PATH", path());
     unshare
 }
 

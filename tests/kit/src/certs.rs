@@ -78,3 +78,8 @@ impl Certs {
         [self.java_tls(), identity].concat()
     }
 }
+
+/// The path of a file in `tests/certificates`, which has those that rcgen can't make.
+pub fn certificate(name: &str) -> String {
+    crate::checkout().join("tests/certificates").join(name).display().to_string()
+}

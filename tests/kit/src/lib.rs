@@ -15,7 +15,7 @@ mod wait;
 
 use std::path::Path;
 
-pub use certs::Certs;
+pub use certs::{Certs, certificate};
 pub use lagtap::{Finding, Lagtap, Launch, Metrics, Row, Sample};
 pub use ports::Ports;
 pub use process::{Process, scratch_dir};

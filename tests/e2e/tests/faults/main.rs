@@ -7,6 +7,7 @@
 
 mod brokers;
 mod cable;
+mod certificates;
 mod fleet;
 mod process;
 mod sasl;

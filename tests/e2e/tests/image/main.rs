@@ -18,7 +18,7 @@ const ROOTS: &str = "etc/ssl/certs/ca-certificates.crt";
 fn the_image_is_small_and_not_root_and_finds_hosts_and_roots() {
     let image = Image::build(&[]);
     println!("The image has {:.1} MB.", image.bytes as f64 / 1e6);
-    assert!(image.bytes < 15_000_000);
+    assert!(image.bytes < 20_000_000);
     assert_eq!(image.user, "19718:19718");
     // There is no library in it to load.
     assert!(run(image.command().arg("--version")).starts_with("lagtap "));
@@ -51,7 +51,9 @@ fn the_image_is_small_and_not_root_and_finds_hosts_and_roots() {
     let mut watch = image.command();
     watch.args(["watch", "--upstream-tls", "--upstream", &secure, "--admin", &admin.address(0)]);
     let watch = Process::spawn("lagtap", &mut watch);
-    eventually("the certificate to be refused", || watch.log().contains("UnknownIssuer"));
+    eventually("the certificate to be refused", || {
+        watch.log().contains("no trusted certificate signed")
+    });
     let roots = fs::read_to_string(image.root.join(ROOTS)).unwrap();
     assert!(roots.matches("BEGIN CERTIFICATE").count() > 100);
     fs::write(image.root.join(ROOTS), roots + &fs::read_to_string(&kafka.certs().ca).unwrap())

@@ -3,3 +3,6 @@
 #![cfg(target_os = "linux")]
 
 mod intercept;
+mod intercept_tls;
+mod mesh;
+mod pod;
