@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     admin::{self, About, Sources},
-    audit::Audit,
+    audit::{Audit, Outputs},
     brokers::{self, Address, Brokers, Discovery},
     capture::live::{Listener, Sniffer},
     config::Config,
@@ -22,6 +22,7 @@ use crate::{
     failure::Failure,
     finding::{Event, Finding, State},
     lag::Mode,
+    otlp::Exporter,
     output::{Spool, log},
     probe::{self, Network},
     relay::Relay,
@@ -44,7 +45,7 @@ pub struct App {
     /// `None` under `watch`, and where lagtap only listens.
     relay: Option<Relay>,
     network: Network,
-    audit: Option<Audit>,
+    pub audit: Outputs,
     probe: probe::Settings,
     prober: JoinHandle<Result<(), brokers::Error>>,
 }
@@ -71,10 +72,10 @@ impl App {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         // First, so that no broker's port can take one of these.
         let listeners = admin::Listeners::bind(config.admin, config.metrics_listen)?;
-        let audit = config.audit.clone().map(start_audit).transpose()?;
+        let audit = start_audit(config)?;
         let counters = Arc::new(Counters::default());
 
-        let mut sinks = event_sinks(audit.clone(), on_finding);
+        let mut sinks = event_sinks(&audit, on_finding);
         let clock = if listener.is_some() { Clock::driven() } else { Clock::system() };
         let engine =
             Engine::with_clock(clock, config.lag.clone(), counters.clone(), move |event| {
@@ -107,15 +108,18 @@ impl App {
         let (admin, metrics) = listeners.addresses();
         let about = About::new(config, relay.as_ref());
         announce(&about, admin, metrics);
-        listeners.serve(Sources {
+        let sources = Arc::new(Sources {
             about,
             relay: relay.as_ref().map(Relay::health),
             engine: engine.clone(),
             counters: counters.clone(),
             compat: config.compat.clone(),
             log,
-            audit: audit.as_ref().map(|audit| audit.spool.clone()),
-        })?;
+            audit: audit.log.as_ref().map(|audit| audit.spool.clone()),
+            otlp: audit.otlp.clone(),
+        });
+        audit.otlp.iter().try_for_each(|otlp| otlp.start(sources.clone()))?;
+        listeners.serve(sources)?;
         let (bootstrap, prober) = (relay.as_ref().and_then(Relay::bootstrap), tokio::spawn(probes));
         Ok(Self {
             bootstrap,
@@ -158,7 +162,7 @@ impl App {
                 log::finding("still open at exit", finding);
             }
         }
-        settle(&self.engine, self.audit).await;
+        self.audit.flush(&self.engine).await;
     }
 
     /// Like `stop`, for when every consumer is gone for good. Gives the last word on them.
@@ -173,7 +177,7 @@ impl App {
             );
         }
         let snapshot = self.engine.finish().await;
-        settle(&self.engine, self.audit).await;
+        self.audit.flush(&self.engine).await;
         snapshot
     }
 }
@@ -196,7 +200,7 @@ async fn keep_probing(
 }
 
 pub fn event_sinks(
-    audit: Option<Audit>,
+    audit: &Outputs,
     mut on_finding: impl FnMut(&Finding) + Send + 'static,
 ) -> EventSinks {
     let mut sinks = EventSinks::default();
@@ -206,13 +210,19 @@ pub fn event_sinks(
             on_finding(finding);
         }
     });
-    if let Some(audit) = audit {
-        sinks.add(move |event| audit.record(event));
+    if let Some(sink) = audit.sink() {
+        sinks.add(sink);
     }
     sinks
 }
 
-pub fn start_audit(settings: crate::audit::Settings) -> Result<Audit, Failure> {
+pub fn start_audit(config: &Config) -> Result<Outputs, Failure> {
+    let log = config.audit.clone().map(start_audit_log).transpose()?;
+    let otlp = config.otlp.clone().map(Exporter::new).transpose().map_err(Failure::usage)?;
+    Ok(Outputs { log, otlp, merge: config.writes_page.then(Arc::default) })
+}
+
+fn start_audit_log(settings: crate::audit::Settings) -> Result<Audit, Failure> {
     let path = settings.path.clone();
     Audit::start(settings).map_err(|error| {
         Failure::usage(format!(
@@ -234,16 +244,6 @@ async fn drain(relay: Option<Relay>, patience: Duration) {
 async fn stop_listening(sniffer: Option<Sniffer>, patience: Duration) {
     if let Some(sniffer) = sniffer {
         sniffer.stop(patience).await;
-    }
-}
-
-/// Waits until every event so far is in the audit log.
-pub async fn settle(engine: &Engine, audit: Option<Audit>) {
-    // The engine tells a batch's events after it has answered the batch's requests, so only the
-    // answer to a later request shows that it has.
-    engine.probe_plan().await;
-    if audit.is_some_and(|audit| !audit.spool.flush(FLUSH_PATIENCE)) {
-        tracing::warn!("the audit log's reader takes no more, so its last lines are lost");
     }
 }
 

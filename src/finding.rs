@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::observation::{Name, Offset, Partition, Timestamp};
+use crate::{
+    delivery::{CommitRead, Delivery, Holding, Membership},
+    observation::{Name, Offset, Partition, Timestamp},
+};
 
 /// The version of the JSON form of findings and audit lines.
 pub const SCHEMA: u32 = 1;
@@ -84,7 +87,7 @@ impl Serialize for Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Info,
@@ -102,7 +105,7 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Open,
@@ -143,6 +146,13 @@ pub enum Event {
     Assignment(AssignmentEvent),
     /// Only with `Settings::tell_commits`.
     Commit(CommitEvent),
+    /// The same, under `watch`.
+    #[serde(rename = "commit")]
+    CommitRead(CommitRead),
+    /// This and the next two only with `Settings::audit_interval`.
+    Holding(Holding),
+    Delivery(Box<Delivery>),
+    Membership(Membership),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -147,5 +147,6 @@ pub fn sources(compat: &[Compat]) -> Arc<Sources> {
         compat: compat.to_vec(),
         log: Spool::default(),
         audit: Some(Spool::default()),
+        otlp: None,
     })
 }

@@ -2,7 +2,7 @@
 
 pub mod api;
 pub mod guidance;
-mod metrics;
+pub mod metrics;
 mod negotiate;
 mod page;
 mod routes;
@@ -23,6 +23,7 @@ use crate::{
     counters::Counters,
     engine::Engine,
     lag::Mode,
+    otlp::Exporter,
     output::Spool,
     relay::{Health, Relay},
 };
@@ -35,6 +36,7 @@ pub struct Sources {
     pub compat: Vec<Compat>,
     pub log: Spool,
     pub audit: Option<Spool>,
+    pub otlp: Option<Exporter>,
     /// `None` without a relay.
     pub relay: Option<Health>,
 }

@@ -43,8 +43,8 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn new(sources: Sources) -> Self {
-        Self { sources: Arc::new(sources), turns: Turns::new() }
+    pub fn new(sources: Arc<Sources>) -> Self {
+        Self { sources, turns: Turns::new() }
     }
 
     pub async fn answer(&self, request: &Parts, reach: Reach) -> Answer {

@@ -58,7 +58,7 @@ impl Listeners {
     }
 
     /// Until the process ends.
-    pub fn serve(self, sources: Sources) -> io::Result<()> {
+    pub fn serve(self, sources: Arc<Sources>) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let routes = Arc::new(Routes::new(sources));
         let metrics = self.metrics.map(|listener| (listener, Reach::Metrics));

@@ -38,7 +38,9 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 
 /// One config file serves every command, so `analyze` accepts the options that it has no use for.
 pub fn hide_unused(arg: Arg) -> Arg {
-    const UNUSED: [&str; 8] = [
+    const UNUSED: &[&str] = &[
+        "otlp-endpoint",
+        "otlp-interval",
         "admin",
         "metrics-listen",
         "compat",
@@ -63,9 +65,9 @@ pub async fn analyze(config: &Config, paths: &[PathBuf], log: Spool) -> Result<u
     let files = Files::open(paths).map_err(Failure::new)?;
     let (ledger, counters) = (Ledger::default(), Arc::new(Counters::default()));
     let notes = ledger.clone();
-    let audit = config.audit.clone().map(app::start_audit).transpose()?;
-    let mut sinks = app::event_sinks(audit.clone(), move |finding| notes.note(finding));
-    if let Some(spool) = audit.as_ref().map(|audit| audit.spool.clone()) {
+    let audit = app::start_audit(config)?;
+    let mut sinks = app::event_sinks(&audit, move |finding| notes.note(finding));
+    if let Some(spool) = audit.log.as_ref().map(|audit| audit.spool.clone()) {
         // A file can wait for the audit log's disk, so no line needs to be dropped.
         sinks.add(move |_| _ = spool.flush(FLUSH_PATIENCE));
     }
@@ -103,14 +105,15 @@ pub async fn analyze(config: &Config, paths: &[PathBuf], log: Spool) -> Result<u
     }
 
     let snapshot = engine.finish().await;
-    app::settle(&engine, audit).await;
+    audit.flush(&engine).await;
     let trial = Trial::new(&counters, 0, played.duration, None).captured(
         &counters,
         Origin::File,
         false,
         played.remarks,
     );
-    let report = Report::new(trial, snapshot, ledger.take(), &config.fail_on);
+    let mut report = Report::new(trial, snapshot, ledger.take(), &config.fail_on);
+    report.audit = audit.report();
     let saved = file.map_or(Ok(()), |file| file.write(&report));
     log.flush(FLUSH_PATIENCE);
     if config.audit.as_ref().is_some_and(|audit| audit.is_stdout()) {

@@ -1,6 +1,7 @@
 //! The commands.
 
 mod analyze;
+mod audit;
 mod health;
 mod intercept;
 mod report;
@@ -86,6 +87,9 @@ enum Command {
     /// Exit with 0 if a running lagtap is healthy, and otherwise say why not
     #[command(after_help = HEALTH)]
     Health(health::Options),
+    /// Merge audit logs into one report on how each group commits
+    #[command(after_help = REPORT)]
+    Report(audit::Options),
     /// Set or remove the redirect rules for intercept mode, in this network namespace
     #[command(subcommand, after_help = INTERCEPT)]
     Intercept(intercept::Action),
@@ -164,6 +168,13 @@ Examples:
   lagtap health
   lagtap health --metrics-listen :9719";
 
+const REPORT: &str = "\
+Examples:
+  lagtap report /var/log/lagtap --since 7d --report audit.html
+  kubectl logs --selector app=billing --container lagtap --tail=-1 | lagtap report -
+
+Exit status: 3 for findings that --fail-on covers, or 1 if the logs hold no audit line.";
+
 const INTERCEPT: &str = "\
 Examples:
   lagtap intercept install --intercept-listen 127.0.0.1:19091 --ports 9092 --uid 65532
@@ -206,6 +217,7 @@ pub fn main() -> ExitCode {
         }
         Command::Status(options) => status::show(&options).map(|()| 0),
         Command::Health(options) => health::check(options).map(|()| 0),
+        Command::Report(options) => audit::report(&options),
         Command::Intercept(action) => intercept::apply(action).map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();

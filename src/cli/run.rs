@@ -54,13 +54,15 @@ pub async fn run(
     let status = wait(child, signals).await?;
     let duration = started.elapsed();
 
+    let audit = app.audit.clone();
     let snapshot = app.finish(config.drain).await;
     let mut trial = Trial::new(&counters, exit_status(status), duration, bootstrap);
     if config.capture.is_some() {
         let has_probes = config.lag.probe_interval.is_some();
         trial = trial.captured(&counters, Origin::Command, has_probes, Vec::new());
     }
-    let report = Report::new(trial, snapshot, ledger.take(), &config.fail_on);
+    let mut report = Report::new(trial, snapshot, ledger.take(), &config.fail_on);
+    report.audit = audit.report();
     let saved = file.map_or(Ok(()), |file| file.write(&report));
     if log.flush(FLUSH_PATIENCE) {
         let _ = write_patiently(io::stderr(), report.text().as_bytes());

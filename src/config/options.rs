@@ -158,12 +158,16 @@ pub struct Outputs {
     /// Also export the lag metrics of kafka-exporter, kafka-lag-exporter or klag-exporter
     #[arg(long, value_name = "TOOL,…", value_parser = values::compat)]
     pub compat: Vec<List<Compat>>,
-    /// Write findings and assignments here as JSON Lines; - is standard output
+    /// Write findings, assignments and deliveries here as JSON Lines; - is standard output
     #[arg(long, value_name = "FILE|-")]
     pub audit_log: Option<PathBuf>,
     /// Write every commit to the audit log too
     #[arg(long)]
     pub audit_commits: bool,
+    /// How often the audit log says what each partition delivered, if anything
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    #[arg(value_parser = values::positive_duration)]
+    pub audit_interval: Duration,
     /// Rotate the audit log at this size
     #[arg(long, value_name = "SIZE", default_value = "100MiB", value_parser = values::size)]
     pub audit_max_size: usize,
@@ -171,7 +175,16 @@ pub struct Outputs {
     #[arg(long, value_name = "COUNT", default_value = "5")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub audit_max_files: u16,
-    /// For run and analyze: write the report here too, as JSON, or as JUnit XML if FILE ends in .xml
+    /// Push metrics, findings and audit lines to this OTLP/HTTP receiver, as in
+    /// http://collector:4318. OTEL_EXPORTER_OTLP_HEADERS gives its credentials
+    #[arg(long, value_name = "URL")]
+    pub otlp_endpoint: Option<String>,
+    /// How often metrics are pushed there
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = values::positive_duration)]
+    pub otlp_interval: Duration,
+    /// For run and analyze: write the report here too, as JSON; as JUnit XML if FILE ends in .xml; or as the
+    /// page of `lagtap report` if it ends in .html
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
     /// The form of the log on standard error. Its level comes from RUST_LOG

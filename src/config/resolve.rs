@@ -16,7 +16,7 @@ use crate::{
     },
     capture,
     lag::{self, Filter, Mode, Scope},
-    probe, relay,
+    otlp, probe, relay, report,
 };
 
 const LISTEN_PORT: u16 = 19092;
@@ -40,6 +40,7 @@ pub struct Config {
     pub capture: Option<capture::Settings>,
     pub probe: probe::Settings,
     pub audit: Option<audit::Settings>,
+    pub otlp: Option<otlp::Settings>,
     pub admin: SocketAddr,
     pub metrics_listen: Option<SocketAddr>,
     pub compat: Vec<Compat>,
@@ -48,6 +49,8 @@ pub struct Config {
     pub drain: Duration,
     pub fail_on: Vec<FailOn>,
     pub report: Option<PathBuf>,
+    /// The report is a page, which is made from this process's audit lines.
+    pub writes_page: bool,
     /// For the log, which hasn't started yet.
     pub warnings: Vec<String>,
 }
@@ -84,7 +87,15 @@ impl Config {
                         bootstrap.servers in --client-config)"
                 .into());
         }
-        if outputs.audit_commits && outputs.audit_log.is_none() {
+        // A capture's times are in the past, and `analyze` sends nothing.
+        let otlp =
+            outputs.otlp_endpoint.as_deref().filter(|url| !url.is_empty() && mode != Mode::Analyze);
+        let otlp = otlp
+            .map(|url| {
+                otlp::Settings::new(url, outputs.otlp_interval, |name| std::env::var(name).ok())
+            })
+            .transpose()?;
+        if outputs.audit_commits && outputs.audit_log.is_none() && otlp.is_none() {
             return Err("--audit-commits has nowhere to write; add --audit-log FILE, or \
                         --audit-log - for standard output"
                 .into());
@@ -106,6 +117,10 @@ impl Config {
         lag.max_partitions = limits.max_partitions;
         lag.max_index_bytes = limits.max_index_size;
         lag.tell_commits = outputs.audit_commits;
+        let writes_page = lag::Policy::of(mode).reports_at_end
+            && outputs.report.as_deref().is_some_and(report::is_page);
+        let has_audit = outputs.audit_log.is_some() || otlp.is_some() || writes_page;
+        lag.audit_interval = has_audit.then_some(outputs.audit_interval);
 
         Ok(Self {
             lag,
@@ -118,6 +133,7 @@ impl Config {
                 max_size: outputs.audit_max_size as u64,
                 max_files: outputs.audit_max_files,
             }),
+            otlp,
             admin,
             metrics_listen,
             compat: outputs.compat.concat(),
@@ -126,6 +142,7 @@ impl Config {
             drain: limits.drain.unwrap_or(if mode == Mode::Run { RUN_DRAIN } else { DRAIN }),
             fail_on: tracking.fail_on.concat(),
             report: outputs.report,
+            writes_page,
             warnings,
         })
     }

@@ -56,6 +56,7 @@ struct Shared {
 enum Request {
     Snapshot(oneshot::Sender<Snapshot>),
     ProbePlan(oneshot::Sender<Vec<ProbePlan>>),
+    EndHoldings(oneshot::Sender<bool>),
     Finish(oneshot::Sender<Snapshot>),
 }
 
@@ -138,6 +139,11 @@ impl Engine {
         self.request(Request::Finish).await
     }
 
+    /// lagtap is exiting, so the last `delivery` lines are due. Returns whether to call it again.
+    pub async fn end_holdings(&self) -> bool {
+        self.request(Request::EndHoldings).await
+    }
+
     async fn request<T: Default>(&self, request: fn(oneshot::Sender<T>) -> Request) -> T {
         let (reply, response) = oneshot::channel();
         self.0.queue.request(request(reply));
@@ -190,6 +196,7 @@ struct Core {
     lag: Lag,
     time: Time,
     ticked: Moment,
+    is_exiting: bool,
     /// Only under a driven clock.
     held: Option<Sequencer>,
 }
@@ -197,7 +204,13 @@ struct Core {
 impl Core {
     fn new(settings: &Settings, time: Time, is_driven: bool) -> Self {
         let lag = Lag::new(settings.clone(), time.now, time.wall);
-        Self { lag, time, ticked: time.now, held: is_driven.then(Sequencer::default) }
+        Self {
+            lag,
+            time,
+            ticked: time.now,
+            is_exiting: false,
+            held: is_driven.then(Sequencer::default),
+        }
     }
 
     fn handle(&mut self, message: Message<Request>) {
@@ -223,6 +236,13 @@ impl Core {
             }
             Message::Request(Request::ProbePlan(reply)) => {
                 drop(reply.send(self.lag.probe_plan(now)))
+            }
+            Message::Request(Request::EndHoldings(reply)) => {
+                // A consumer may have gone since the last tick.
+                if !std::mem::replace(&mut self.is_exiting, true) {
+                    self.tick_if_older(Duration::ZERO);
+                }
+                _ = reply.send(self.lag.end_holdings());
             }
             Message::Request(Request::Finish(reply)) => {
                 // The last probes came after the capture had ended.

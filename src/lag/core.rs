@@ -66,7 +66,9 @@ impl Lag {
             Followed { model, listeners: Listeners::default() }
         });
         cluster.model.parts_mut().0.allow(free);
+        cluster.listeners.deliveries.on_observation(&observed, cluster.model.context());
         ingest::observe(&mut cluster.ingest(), observed);
+        cluster.listeners.deliveries.settle(cluster.model.topics(), cluster.model.context());
         if refused == 0 && self.refused() > 0 {
             tracing::warn!(
                 "lagtap tracks {} partitions, which is its limit, so further ones are relayed but \
@@ -89,6 +91,7 @@ impl Lag {
         self.index_bytes = 0;
         for cluster in self.clusters.values_mut() {
             self.index_bytes += ingest::tick(&mut cluster.ingest(), self.clock);
+            cluster.listeners.deliveries.settle(cluster.model.topics(), cluster.model.context());
             cluster.listeners.outbox_mut().store_mut().tick(cluster.model.context().now());
         }
         if self.index_bytes > self.settings.max_index_bytes {
@@ -147,8 +150,20 @@ impl Lag {
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {
-        let outboxes = self.clusters.values_mut().map(|cluster| cluster.listeners.outbox_mut());
-        outboxes.flat_map(|outbox| outbox.store_mut().take_events()).collect()
+        let mut events = Vec::new();
+        for Followed { listeners, .. } in self.clusters.values_mut() {
+            events.extend(listeners.outbox_mut().store_mut().take_events());
+            events.extend(listeners.deliveries.take_lines());
+        }
+        events
+    }
+
+    /// Writes the last `delivery` lines, some at a time. Returns whether any are yet to be taken.
+    pub fn end_holdings(&mut self) -> bool {
+        let clusters = self.clusters.values_mut();
+        let mut waiting = false;
+        clusters.for_each(|it| waiting |= it.listeners.deliveries.exit(it.model.context()));
+        waiting
     }
 
     fn tracked(&self) -> usize {

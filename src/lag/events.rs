@@ -7,7 +7,7 @@ use super::model::{
     commit::PartitionCommit, context::Context, group::Group, keys::TopicPartition, member::Member,
     position::Start, view::PartitionView,
 };
-use crate::observation::{Client, ErrorCode, Moment, Name, Offset};
+use crate::observation::{Client, ErrorCode, Moment, Name, Offset, Records};
 
 pub trait Listener {
     fn on_partition(&mut self, event: &PartitionEvent<'_>, view: PartitionView<'_>);
@@ -25,6 +25,9 @@ pub enum PartitionEvent<'a> {
     Starting { offset: Offset, asked: Moment },
     /// The consumer is sent `range`, which may be empty, and which `began` to reach it then.
     Delivering { range: Range<Offset>, asked: Moment, began: Moment },
+    /// A fetch at `from` has brought these batches, if any. It is `late` if it was sent in an earlier
+    /// assignment, so that the client may throw them away.
+    Sent { from: Offset, records: &'a Records, late: bool },
     /// A client for which no group is known has begun to fetch the partition.
     FetchedBy(&'a Client),
     /// The broker has accepted a commit of `offset`.

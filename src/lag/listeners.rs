@@ -2,6 +2,7 @@
 
 use super::{
     audit_events::audit_event,
+    deliveries::Deliveries,
     events::{GroupChange, GroupView, Listener, PartitionEvent},
     model::{keys::SlotTable, view::PartitionView},
     outbox::Outbox,
@@ -13,6 +14,7 @@ pub struct Listeners {
     partitions: SlotTable<PartitionRules>,
     groups: SlotTable<GroupRules>,
     outbox: Outbox,
+    pub deliveries: Deliveries,
 }
 
 impl Listeners {
@@ -27,6 +29,7 @@ impl Listeners {
 
 impl Listener for Listeners {
     fn on_partition(&mut self, event: &PartitionEvent<'_>, view: PartitionView<'_>) {
+        self.deliveries.on_partition(event, view);
         let (slot, outbox) = (view.state.slot(), &mut self.outbox.of(view));
         match event {
             PartitionEvent::Tick => outbox.withdraw_requests(),
@@ -43,6 +46,7 @@ impl Listener for Listeners {
     }
 
     fn on_group(&mut self, change: &GroupChange<'_>, view: GroupView<'_>) {
+        self.deliveries.on_group(change, view);
         if let Some(event) = audit_event(change, view) {
             self.outbox.store_mut().tell(event);
         }

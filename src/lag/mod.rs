@@ -7,6 +7,7 @@
 mod audit_events;
 mod builder;
 mod core;
+mod deliveries;
 mod events;
 mod figures;
 mod findings;
@@ -24,7 +25,7 @@ mod tests;
 
 pub use self::{
     core::Lag,
-    policy::Mode,
+    policy::{Mode, Policy},
     probe_plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample},
     settings::{Filter, Scope, Settings},
 };

@@ -29,6 +29,8 @@ pub struct Settings {
     pub max_partitions: usize,
     pub max_index_bytes: usize,
     pub tell_commits: bool,
+    /// `None` if `delivery` lines have nowhere to go.
+    pub audit_interval: Option<Duration>,
 }
 
 /// A pattern that is absent matches every name.
@@ -60,6 +62,7 @@ impl Default for Settings {
             max_partitions: 100_000,
             max_index_bytes: 32 << 20,
             tell_commits: false,
+            audit_interval: None,
         }
     }
 }

@@ -36,7 +36,8 @@ pub fn assert_has_fields(name: &str, objects: &[&Value]) {
 
 #[test]
 fn every_option_is_in_the_manual_with_its_default() {
-    let commands = ["proxy", "run", "sniff", "analyze", "watch", "status", "intercept install"];
+    let commands =
+        ["proxy", "run", "sniff", "analyze", "watch", "status", "report", "intercept install"];
     let help = commands.map(|name| outcome(&mut lagtap(&format!("{name} --help"))).1).concat();
     let mut options = all(r"^ {2,6}(?:-[a-z], )?(--[a-z-]+)", &help);
     options.remove("--help");

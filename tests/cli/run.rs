@@ -83,6 +83,17 @@ fn the_junit_report_is_xml_whatever_the_group_is_called() {
 }
 
 #[test]
+fn the_report_can_be_the_audits_page() {
+    let path = scratch_dir().join("report.html");
+    let options = format!("--report {}", path.display());
+    assert_eq!(trial(&options, "billing", 0, |consumer| consumer.rewind()).0, 3);
+    let page = fs::read_to_string(path).unwrap();
+    for words in ["FAILED: 1 finding", "commit_rewind", "20 offsets, 0 of them repeats"] {
+        assert!(page.contains(words), "{words}: {page}");
+    }
+}
+
+#[test]
 fn the_command_is_told_where_lagtap_is_and_without_traffic_the_run_fails() {
     let mut command = lagtap(&format!("run --upstream {} -- sh -c", Broker::answering().address));
     command.arg(r#"echo "$0 $LAGTAP_BOOTSTRAP $LAGTAP_URL"; echo its own error >&2"#);

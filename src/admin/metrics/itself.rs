@@ -10,6 +10,7 @@ use crate::{
     },
     counters::{CaptureCounts, Counters, RequestCount},
     lag::Mode,
+    otlp::Signal,
     snapshot::Snapshot,
     sync::lock,
     wire::api_name,
@@ -27,6 +28,7 @@ pub fn write(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt
         probes.map(|([via, api, end], n)| (labels!(via = via, api = api, result = end), n));
     out.counters("lagtap_probes", "Requests that lagtap made itself.", probes)?;
     errors(out, snapshot, sources)?;
+    otlp(out, sources)?;
     out.gauge("lagtap_tracked_partitions", "Group-partitions held.", snapshot.tracked_partitions)?;
     out.gauge(
         "lagtap_timestamp_index_bytes",
@@ -121,6 +123,24 @@ fn errors(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt::R
         "lagtap_unattributed_partitions",
         "Partitions that are fetched, by a group that the evidence does not name.",
         snapshot.unattributed_partitions,
+    )
+}
+
+fn otlp(out: &mut impl Sink, sources: &Sources) -> fmt::Result {
+    let signals =
+        sources.otlp.iter().flat_map(|otlp| Signal::ALL.map(|it| (it.name(), otlp.counts(it))));
+    let requests = signals.clone().flat_map(|(signal, counts)| {
+        let results = [("ok", &counts.requests_ok), ("failed", &counts.requests_failed)];
+        results
+            .map(|(result, count)| (labels!(signal = signal, result = result), count.load(Relaxed)))
+    });
+    out.counters("lagtap_otlp_requests", "Requests to the OTLP collector.", requests)?;
+    let dropped =
+        signals.map(|(signal, counts)| (labels!(signal = signal), counts.dropped.load(Relaxed)));
+    out.counters(
+        "lagtap_otlp_dropped",
+        "Data points and log records that the collector never took.",
+        dropped,
     )
 }
 

@@ -4,7 +4,7 @@
 
 mod compat;
 mod consumers;
-mod family;
+pub mod family;
 mod itself;
 mod prometheus;
 #[cfg(test)]

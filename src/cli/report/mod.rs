@@ -118,6 +118,9 @@ pub struct Report {
     groups: Vec<Group>,
     /// The gravest first.
     findings: Vec<Judged>,
+    /// What the run's audit lines say, if a page is to be written.
+    #[serde(skip)]
+    pub audit: Option<crate::report::Report>,
 }
 
 #[derive(Default, Serialize)]
@@ -173,6 +176,7 @@ impl Report {
             unattributed_partitions: snapshot.unattributed_partitions,
             groups: groups(snapshot, &findings),
             findings,
+            audit: None,
         }
     }
 
@@ -237,16 +241,40 @@ impl ReportFile {
         }
     }
 
+    pub fn is_page(&self) -> bool {
+        crate::report::is_page(&self.path)
+    }
+
     pub fn write(self, report: &Report) -> Result<(), Failure> {
         let is_xml = self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xml"));
+        self.write_with(|out| match &report.audit {
+            Some(audit) => {
+                // The verdict is the text's last paragraph.
+                let text = report.text();
+                out.write_all(
+                    crate::report::page(
+                        audit,
+                        text.rsplit("\n\n")
+                            .next()
+                            .map(|it| it.trim().replace('\n', " "))
+                            .as_deref(),
+                    )
+                    .as_bytes(),
+                )
+            }
+            None if is_xml => out.write_all(report.junit().as_bytes()),
+            None => write_json(out, report),
+        })
+    }
+
+    pub fn write_with(
+        self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Failure> {
         // A build tool's `clean` step deletes the directory that reports go to.
         let file = if self.path.exists() { Ok(self.file) } else { create_with_parents(&self.path) };
         let written = file.map(BufWriter::new).and_then(|mut out| {
-            if is_xml {
-                out.write_all(report.junit().as_bytes())?;
-            } else {
-                write_json(&mut out, report)?;
-            }
+            write(&mut out)?;
             out.flush()
         });
         written.map_err(|error| {

@@ -167,6 +167,9 @@ fn receive(
     if asked < since {
         if let FetchResult::Sent(records) = result {
             one.state.progress_mut().deliver_late(records.spans.last().map(|span| span.end));
+            if let Some(from) = offset {
+                one.tell(PartitionEvent::Sent { from, records, late: true });
+            }
         }
         return;
     }
@@ -193,6 +196,7 @@ fn receive(
             let range = offset..records.end_from(offset);
             one.tell(PartitionEvent::Delivering { range, asked, began: fetcher.began });
             one.state.deliver(offset, records, one.log.limit(fetcher.isolation), one.context.now());
+            one.tell(PartitionEvent::Sent { from: offset, records, late: false });
         }
         FetchResult::OutOfRange => one.state.refuse_as_out_of_range(offset),
         FetchResult::Nothing => {}

@@ -6,7 +6,7 @@ pub type TopicPartition = (Name, Partition);
 
 /// A small number that stands for a group, or for a group's state in a partition, while it is
 /// tracked. Whoever keeps state of their own about these can keep it in a [`SlotTable`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slot(u32);
 
 /// Hands out slots, and uses those that come back again.

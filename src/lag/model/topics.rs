@@ -216,6 +216,10 @@ impl TopicState {
         self.deleted
     }
 
+    pub fn id(&self) -> Option<TopicId> {
+        self.id
+    }
+
     pub fn partition_count(&self) -> Option<usize> {
         Some(self.leaders.len()).filter(|&count| count > 0)
     }

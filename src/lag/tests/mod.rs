@@ -2,6 +2,7 @@
 
 mod attribution;
 mod commit_bugs;
+mod deliveries;
 mod figures;
 mod healthy;
 mod incidents;

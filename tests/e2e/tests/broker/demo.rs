@@ -69,6 +69,8 @@ fn without_java_the_demo_says_so_and_plays_on_librdkafkas_cluster() {
             "consumer_stall",
             "retention_loss",
             "BACKLOG",
+            "Group shipping: ok",
+            "audit.html",
         ],
     );
 }

@@ -9,9 +9,10 @@ mod stage;
 
 use std::net::TcpListener;
 use std::panic::catch_unwind;
+use std::path::Path;
 use std::thread;
 
-use lagtap_e2e::{Lagtap, checkout, java};
+use lagtap_e2e::{Lagtap, checkout, java, scratch_dir, tools};
 
 use incidents::{HEALTHY, SCRIPTS};
 use stage::{Brokers, STALL_AFTER, Stage};
@@ -24,7 +25,9 @@ fn main() {
     let brokers = start_brokers(has("--mock"));
     let takes_default = !has("--once") && TcpListener::bind(DEFAULT_ADMIN).is_ok();
     let admin: &[&str] = if takes_default { &["--admin", DEFAULT_ADMIN] } else { &[] };
-    let stage = Stage::new(&brokers, SCRIPTS.iter().map(|script| script.topic), admin);
+    let audit_log = scratch_dir().join("audit.jsonl");
+    let options = [admin, &["--audit-log", audit_log.to_str().unwrap(), "--audit-interval", "1s"]];
+    let stage = Stage::new(&brokers, SCRIPTS.iter().map(|script| script.topic), &options.concat());
     let (upstream, listen) = (brokers.bootstrap(), stage.lagtap.bootstrap());
     println!(
         "\n$ lagtap proxy --upstream {upstream} --listen {listen} --stall-after {STALL_AFTER} ..."
@@ -41,6 +44,7 @@ fn main() {
     assert_eq!(warnings, [], "lagtap warned about a healthy consumer");
 
     print_status_table(&stage.lagtap);
+    write_audit(&audit_log);
     if !has("--once") {
         print_where_to_look(stage.lagtap.admin());
         loop {
@@ -76,9 +80,18 @@ fn print_status_table(lagtap: &Lagtap) {
     println!("`lagtap status` goes on to explain each finding, with its usual causes.");
 }
 
+/// Shows the status of each group, and leaves the rest to the page.
+fn write_audit(log: &Path) {
+    const PAGE: &str = "target/demo/audit.html";
+    println!("\n$ lagtap report audit.jsonl --report {PAGE}");
+    let text = tools::run(Lagtap::command().arg("report").arg(log).args(["--report", PAGE]));
+    text.lines().filter(|line| line.starts_with("Group ")).for_each(|line| println!("{line}"));
+    println!("How each group commits is in file://{}", checkout().join(PAGE).display());
+}
+
 fn print_where_to_look(admin: &str) {
     let command = Lagtap::command();
-    let program = std::path::Path::new(command.get_program());
+    let program = Path::new(command.get_program());
     let program = program.strip_prefix(checkout()).unwrap_or(program).display();
     let option = if admin == DEFAULT_ADMIN { String::new() } else { format!(" --admin {admin}") };
     println!("\nPage      http://{admin}/");

@@ -38,7 +38,10 @@ fn the_audit_log_tells_a_consumers_life_in_order(client: Client) {
     let read = || -> Vec<Value> {
         let text = std::fs::read_to_string(&file).unwrap();
         let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
+        let lines = whole.map(|line| serde_json::from_str::<Value>(line).unwrap());
+        // The tests of `lagtap report` cover these.
+        let for_reports = ["holding", "delivery", "membership"];
+        lines.filter(|line| !for_reports.iter().any(|name| line["type"] == *name)).collect()
     };
     let holds = format!("holds {}", json!({&*scene.topic: [0]}));
     let story = [

@@ -1,5 +1,7 @@
 //! The audit log: one JSON object a line, rotated by size, and never in the traffic's way.
 
+mod outputs;
+
 use std::{
     fs::{self, File},
     io::{self, Write},
@@ -7,9 +9,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use self::outputs::{Outputs, host_name, instance};
 use crate::{
-    finding::{Event, SCHEMA},
-    output::{Sink, Spool, write_json, write_patiently},
+    finding::SCHEMA,
+    output::{Sink, Spool, write_patiently},
 };
 
 #[derive(Clone, Debug)]
@@ -48,12 +51,8 @@ impl Audit {
         Ok(Self { spool: Spool::start("audit", Writer { target, failing: false })? })
     }
 
-    pub fn record(&self, event: &Event) {
-        let mut line = Vec::new();
-        if write_json(&mut line, event).is_ok()
-            && !self.spool.push(line)
-            && self.spool.dropped() == 1
-        {
+    fn record(&self, line: Vec<u8>) {
+        if !self.spool.push(line) && self.spool.dropped() == 1 {
             tracing::warn!("the audit log's reader or disk can't keep up, so lines are dropped");
         }
     }
@@ -97,11 +96,9 @@ impl Sink for Writer {
     }
 
     fn hole(&self, dropped: u64) -> Vec<u8> {
-        let time = jiff::Timestamp::now();
-        format!(r#"{{"type":"dropped","schema":{SCHEMA},"time":"{time:.3}","lines":{dropped}}}"#)
-            .bytes()
-            .chain(*b"\n")
-            .collect()
+        let (time, instance) = (jiff::Timestamp::now(), serde_json::json!(instance()));
+        let fields = format!(r#""time":"{time:.3}","lines":{dropped},"instance":{instance}"#);
+        format!("{{\"type\":\"dropped\",\"schema\":{SCHEMA},{fields}}}\n").into()
     }
 }
 
@@ -173,7 +170,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::samples;
+    use crate::{finding::Event, output::write_json, samples};
 
     const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -181,9 +178,15 @@ mod tests {
         Audit::start(Settings { path: path.into(), max_size, max_files: 2 }).unwrap()
     }
 
+    fn line_about(group: &str) -> Vec<u8> {
+        let mut line = Vec::new();
+        write_json(&mut line, &Event::Finding(samples::finding(group))).unwrap();
+        line
+    }
+
     fn record(audit: &Audit, numbers: std::ops::Range<u32>) {
         for number in numbers {
-            audit.record(&Event::Finding(samples::finding(&format!("{number:05}"))));
+            audit.record(line_about(&format!("{number:05}")));
         }
     }
 
@@ -212,7 +215,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, "{}\n{\"type\":\"fin").unwrap();
         let audit = start(file.path(), 1 << 20);
-        audit.record(&Event::Finding(samples::finding(samples::HOSTILE)));
+        audit.record(line_about(samples::HOSTILE));
         assert!(audit.spool.flush(DEADLINE));
 
         let text = fs::read_to_string(&file).unwrap();

@@ -1,0 +1,183 @@
+//! Sends one request to the collector, and says what the specification makes of the answer.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{
+    Request, Response,
+    client::conn::http1::{self, SendRequest},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT},
+};
+use hyper_util::rt::TokioIo;
+use opentelemetry_proto::tonic::collector::{
+    logs::v1::ExportLogsServiceResponse, metrics::v1::ExportMetricsServiceResponse,
+};
+use prost::Message;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::timeout,
+};
+
+use super::{Settings, Signal};
+use crate::brokers::tls::{Connector, Expected, Reloading};
+
+/// An answer holds a count and a sentence. A longer one is not read.
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+const GRPC_PORT: u16 = 4317;
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+pub enum Outcome {
+    /// The collector has taken the request, but for `rejected` of its items. It is not sent again.
+    Taken {
+        rejected: u64,
+        warning: String,
+    },
+    /// It may be sent again, though not before `after`.
+    Retry {
+        why: String,
+        after: Option<Duration>,
+    },
+    Refused(String),
+}
+
+/// One signal's connection.
+pub struct Client {
+    pub signal: Signal,
+    settings: Arc<Settings>,
+    tls: Option<Arc<Reloading<Connector>>>,
+    connection: Option<SendRequest<Full<Bytes>>>,
+}
+
+impl Client {
+    pub fn new(
+        signal: Signal,
+        settings: Arc<Settings>,
+        tls: Option<Arc<Reloading<Connector>>>,
+    ) -> Self {
+        Self { signal, settings, tls, connection: None }
+    }
+
+    pub async fn post(&mut self, body: Bytes) -> Outcome {
+        let (patience, port) = (self.settings.timeout, self.settings.endpoint.port);
+        let why = match timeout(patience, self.exchange(body)).await {
+            Ok(Ok(answer)) => return outcome(self.signal, &answer),
+            Ok(Err(error)) => {
+                error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"))
+            }
+            Err(_) => format!("no answer in {patience:?}"),
+        };
+        let hint = if port == GRPC_PORT {
+            " (4317 is the port of OTLP/gRPC; OTLP/HTTP is usually on 4318)"
+        } else {
+            ""
+        };
+        Outcome::Retry { why: why + hint, after: None }
+    }
+
+    async fn exchange(&mut self, body: Bytes) -> Result<Response<Bytes>, Failure> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => self.connect().await?,
+        };
+        // The collector may have closed it since the last request.
+        if connection.ready().await.is_err() {
+            connection = self.connect().await?;
+        }
+        let Settings { endpoint, headers, gzip, .. } = &*self.settings;
+        let mut request = Request::post(format!("{}/v1/{}", endpoint.path, self.signal.name()))
+            .header(HOST, &endpoint.authority)
+            .header(USER_AGENT, concat!("lagtap/", env!("CARGO_PKG_VERSION")))
+            .header(CONTENT_TYPE, "application/x-protobuf");
+        if *gzip {
+            request = request.header(CONTENT_ENCODING, "gzip");
+        }
+        let mut request = request.body(Full::new(body))?;
+        request.headers_mut().extend(headers.clone());
+        let (head, body) = connection.send_request(request).await?.into_parts();
+        // The status has said whether the request was taken, whatever becomes of the body.
+        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.ok();
+        self.connection = body.is_some().then_some(connection);
+        Ok(Response::from_parts(head, body.map(|body| body.to_bytes()).unwrap_or_default()))
+    }
+
+    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>, Failure> {
+        let endpoint = &self.settings.endpoint;
+        let socket = TcpStream::connect((&*endpoint.host, endpoint.port)).await?;
+        socket.set_nodelay(true)?;
+        match &self.tls {
+            Some(tls) => {
+                speak_http(tls.current().connect(socket, &Expected::host(&endpoint.host)).await?)
+                    .await
+            }
+            None => speak_http(socket).await,
+        }
+    }
+}
+
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<SendRequest<Full<Bytes>>, Failure> {
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+fn outcome(signal: Signal, answer: &Response<Bytes>) -> Outcome {
+    let why = format!("it answered {}", answer.status());
+    match answer.status().as_u16() {
+        200..300 => {
+            let body = &answer.body()[..];
+            let partial = match signal {
+                Signal::Metrics => ExportMetricsServiceResponse::decode(body)
+                    .ok()
+                    .and_then(|it| it.partial_success)
+                    .map(|it| (it.rejected_data_points, it.error_message)),
+                Signal::Logs => ExportLogsServiceResponse::decode(body)
+                    .ok()
+                    .and_then(|it| it.partial_success)
+                    .map(|it| (it.rejected_log_records, it.error_message)),
+            };
+            let (rejected, warning) = partial.unwrap_or_default();
+            Outcome::Taken { rejected: rejected.try_into().unwrap_or(0), warning }
+        }
+        429 | 502 | 503 | 504 => {
+            let after = answer
+                .headers()
+                .get(RETRY_AFTER)
+                .and_then(|value| retry_after(value.to_str().ok()?));
+            Outcome::Retry { why, after }
+        }
+        401 | 403 => Outcome::Refused(why + "; check OTEL_EXPORTER_OTLP_HEADERS"),
+        404 => Outcome::Refused(format!(
+            "{why}; check the path in --otlp-endpoint, and that the collector has a {} pipeline",
+            signal.name()
+        )),
+        _ => Outcome::Refused(why),
+    }
+}
+
+/// Seconds, or an HTTP date.
+fn retry_after(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.trim().parse::<u32>() {
+        return Some(Duration::from_secs(seconds.into()));
+    }
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text.trim()).ok()?;
+    Some(date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        assert_eq!(retry_after("7"), Some(Duration::from_secs(7)));
+        assert_eq!(retry_after("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
+        assert!(retry_after("Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(3600)));
+        assert_eq!(retry_after("soon"), None);
+    }
+}

@@ -1,0 +1,124 @@
+//! One group's findings, each once, however many lines and lagtaps told of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{
+    line::{Line, When},
+    summary::{FindingReport, Period},
+};
+use crate::{
+    finding::{Severity, State},
+    observation::Name,
+};
+
+/// Past this many in one group, only a finding of a new kind or severity is kept.
+const MAX_FINDINGS: usize = 5000;
+
+/// The kind, the topic and the partition.
+type Subject = (Name, Option<Name>, Option<i32>);
+
+#[derive(Default)]
+pub struct Findings {
+    /// Lines that say the same are one entry. The numbers are the offsets.
+    told: BTreeMap<(Subject, State, [Option<u64>; 2]), FindingReport>,
+    sorts: BTreeSet<(Name, Severity)>,
+    /// One copy of each, since they are long.
+    advice: BTreeSet<Name>,
+    pub left_out: u64,
+}
+
+impl Findings {
+    pub fn add(&mut self, line: &Line, when: When) {
+        let (Some(kind), Some(severity), Some(state)) = (&line.kind, line.severity, line.state)
+        else {
+            return;
+        };
+        // One that opened before the period may have lasted into it.
+        if when == When::After || (when == When::Before && state == State::Event) {
+            return;
+        }
+        let key = (
+            (kind.clone(), line.topic.clone(), line.partition),
+            state,
+            [line.from_offset, line.to_offset],
+        );
+        let is_new_sort = self.sorts.insert((kind.clone(), severity));
+        if self.told.len() >= MAX_FINDINGS && !is_new_sort && !self.told.contains_key(&key) {
+            self.left_out += 1;
+            return;
+        }
+        let advice = line.advice.clone().unwrap_or_default();
+        let advice = self.advice.get(&advice).cloned().unwrap_or(advice);
+        self.advice.insert(advice.clone());
+        let new = FindingReport {
+            kind: kind.clone(),
+            severity,
+            state,
+            topic: line.topic.clone(),
+            partition: line.partition,
+            from_offset: line.from_offset,
+            to_offset: line.to_offset,
+            client_id: line.client_id.clone(),
+            time: line.time,
+            last_time: line.time,
+            summary: line.summary.clone().unwrap_or_default(),
+            advice,
+            fails: false,
+        };
+        self.told.entry(key).and_modify(|known| known.absorb(&new)).or_insert(new);
+    }
+
+    /// The gravest first.
+    pub fn report(self, period: Option<Period>) -> Vec<FindingReport> {
+        let mut by_subject = BTreeMap::<Subject, Vec<FindingReport>>::new();
+        for ((subject, ..), finding) in self.told {
+            by_subject.entry(subject).or_default().push(finding);
+        }
+        let mut all: Vec<_> = by_subject.into_values().flat_map(episodes).collect();
+        let since = period.map_or(Timestamp::MAX, |period| period.since);
+        all.retain(|finding| finding.state == State::Open || finding.last_time >= since);
+        all.sort_by_key(|it| {
+            (
+                std::cmp::Reverse(it.severity),
+                it.kind.clone(),
+                it.topic.clone(),
+                it.partition,
+                it.time,
+            )
+        });
+        all
+    }
+}
+
+/// Joins each lasting finding's opening to its end. Pods that inherit a stuck commit open it again
+/// from the same offset, and that is the same finding.
+fn episodes(mut lines: Vec<FindingReport>) -> Vec<FindingReport> {
+    lines.sort_by_key(|line| (line.time, line.state));
+    let mut episodes: Vec<FindingReport> = Vec::new();
+    for line in lines {
+        let lasting = episodes.iter_mut().rfind(|it| it.state != State::Event);
+        let continued = lasting.filter(|last| match line.state {
+            State::Event => false,
+            State::Open => last.from_offset == line.from_offset,
+            State::Resolved => last.state == State::Open || last.from_offset == line.from_offset,
+        });
+        match continued {
+            Some(episode) => episode.absorb(&line),
+            None => episodes.push(line),
+        }
+    }
+    episodes
+}
+
+impl FindingReport {
+    /// The later line has the last word, and the finding began with the earlier.
+    fn absorb(&mut self, other: &Self) {
+        let (time, severity) = (self.time.min(other.time), self.severity.max(other.severity));
+        if (other.last_time, other.state) > (self.last_time, self.state) {
+            *self = other.clone();
+        }
+        (self.time, self.severity) = (time, severity);
+    }
+}

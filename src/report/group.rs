@@ -1,0 +1,280 @@
+//! All that the logs say of one group.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use rangemap::RangeSet;
+
+use super::{
+    clients::{ClientIndex, Clients},
+    findings::Findings,
+    line::{Line, LineType, When},
+    merge::Selection,
+    partition::{CAUSES, Explained, Partition},
+    rebalances::Rebalances,
+    summary::{Coverage, GroupReport, Period},
+    words,
+};
+use crate::{delivery::Ending, observation::Name};
+
+/// A partition under one id of its topic. A topic that is created again gets another.
+type TopicLife = (Option<Name>, Partition);
+
+#[derive(Default)]
+pub struct Group {
+    /// By topic and partition. Lines without a topic id belong to the first life.
+    partitions: BTreeMap<(Name, i32), Vec<TopicLife>>,
+    explained: BTreeMap<(Name, i32), Explained>,
+    topic_sizes: BTreeMap<Name, u32>,
+    clients: Clients,
+    findings: Findings,
+    rebalances: Rebalances,
+    /// The lagtaps that wrote its lines; "" stands for those of 0.1.0.
+    lagtaps: BTreeSet<Name>,
+    period: Option<Period>,
+    /// What each client's `commit` lines of 0.1.0 have moved over, by which a copy is recognised.
+    counted: HashMap<(ClientIndex, Name, i32), RangeSet<u64>>,
+    /// The sums of `delivery` lines, if there are any.
+    figures: Option<Figures>,
+}
+
+#[derive(Default)]
+struct Figures {
+    peak: u64,
+    partition_peak: u64,
+    uncommitted: Median,
+    interval_millis: Median,
+    blind_lines: u64,
+}
+
+/// Weights by value. Values keep three digits, so that there are few of them.
+#[derive(Default)]
+struct Median(BTreeMap<u64, u64>);
+
+impl Median {
+    fn add(&mut self, value: Option<u64>, weight: u64) {
+        if let Some(value) = value.filter(|_| weight > 0) {
+            let unit = 10_u64.pow(value.max(1).ilog10().saturating_sub(2));
+            let total = self.0.entry(value / unit * unit).or_default();
+            *total = total.saturating_add(weight);
+        }
+    }
+
+    fn get(&self) -> Option<u64> {
+        let mut rest = self.0.values().map(|&it| u128::from(it)).sum::<u128>().div_ceil(2);
+        let reaches_half = |&(_, &weight): &(&u64, &u64)| {
+            rest = rest.saturating_sub(weight.into());
+            rest == 0
+        };
+        self.0.iter().find(reaches_half).map(|(&value, _)| value)
+    }
+}
+
+impl Group {
+    /// Returns false for a line that turns out to have been read before.
+    pub fn add(&mut self, line: &Line, when: When, selection: &Selection) -> bool {
+        let earliest = selection.since;
+        let key = line.topic.clone().zip(line.partition);
+        if when == When::Within {
+            let since =
+                line.since.filter(|_| line.of_type == LineType::Delivery).unwrap_or(line.time);
+            Period::extend(&mut self.period, since.max(earliest.unwrap_or(since)), line.time);
+            self.lagtaps.insert(line.instance.clone().unwrap_or_default());
+        }
+        match (line.of_type, key, when) {
+            (LineType::Finding | LineType::GroupFinding, key, _) => {
+                self.add_finding(line, key, when)
+            }
+            (LineType::Delivery, Some(key), When::Before | When::After) => {
+                self.partition(key.clone(), line).add_outside(line, when);
+                // Its holding was going on when the period ended, and is not unfinished.
+                if let Some((since, until)) = line
+                    .since
+                    .zip(selection.until)
+                    .filter(|(since, until)| when == When::After && since < until)
+                {
+                    let (client, since) =
+                        (self.clients.index(line), since.max(earliest.unwrap_or(since)));
+                    self.partition(key, line).add_continuation(
+                        line,
+                        client,
+                        Period { since, until },
+                    );
+                }
+            }
+            (_, _, When::Before | When::After) => {}
+            (LineType::Holding | LineType::Delivery, Some(key), _) => {
+                self.add_holding(line, key, earliest)
+            }
+            (LineType::Commit, Some(key), _) => return self.add_commit(line, key),
+            (LineType::Membership, ..) => self.rebalances.add_membership(line),
+            (LineType::Assignment, ..) if line.is_from_first_release() => self.add_assignment(line),
+            _ => {}
+        }
+        true
+    }
+
+    fn partition(&mut self, key: (Name, i32), line: &Line) -> &mut Partition {
+        let lives = self.partitions.entry(key).or_default();
+        let is_its =
+            |(id, _): &TopicLife| id.is_none() || line.topic_id.is_none() || *id == line.topic_id;
+        let index = lives.iter().position(is_its).unwrap_or_else(|| {
+            lives.reserve_exact(1);
+            lives.push(<_>::default());
+            lives.len() - 1
+        });
+        let (id, partition) = &mut lives[index];
+        *id = id.take().or(line.topic_id.clone());
+        partition
+    }
+
+    fn add_finding(&mut self, line: &Line, key: Option<(Name, i32)>, when: When) {
+        self.findings.add(line, when);
+        let cause = CAUSES.iter().position(|&cause| line.kind.as_deref() == Some(cause));
+        let range = line.from_offset.zip(line.to_offset).map(|(from, to)| from..to);
+        let (Some(key), Some(cause), Some(range)) = (key, cause, range.filter(|it| !it.is_empty()))
+        else {
+            return;
+        };
+        self.explained.entry(key.clone()).or_default()[cause].insert(range.clone());
+        if CAUSES[cause] == "commit_skip" && when == When::Within {
+            self.partition(key, line).add_passed(range);
+        }
+    }
+
+    fn add_holding(&mut self, line: &Line, key: (Name, i32), earliest: Option<Timestamp>) {
+        let size = self.topic_sizes.entry(key.0.clone()).or_default();
+        *size = line.topic_partitions.unwrap_or(0).max(*size);
+        let client = self.clients.note(line);
+        self.partition(key, line).add_holding(line, client, earliest);
+        if line.of_type == LineType::Holding {
+            return;
+        }
+        if line.ended == Some(Ending::Disconnected) {
+            self.rebalances.add_disconnection(line);
+        }
+        let figures = self.figures.get_or_insert_default();
+        figures.peak = figures.peak.max(line.client_peak_uncommitted.unwrap_or(0));
+        figures.partition_peak = figures.partition_peak.max(line.peak_uncommitted.unwrap_or(0));
+        figures.uncommitted.add(line.client_mean_uncommitted, line.fetches);
+        figures
+            .interval_millis
+            .add(line.commit_interval_seconds.map(|it| (it * 1000.0).round() as u64), line.commits);
+        figures.blind_lines += u64::from(line.blind);
+    }
+
+    fn add_commit(&mut self, line: &Line, key: (Name, i32)) -> bool {
+        let Some(offset) = line.new_offset.filter(|_| line.result.as_deref() == Some("ok")) else {
+            return true;
+        };
+        let client =
+            (line.is_from_first_release() && !line.is_read()).then(|| self.clients.note(line));
+        self.partition(key.clone(), line).add_commit(line, offset, client);
+        let moved = line.old_offset.unwrap_or(offset.saturating_sub(1))..offset;
+        let Some(client) = client.filter(|_| !moved.is_empty()) else { return true };
+        let counted = self.counted.entry((client, key.0, key.1)).or_default();
+        let is_new = counted.gaps(&moved).next().is_some();
+        if is_new {
+            counted.insert(moved);
+            self.clients.count_commit(client, line.transactional == Some(true));
+        }
+        is_new
+    }
+
+    fn add_assignment(&mut self, line: &Line) {
+        self.rebalances.add_assignment(line);
+        let client = self.clients.note(line);
+        for (topic, partitions) in line.partitions.iter().flatten() {
+            for &partition in partitions {
+                self.partition((topic.clone(), partition), line).add_assignment(line, client);
+            }
+        }
+    }
+
+    /// `None` if nothing of it lies in the period. `missing` gives the lines that a lagtap's log lacks.
+    pub fn report(
+        self,
+        (kafka_cluster, group): (Name, Name),
+        period: Option<Period>,
+        missing: &dyn Fn(&str) -> u64,
+    ) -> Option<GroupReport> {
+        let (findings_left_out, names) = (self.findings.left_out, self.clients.names());
+        let findings = self.findings.report(period);
+        if self.period.is_none() && findings.is_empty() {
+            return None;
+        }
+        let figures = self.figures.as_ref();
+        let lives = || {
+            self.partitions
+                .values()
+                .map(|lives| lives.iter().map(|(_, it)| it.covered().as_secs_f64()).sum::<f64>())
+        };
+        let mut sizes = self.topic_sizes;
+        for (topic, partition) in self.partitions.keys() {
+            let size = sizes.entry(topic.clone()).or_default();
+            *size = partition.saturating_add(1).unsigned_abs().max(*size);
+        }
+        let topic_partitions: u64 = sizes.values().copied().map(u64::from).sum();
+        let seconds = period
+            .map(|period| period.length().as_secs_f64())
+            .filter(|&it| it > 0.0 && topic_partitions > 0);
+        let coverage = Coverage {
+            partitions: self
+                .partitions
+                .values()
+                .filter(|lives| lives.iter().any(|(_, it)| it.is_followed()))
+                .count() as u64,
+            topic_partitions,
+            time_ratio: seconds.map(|all| {
+                lives().map(|it| it.min(all)).sum::<f64>() / (all * topic_partitions as f64)
+            }),
+            missing_lines: self
+                .lagtaps
+                .iter()
+                .map(|lagtap| missing(lagtap))
+                .fold(0, u64::saturating_add),
+            blind_lines: figures.map_or(0, |it| it.blind_lines),
+            ..Coverage::default()
+        };
+        let mut report = GroupReport {
+            kafka_cluster,
+            group,
+            period: self.period,
+            commits: self.clients.commits(),
+            commit_interval_seconds: figures
+                .and_then(|it| it.interval_millis.get())
+                .map(|it| it as f64 / 1000.0),
+            delivered_offsets: figures.map(|_| 0),
+            distinct_offsets: figures.map(|_| 0),
+            redelivered_offsets: figures.map(|_| 0),
+            peak_uncommitted_offsets: figures.map(|it| it.peak),
+            peak_partition_uncommitted_offsets: figures.map(|it| it.partition_peak),
+            typical_uncommitted_offsets: figures.and_then(|it| it.uncommitted.get()),
+            clients: self.clients.reports(&names),
+            rebalances: self.rebalances.report(),
+            rebalances_left_out: self.rebalances.is_cut_short,
+            findings,
+            findings_left_out,
+            coverage,
+            ..GroupReport::default()
+        };
+        for (key, lives) in self.partitions {
+            for (_, partition) in lives {
+                partition.report(key.clone(), self.explained.get(&key), &names, &mut report);
+            }
+        }
+        report.went_back.sort_by_key(|it| it.time);
+        report.coverage.unfinished.sort_by_key(|it| (it.since, it.topic.clone(), it.partition));
+        report.commit_style = self.clients.style(report.coverage.passed_offsets > 0);
+        if report.group.is_empty() {
+            // Consumers without a group have no commit, and nothing to do with each other.
+            (report.commit_style, report.redelivered_offsets, report.redelivered) = <_>::default();
+            (report.peak_uncommitted_offsets, report.peak_partition_uncommitted_offsets) =
+                (None, None);
+            report.typical_uncommitted_offsets = None;
+        }
+        report.conclude();
+        report.verdict = words::verdict(&report);
+        Some(report)
+    }
+}

@@ -1,0 +1,119 @@
+//! An audit line as it is read. Any field may be missing, since older and newer lagtaps write them.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::{
+    delivery::{Change, CommitPattern, Ending, OffsetRange},
+    finding::{Severity, State},
+    observation::Name,
+};
+
+#[derive(Debug, Deserialize)]
+pub struct Line<'a> {
+    #[serde(rename = "type")]
+    pub of_type: LineType,
+    pub schema: u32,
+    pub time: Timestamp,
+    /// The lagtap process that wrote it, and its number among that one's lines. 0.1.0 has neither.
+    pub instance: Option<Name>,
+    pub seq: Option<u64>,
+
+    #[serde(default)]
+    pub kafka_cluster: Name,
+    pub group: Option<Name>,
+    pub topic: Option<Name>,
+    pub partition: Option<i32>,
+    pub topic_id: Option<Name>,
+    pub topic_partitions: Option<u32>,
+    pub member: Option<Name>,
+    pub client_id: Option<Name>,
+    pub host: Option<Name>,
+    pub library: Option<Name>,
+    pub version: Option<Name>,
+    pub generation: Option<i32>,
+
+    pub assigned: Option<Timestamp>,
+    pub since: Option<Timestamp>,
+    pub ended: Option<Ending>,
+    pub start_offset: Option<u64>,
+    #[serde(default)]
+    pub delivered: Vec<OffsetRange>,
+    #[serde(default)]
+    pub unused: Vec<OffsetRange>,
+    #[serde(default)]
+    pub passed: Vec<OffsetRange>,
+    #[serde(default)]
+    pub fetches: u64,
+    #[serde(default)]
+    pub commits: u64,
+    #[serde(default)]
+    pub commit_samples: Vec<(i64, u64)>,
+    #[serde(default)]
+    pub pattern: CommitPattern,
+    pub commit_interval_seconds: Option<f64>,
+    pub peak_uncommitted: Option<u64>,
+    pub client_peak_uncommitted: Option<u64>,
+    pub client_mean_uncommitted: Option<u64>,
+    #[serde(default)]
+    pub blind: bool,
+
+    pub old_offset: Option<u64>,
+    pub new_offset: Option<u64>,
+    pub transactional: Option<bool>,
+    pub result: Option<Cow<'a, str>>,
+    pub source: Option<Cow<'a, str>>,
+
+    pub partitions: Option<BTreeMap<Name, Vec<i32>>>,
+    pub change: Option<Change>,
+    pub seconds: Option<f64>,
+
+    /// As text, so that kinds of a later lagtap are reported too.
+    pub kind: Option<Name>,
+    pub severity: Option<Severity>,
+    pub state: Option<State>,
+    pub from_offset: Option<u64>,
+    pub to_offset: Option<u64>,
+    pub summary: Option<Name>,
+    pub advice: Option<Name>,
+
+    pub lines: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LineType {
+    Holding,
+    Delivery,
+    Commit,
+    Assignment,
+    Membership,
+    Finding,
+    GroupFinding,
+    Dropped,
+    #[serde(other)]
+    Other,
+}
+
+impl Line<'_> {
+    /// A change of the commit that `watch` read, which says nothing of who made it.
+    pub fn is_read(&self) -> bool {
+        self.source.as_deref() == Some("probe")
+    }
+
+    /// A lagtap that numbers its lines also writes `delivery` and `membership` lines, which tell
+    /// what its `commit` and `assignment` lines would.
+    pub fn is_from_first_release(&self) -> bool {
+        self.instance.is_none()
+    }
+}
+
+/// Where a line lies, against `--since` and `--until`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    Before,
+    Within,
+    After,
+}

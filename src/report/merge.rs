@@ -1,0 +1,181 @@
+//! Takes each line once, and hands it to its group.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    hash::BuildHasher,
+};
+
+use jiff::Timestamp;
+use rangemap::RangeSet;
+use regex::Regex;
+use serde::Deserialize;
+
+use super::{
+    group::Group,
+    line::{Line, LineType, When},
+    summary::{Input, Period, Report},
+};
+use crate::{finding::SCHEMA, observation::Name};
+
+/// The version of the report's JSON.
+const REPORT_SCHEMA: u32 = 1;
+
+/// Which lines count.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub groups: Option<Regex>,
+}
+
+#[derive(Default)]
+pub struct Merge {
+    selection: Selection,
+    groups: BTreeMap<(Name, Name), Group>,
+    lagtaps: HashMap<Name, Lagtap>,
+    /// Hashes of the lines that have no number to be recognised by.
+    unnumbered: HashSet<u64>,
+    period: Option<Period>,
+    input: Input,
+}
+
+/// One lagtap process.
+#[derive(Default)]
+struct Lagtap {
+    /// The numbers of the lines that were read. A whole log is one range.
+    read: RangeSet<u64>,
+    /// The last number before the period, and the first after it.
+    before: Option<u64>,
+    after: Option<u64>,
+    dropped: u64,
+}
+
+impl Lagtap {
+    /// The lines of the period that it wrote, or tried to, and that no log has.
+    fn missing(&self) -> u64 {
+        let last = self.read.last().map_or(0, |range| range.end);
+        let period = self.before.unwrap_or(0)..self.after.unwrap_or(last);
+        let gaps = (!period.is_empty())
+            .then(|| self.read.gaps(&period).map(|gap| gap.end - gap.start).sum());
+        self.dropped.max(gaps.unwrap_or(0))
+    }
+}
+
+/// What a line of any type and any schema has.
+#[derive(Deserialize)]
+struct Head {
+    #[serde(rename = "type")]
+    of_type: LineType,
+    schema: u32,
+    #[serde(rename = "time")]
+    _time: Timestamp,
+}
+
+impl Merge {
+    pub fn new(selection: Selection) -> Self {
+        Self { selection, ..Self::default() }
+    }
+
+    /// Returns whether `text` begins with an audit line. What follows that is ignored.
+    pub fn add(&mut self, text: &[u8]) -> bool {
+        let mut lines = serde_json::Deserializer::from_slice(text).into_iter::<Line>();
+        match lines.next() {
+            Some(Ok(line)) if line.schema == SCHEMA => self.take(&line),
+            _ => match serde_json::from_slice::<Head>(text) {
+                Ok(head) if head.schema > SCHEMA => self.input.newer_lines += 1,
+                Ok(Head { of_type: LineType::Other, .. }) => self.input.other_lines += 1,
+                _ => return false,
+            },
+        }
+        true
+    }
+
+    pub(super) fn skip(&mut self, is_damaged: bool) {
+        match is_damaged {
+            true => self.input.damaged_lines += 1,
+            false => self.input.other_lines += 1,
+        }
+    }
+
+    pub(super) fn count_file(&mut self) {
+        self.input.files += 1;
+    }
+
+    pub(super) fn unreadable(&mut self, problem: String) {
+        self.input.unreadable.push(problem);
+    }
+
+    pub fn has_lines(&self) -> bool {
+        self.input.audit_lines > 0
+    }
+
+    fn take(&mut self, line: &Line) {
+        let when = match self.selection {
+            Selection { since: Some(since), .. } if line.time < since => When::Before,
+            Selection { until: Some(until), .. } if line.time >= until => When::After,
+            _ => When::Within,
+        };
+        self.input.audit_lines += 1;
+        if !self.is_new(line, when) {
+            self.input.duplicate_lines += 1;
+            return;
+        }
+        if when == When::Within {
+            let began = line.since.filter(|_| line.of_type == LineType::Delivery);
+            Period::extend(&mut self.period, began.unwrap_or(line.time), line.time);
+        }
+        if line.of_type == LineType::Dropped && when == When::Within {
+            let lines = line.lines.unwrap_or(1);
+            self.input.dropped_lines = self.input.dropped_lines.saturating_add(lines);
+            let lagtap = self.lagtaps.entry(line.instance.clone().unwrap_or_default()).or_default();
+            lagtap.dropped = lagtap.dropped.saturating_add(lines);
+        }
+        let wanted =
+            |name: &&Name| self.selection.groups.as_ref().is_none_or(|it| it.is_match(name));
+        if let Some(name) = line.group.as_ref().filter(wanted) {
+            let group = self.groups.entry((line.kafka_cluster.clone(), name.clone())).or_default();
+            if !group.add(line, when, &self.selection) {
+                self.input.duplicate_lines += 1;
+            }
+        }
+    }
+
+    fn is_new(&mut self, line: &Line, when: When) -> bool {
+        let Some((instance, seq)) = line.instance.clone().zip(line.seq.filter(|&it| it < u64::MAX))
+        else {
+            // There may be millions of commits, so their partition recognises them by their offsets.
+            return line.of_type == LineType::Commit || {
+                let hash = self.unnumbered.hasher().hash_one(format!("{line:?}"));
+                self.unnumbered.insert(hash)
+            };
+        };
+        let lagtap = self.lagtaps.entry(instance).or_default();
+        match when {
+            When::Before => lagtap.before = lagtap.before.max(Some(seq)),
+            When::After => lagtap.after = Some(lagtap.after.map_or(seq, |it| it.min(seq))),
+            When::Within => {}
+        }
+        let is_new = !lagtap.read.contains(&seq);
+        lagtap.read.insert(seq..seq + 1);
+        is_new
+    }
+
+    pub fn finish(mut self) -> Report {
+        let Selection { since, until, .. } = self.selection;
+        let period = self.period.map(|seen| Period {
+            since: since.unwrap_or(seen.since),
+            until: until.unwrap_or(seen.until),
+        });
+        let missing = |instance: &str| self.lagtaps.get(instance).map_or(0, Lagtap::missing);
+        self.input.lagtaps = self.lagtaps.keys().filter(|name| !name.is_empty()).count();
+        self.input.missing_lines =
+            self.lagtaps.values().map(Lagtap::missing).fold(0, u64::saturating_add);
+        let reports = self
+            .groups
+            .into_iter()
+            .filter_map(|(names, group)| group.report(names, period, &missing));
+        let mut groups: Vec<_> = reports.collect();
+        groups.sort_by_cached_key(|group| std::cmp::Reverse(group.gravity()));
+        Report { schema: REPORT_SCHEMA, period, input: self.input, groups }
+    }
+}
