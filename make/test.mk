@@ -39,7 +39,8 @@ need = $(call needs,$(call lacks,$(1),$(2)))
 
 RUST_TOOLS = \
 	$(call lacks,command -v cargo,Rust is missing. Install it from https://rustup.rs) \
-	$(call lacks,command -v $(CC),A C compiler is missing. Install it with `apt install build-essential` or `xcode-select --install`)
+	$(call lacks,command -v $(CC),A C compiler is missing. Install it with `apt install build-essential` or `xcode-select --install`) \
+	$(call lacks,([ $(OPENSSL_NO_VENDOR) != 0 ] || perl -MIPC::Cmd -MFindBin -e 1),Building OpenSSL needs Perl. Install it with `apt install perl`; or use the system library with `apt install libssl-dev pkg-config`)
 # The tests build librdkafka, part of which is C++.
 E2E_TOOLS = $(RUST_TOOLS) \
 	$(call lacks,(! command -v $(CC) || command -v $(CXX) || command -v c++),A C++ compiler is missing. Install it with `apt install g++`)
@@ -54,6 +55,8 @@ ROOT_TOOLS = \
 	$(call lacks-program,nft,nftables) \
 	$(call lacks-program,iptables,iptables) \
 	$(call lacks-program,ip6tables,iptables) \
+	$(call lacks-program,mount,mount) \
+	$(call lacks-program,openssl,openssl) \
 	$(call lacks-program,which,debianutils) \
 	$(call lacks-program,unshare,util-linux) \
 	$(call lacks,$(NAMESPACE),No network namespace can be made. Run this as root on Linux; or as a user with a range in /etc/subuid and the package uidmap)

@@ -25,7 +25,8 @@ spec:
             - name: lagtap-metrics
               containerPort: 9719
           startupProbe:
-            httpGet: {path: /readyz, port: 9719}
+            exec: {command: [lagtap, health]}
+            timeoutSeconds: 5
             periodSeconds: 1
             failureThreshold: 60
           terminationMessagePolicy: FallbackToLogsOnError

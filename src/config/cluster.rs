@@ -151,12 +151,14 @@ fn sasl(
         ));
     }
     let username = sasl_username.clone().or(login.username);
-    let username =
-        username.ok_or_else(|| missing("--sasl-username", "username in sasl.jaas.config"))?;
+    let username = username.ok_or_else(|| {
+        missing("--sasl-username", "username in sasl.jaas.config, nor sasl.username")
+    })?;
     let own = sasl_password_file.as_ref().map(|path| password("--sasl-password-file", path));
     let password = own.transpose()?.or(login.password);
-    let password =
-        password.ok_or_else(|| missing("--sasl-password-file", "password in sasl.jaas.config"))?;
+    let password = password.ok_or_else(|| {
+        missing("--sasl-password-file", "password in sasl.jaas.config, nor sasl.password")
+    })?;
     Ok(Ok(Some(Sasl::Password { mechanism, username, password })))
 }
 

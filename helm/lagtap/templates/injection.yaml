@@ -10,7 +10,7 @@
 {{- $values := include "lagtap.valuesFor" (list . .Values.injection) | fromYaml }}
 {{- $_ := set $values.intercept "enabled" true }}
 {{- /* A pod that names a Secret or ConfigMap that its namespace lacks never starts. */}}
-{{- $_ := mergeOverwrite $values (dict "upstream" "" "configMap" "" "tls" (dict "enabled" false "caSecret" "" "clientSecret" "") "sasl" (dict "secret" "")) }}
+{{- $_ := mergeOverwrite $values (dict "upstream" "" "configMap" "" "tls" (dict "enabled" false "caSecret" "" "clientSecret" "") "sasl" (dict "secret" "") "clientConfig" (dict "secret" "") "intercept" (dict "certSecret" "")) }}
 {{- $ownOptions := list (dict "configMapRef" (dict "name" "lagtap" "optional" true)) }}
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicy
@@ -44,6 +44,20 @@ spec:
     # There the redirect rules would be the node's, and would outlive the pod.
     - name: not-on-the-host-network
       expression: "!object.spec.?hostNetwork.orValue(false)"
+    # The rules spare Istio's and Linkerd's proxies by their usual users. Any other would make a loop.
+    {{- $spared := list "1337" "2102" }}
+    {{- range $values.intercept.exemptUids }}
+    {{- $spared = append $spared (toString (int .)) }}
+    {{- end }}
+    - name: in-no-mesh-whose-proxy-is-redirected
+      expression: >-
+        object.metadata.?annotations[?"config.linkerd.io/proxy-uid"].orValue("2102") in {{ toJson $spared }}
+        {{- if not (has "5995" $spared) }}
+        && object.metadata.?annotations[?"consul.hashicorp.com/connect-inject"].orValue("") != "true"
+        {{- end }}
+        {{- if not (has "5678" $spared) }}
+        && !(object.metadata.?labels[?"kuma.io/sidecar-injection"].orValue("") in ["enabled", "true"])
+        {{- end }}
     - name: has-no-lagtap-yet
       expression: >-
         !object.spec.containers.exists(c, c.name == "lagtap") &&

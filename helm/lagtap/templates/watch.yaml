@@ -16,9 +16,8 @@ spec:
       containers:
         - {{ include "lagtap.container" (dict "command" "watch" "values" $values) | indent 10 | trim }}
           livenessProbe:
-            httpGet:
-              path: /healthz
-              port: {{ $values.metricsPort }}
+            exec:
+              command: [lagtap, health]
             timeoutSeconds: 5
           env: {{- include "lagtap.env" $values | nindent 12 }}
           volumeMounts: {{- include "lagtap.volumeMounts" $values | nindent 12 }}

@@ -4,7 +4,7 @@ image:
   tag: 0.1.0
   pullPolicy: IfNotPresent
 
-# The cluster's bootstrap servers, as HOST:PORT,... Required, except in intercept mode.
+# The cluster's bootstrap servers, as HOST:PORT,... Required, except in intercept mode or with clientConfig.
 upstream: ""
 # Where clients bootstrap. Brokers get the 100 ports after it.
 port: 19092
@@ -17,19 +17,33 @@ options: {}
 # A ConfigMap with the key lagtap.toml, for what only a config file can say.
 configMap: ""
 
+# A Kafka client's properties, for the servers, TLS and SASL. The values of tls and sasl win over it.
+clientConfig:
+  # A Secret with that file, and with any stores that it names by a relative path.
+  secret: ""
+  key: client.properties
+
 # TLS to the brokers.
 tls:
   enabled: false
-  # A Secret with the key ca.crt. Without one, the image's public roots are trusted.
+  # A Secret with the CA under caKey. Without one, the image's public roots are trusted.
   caSecret: ""
-  # A Secret with the keys tls.crt and tls.key, for mTLS.
+  caKey: ca.crt
+  # A Secret with a certificate and its key, for mTLS. Strimzi's are user.crt and user.key.
   clientSecret: ""
+  certKey: tls.crt
+  keyKey: tls.key
 
 # Credentials for lagtap's own connections. The application's SASL passes through without them.
 sasl:
   mechanism: SCRAM-SHA-512
-  # A Secret with the keys username and password.
+  # A Secret with a user name and a password or, for OAUTHBEARER, a token.
   secret: ""
+  usernameKey: username
+  passwordKey: password
+  tokenKey: token
+  # The user name itself, for a Secret that has none, as Strimzi's don't.
+  username: ""
 
 # Redirects the pod's Kafka connections to lagtap, so that the application's settings stay as they are.
 intercept:
@@ -38,6 +52,10 @@ intercept:
   port: 19091
   # The tag of the image with firewall tools. The default is image.tag followed by "-intercept".
   tag: ""
+  # A Secret with tls.crt and tls.key for the brokers' names. lagtap then reads the application's TLS.
+  certSecret: ""
+  # More users whose connections are left alone, such as a mesh's proxy. Istio's and Linkerd's always are.
+  exemptUids: []
 
 # Intercept mode leaves this user's connections alone, so the application must run as another.
 uid: 19718

@@ -150,6 +150,57 @@ fn watch_reports_a_group_that_has_no_sidecar() {
 }
 
 #[test]
+fn watch_takes_strimzis_secrets_or_a_clients_properties() {
+    let (kafka, namespace) = (Cluster::shared(), Namespace::new("restricted"));
+    let certs = kafka.certs();
+    namespace.store("Secret", "cluster-ca-cert", json!({"ca.crt": read(&certs.ca)}));
+    let user = json!({"user.crt": read(&certs.client_cert), "user.key": read(&certs.client_key)});
+    namespace.store("Secret", "tls-user", user);
+    namespace.store("Secret", "scram-user", json!({"password": sasl::PASSWORD}));
+    let servers = kafka.bootstrap_on(Listener::Tls);
+    let file =
+        format!("bootstrap.servers={servers}\nsecurity.protocol=SSL\nssl.ca.location=ca.pem");
+    namespace.store(
+        "Secret",
+        "properties",
+        json!({"client.properties": file, "ca.pem": read(&certs.ca)}),
+    );
+    let topic = kafka.topic("orders", 1);
+    let (group, _) = fall_behind(&topic, &kafka.bootstrap(), &[]);
+
+    let trust = json!({"caSecret": "cluster-ca-cert"});
+    let mutual = json!({"caSecret": "cluster-ca-cert", "clientSecret": "tls-user", "certKey": "user.crt", "keyKey": "user.key"});
+    for (release, listener, more) in [
+        ("mutual", Listener::MutualTls, json!({"tls": mutual})),
+        (
+            "scram",
+            Listener::SaslTls,
+            json!({"tls": trust, "sasl": {"secret": "scram-user", "username": sasl::USER}}),
+        ),
+        ("file", Listener::Tls, json!({"upstream": "", "clientConfig": {"secret": "properties"}})),
+    ] {
+        let (mut values, _ports) = on_loopback(listener);
+        values.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        namespace.install(release, CHART, &json!({"lagtap": values, "watch": {"enabled": true}}));
+        let pod = namespace.pod_of(&format!("deployment/{release}-lagtap-watch"));
+        await_lag(&Container::of(&namespace, &pod, "lagtap").start(), &group, 60.0);
+    }
+}
+
+#[test]
+fn the_sidecar_starts_with_a_certificate_for_intercept_mode() {
+    let (certs, namespace) = (Cluster::shared().certs(), Namespace::new("privileged"));
+    let pair = json!({"tls.crt": read(&certs.server_cert), "tls.key": read(&certs.server_key)});
+    namespace.store("Secret", "for-the-brokers-names", pair);
+    let (mut values, ports) = on_loopback(Listener::Tls);
+    values["options"]["broker-ports"] = format!("{0}-{0}", ports.port(LISTEN + 2)).into();
+    values["intercept"] = json!({"enabled": true, "port": ports.port(LISTEN + 1), "certSecret": "for-the-brokers-names"});
+    let sidecar = Container::of(&namespace, &install_consumer(&namespace, values), "lagtap");
+    assert_eq!(read(&sidecar.env["LAGTAP_INTERCEPT_CERT"]), read(&certs.server_cert));
+    sidecar.start();
+}
+
+#[test]
 fn the_chart_carries_the_rules_with_their_changes_and_the_dashboard() {
     let namespace = Namespace::new("restricted");
     let alerts = json!({

@@ -25,7 +25,8 @@ fn inject_into(namespaces: &[&Namespace], broker_port: u16) -> Value {
     let values = json!({
         "lagtap": {
             "image": {"repository": "lagtap"},
-            "intercept": {"brokerPorts": [9093, broker_port]},
+            "intercept": {"brokerPorts": [9093, broker_port], "exemptUids": [4000], "certSecret": "only-in-the-release"},
+            "clientConfig": {"secret": "only-in-the-release"},
             "sasl": {"secret": "only-in-the-release"},
         },
         "injection": {
@@ -63,6 +64,19 @@ fn only_a_labelled_pod_that_can_take_the_sidecar_gets_it() {
     assert_eq!(admitted(&open, "true", own("lagtap")), "lagtap data");
     assert_eq!(admitted(&open, "false", json!({})), "");
     assert_eq!(admitted(&open, "true", json!({"hostNetwork": true})), "");
+    for (field, key, value, is_injected) in [
+        ("annotations", "linkerd.io/inject", "enabled", true),
+        ("labels", "sidecar.istio.io/inject", "true", true),
+        ("annotations", "config.linkerd.io/proxy-uid", "4000", true),
+        ("annotations", "config.linkerd.io/proxy-uid", "4001", false),
+        ("annotations", "consul.hashicorp.com/connect-inject", "true", false),
+        ("labels", "kuma.io/sidecar-injection", "enabled", false),
+    ] {
+        let mut meshed = legacy_pod("true");
+        meshed["metadata"][field][key] = value.into();
+        let pod = open.create_pod(&unique("pod"), &meshed);
+        assert_eq!(pod["spec"].get("initContainers").is_some(), is_injected, "{key}: {value}");
+    }
     assert_eq!(admitted(&guarded, "true", json!({})), "");
     assert_eq!(admitted(&other, "true", json!({})), "");
 }
@@ -84,6 +98,8 @@ fn an_injected_pod_reports_a_consumer_whose_settings_are_unchanged() {
         let version = run(Lagtap::command().arg("--version")).trim().replace(' ', ":");
         assert_eq!(sidecar.spec["image"], version);
         assert_eq!(intercept.spec["image"], version + "-intercept");
+
+        assert!(intercept.args.contains(&"--uid=19718,4000".into()));
 
         let lagtap = sidecar.start_as(sidecar.confined());
         run(&mut intercept.confined());

@@ -5,6 +5,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use lagtap_e2e::tools::attempt;
 use lagtap_e2e::{Lagtap, Metrics, Process, eventually, scratch_dir};
 use serde_json::Value;
 
@@ -112,10 +113,12 @@ impl Container {
     /// Returns once the startup probe has passed.
     pub fn start_as(&self, mut command: Command) -> Running {
         let process = Process::spawn("lagtap", &mut command);
-        let probe = &self.spec["startupProbe"]["httpGet"];
+        let probe = &self.spec["startupProbe"]["exec"]["command"];
+        assert_eq!(probe[0], "lagtap");
         eventually("the startup probe", || {
             assert_eq!(process.status(), None, "lagtap has exited");
-            http::get(&format!("127.0.0.1:{}", probe["port"]), text(&probe["path"])).is_some()
+            attempt(Lagtap::command().envs(&self.env).args(list(probe)[1..].iter().map(text)))
+                .is_ok()
         });
         let port = &named(list(&self.spec["ports"]).iter(), "lagtap-metrics")["containerPort"];
         Running { metrics: format!("127.0.0.1:{port}"), _process: process }

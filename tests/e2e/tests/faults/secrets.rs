@@ -73,10 +73,11 @@ fn assert_discreet(log_format: &str, probe: &str, mechanism: &str) {
     }
     fs::write(dir.join("tap-panic"), "").unwrap();
     // A consumer that stops behind makes lagtap fetch for itself, and report findings.
-    let idle = Consumer::subscribed(&bootstrap, "idle", &stage.topic, sasl::JAVA_SCRAM_256);
+    let group = lagtap_e2e::unique("idle");
+    let idle = Consumer::subscribed(&bootstrap, &group, &stage.topic, sasl::JAVA_SCRAM_256);
     idle.consume(1);
     idle.pause_fully(&stage.topic);
-    eventually("a finding", || lagtap.findings().iter().any(|finding| finding.group == "idle"));
+    eventually("a finding", || lagtap.findings().iter().any(|finding| finding.group == group));
 
     let routes = ["/", "/metrics", "/api/v1/partitions", "/api/v1/findings", "/api/v1/status"];
     let mut outputs: Vec<_> = routes.iter().map(|route| lagtap.get(route)).collect();

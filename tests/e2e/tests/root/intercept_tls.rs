@@ -40,6 +40,7 @@ fn tls_clients_are_observed_or_passed_through_and_never_locked_out() {
         }
         pod.assert_observed(&lagtap, pod::PLAINTEXT, &[]);
         assert_eq!(lagtap.metric("lagtap_observation_errors_total", &[]), 0.0);
+        assert_silent_refusals_spare_other_clients(&pod, &lagtap, &client);
         drop(lagtap);
 
         let untrusted = pod.intercepting("intercept-by-other-ca.pem", "ca.pem", &[]);
@@ -66,6 +67,25 @@ fn tls_clients_are_observed_or_passed_through_and_never_locked_out() {
         assert_identities_are_kept(&pod, &client);
         assert_a_shared_address_is_refused(&pod);
     });
+}
+
+/// Node's clients check a certificate after the handshake, and refuse it by just closing.
+fn assert_silent_refusals_spare_other_clients(pod: &Pod, lagtap: &Lagtap, java: Properties) {
+    let is_shown_lagtaps = || {
+        let said = namespace::run(&format!("openssl s_client -connect {}", pod::BY_NAME));
+        said.lines().any(|line| line.starts_with("subject=") && line.ends_with("lagtap"))
+    };
+    for closes in 1..=3 {
+        assert!(is_shown_lagtaps());
+        lagtap.await_metric(
+            "lagtap_connection_errors_total",
+            &[("reason", "client_handshake")],
+            closes,
+        );
+    }
+    lagtap.await_log("doesn't trust --intercept-cert");
+    assert!(!is_shown_lagtaps());
+    pod.assert_observed(lagtap, pod::BY_NAME, java);
 }
 
 fn assert_identities_are_kept(pod: &Pod, client: Properties) {

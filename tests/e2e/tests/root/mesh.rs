@@ -39,7 +39,7 @@ fn start_proxy(uid: u32) {
 }
 
 /// Everything goes to the proxy, but for its own connections and those to localhost.
-fn redirect_to_proxy(iptables: &str, position: &str, uid: u32, exemption: &str) {
+fn redirect_to_proxy(position: &str, uid: u32, exemption: &str) {
     for rule in [
         "-N MESH".to_owned(),
         format!("-A MESH {exemption} -j RETURN"),
@@ -47,12 +47,12 @@ fn redirect_to_proxy(iptables: &str, position: &str, uid: u32, exemption: &str) 
         format!("-A MESH -p tcp -j REDIRECT --to-ports {}", port(uid)),
         format!("{position} OUTPUT -p tcp -j MESH"),
     ] {
-        run(&format!("{iptables} -t nat {rule}"));
+        run(&format!("iptables -t nat {rule}"));
     }
 }
 
 fn install_mesh(position: &str, uid: u32) {
-    redirect_to_proxy("iptables", position, uid, &format!("-m owner --uid-owner {uid}"));
+    redirect_to_proxy(position, uid, &format!("-m owner --uid-owner {uid}"));
 }
 
 fn remove_all() {
@@ -140,6 +140,29 @@ fn a_loop_through_an_unknown_mesh_is_broken_and_named() {
     });
 }
 
+/// The proxy alters what it carries, as encryption does, so lagtap never sees its marker again.
+#[test]
+fn a_loop_that_hides_the_marker_is_broken_too() {
+    namespace::enter(|| {
+        pod::add_addresses();
+        let start = || {
+            set_thread_uid(Uid::from_raw(UNKNOWN_MESH)).unwrap();
+            forward(&format!("127.0.0.1:{}", port(UNKNOWN_MESH)), |client| {
+                let mut server = TcpStream::connect(original_destination(client)?)?;
+                server.write_all(b"wrapped").map(|()| server)
+            });
+        };
+        thread::spawn(start).join().unwrap();
+        install_mesh("-A", UNKNOWN_MESH);
+        pod::install(&[]);
+        let lagtap = pod::start_lagtap(&[]);
+
+        assert!(!echoes(&dial()));
+        lagtap.await_log("or this is a loop through a mesh's proxy");
+        lagtap.await_metric("lagtap_connections", &[], 0);
+    });
+}
+
 /// Its proxy, ztunnel, is known by a mark on its sockets rather than by its user.
 #[test]
 fn istios_ambient_mode_makes_no_loop() {
@@ -152,7 +175,7 @@ fn istios_ambient_mode_makes_no_loop() {
             connect(&server, &original_destination(client)?)?;
             Ok(server.into())
         });
-        redirect_to_proxy("iptables", "-A", 0, "-m mark --mark 0x539/0xfff");
+        redirect_to_proxy("-A", 0, "-m mark --mark 0x539/0xfff");
         pod::install(&[]);
         let lagtap = pod::start_lagtap(&[]);
         let socket = dial();

@@ -24,10 +24,11 @@ args:
 ports:
   - name: lagtap-metrics
     containerPort: {{ .metricsPort }}
+{{- /* A mesh sends HTTP probes through its own proxy, which may start only after lagtap. */}}
 startupProbe:
-  httpGet:
-    path: /readyz
-    port: {{ .metricsPort }}
+  exec:
+    command: [lagtap, health]
+  timeoutSeconds: 5
   periodSeconds: 1
   failureThreshold: 60
 terminationMessagePolicy: FallbackToLogsOnError
@@ -50,9 +51,13 @@ securityContext:
   value: "{{ .bindHost }}:{{ .metricsPort }}"
 - name: LAGTAP_STATE_DIR
   value: /var/lib/lagtap
-{{- if or .upstream (not .intercept.enabled) }}
+{{- if or .upstream (not (or .intercept.enabled (.clientConfig).secret)) }}
 - name: LAGTAP_UPSTREAM
   value: {{ required "lagtap.upstream is required: the Kafka cluster's bootstrap servers, as HOST:PORT,..." .upstream | quote }}
+{{- end }}
+{{- if (.clientConfig).secret }}
+- name: LAGTAP_CLIENT_CONFIG
+  value: /etc/lagtap/client-config/{{ .clientConfig.key | default "client.properties" }}
 {{- end }}
 {{- if .configMap }}
 - name: LAGTAP_CONFIG
@@ -64,30 +69,39 @@ securityContext:
 {{- end }}
 {{- if .tls.caSecret }}
 - name: LAGTAP_UPSTREAM_CA
-  value: /etc/lagtap/ca/ca.crt
+  value: /etc/lagtap/ca/{{ .tls.caKey | default "ca.crt" }}
 {{- end }}
 {{- if .tls.clientSecret }}
 - name: LAGTAP_UPSTREAM_CERT
-  value: /etc/lagtap/client/tls.crt
+  value: /etc/lagtap/client/{{ .tls.certKey | default "tls.crt" }}
 - name: LAGTAP_UPSTREAM_KEY
-  value: /etc/lagtap/client/tls.key
+  value: /etc/lagtap/client/{{ .tls.keyKey | default "tls.key" }}
 {{- end }}
 {{- if .sasl.secret }}
 - name: LAGTAP_SASL_MECHANISM
   value: {{ .sasl.mechanism }}
+{{- if eq .sasl.mechanism "OAUTHBEARER" }}
+- name: LAGTAP_SASL_TOKEN_FILE
+  value: /etc/lagtap/sasl/{{ .sasl.tokenKey | default "token" }}
+{{- else }}
 - name: LAGTAP_SASL_USERNAME
+  {{- if .sasl.username }}
+  value: {{ .sasl.username | quote }}
+  {{- else }}
   valueFrom:
     secretKeyRef:
       name: {{ .sasl.secret | quote }}
-      key: username
+      key: {{ .sasl.usernameKey | default "username" | quote }}
+  {{- end }}
 - name: LAGTAP_SASL_PASSWORD_FILE
-  value: /etc/lagtap/sasl/password
+  value: /etc/lagtap/sasl/{{ .sasl.passwordKey | default "password" }}
+{{- end }}
 {{- end }}
 {{- end }}
 
 {{/* The Secrets in use, by their directory under /etc/lagtap. */}}
 {{- define "lagtap.secrets" -}}
-{{- range $directory, $secret := dict "ca" .tls.caSecret "client" .tls.clientSecret "sasl" .sasl.secret | merge (deepCopy (.extraSecrets | default dict)) }}
+{{- range $directory, $secret := dict "ca" .tls.caSecret "client" .tls.clientSecret "sasl" .sasl.secret "client-config" (.clientConfig).secret "intercept" (and .intercept.enabled .intercept.certSecret) | merge (deepCopy (.extraSecrets | default dict)) }}
 {{- if $secret }}
 {{ $directory }}: {{ $secret | quote }}
 {{- end }}

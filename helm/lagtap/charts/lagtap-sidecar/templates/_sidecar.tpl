@@ -16,13 +16,19 @@ the application's connections over a slow HTTP answer.
   restartPolicy: Always
   env:
     {{- include "lagtap.env" . | nindent 4 }}
-    {{- if .upstream }}
+    {{- if or .upstream (.clientConfig).secret }}
     - name: LAGTAP_LISTEN
       value: 127.0.0.1:{{ int .port }}
     {{- end }}
     {{- if .intercept.enabled }}
     - name: LAGTAP_INTERCEPT_LISTEN
       value: {{ $intercept }}
+    {{- if .intercept.certSecret }}
+    - name: LAGTAP_INTERCEPT_CERT
+      value: /etc/lagtap/intercept/tls.crt
+    - name: LAGTAP_INTERCEPT_KEY
+      value: /etc/lagtap/intercept/tls.key
+    {{- end }}
     {{- end }}
   volumeMounts: {{- include "lagtap.volumeMounts" . | nindent 4 }}
 {{- if .intercept.enabled }}
@@ -35,7 +41,7 @@ the application's connections over a slow HTTP answer.
     - install
     - --intercept-listen={{ $intercept }}
     - --ports={{ join "," .intercept.brokerPorts }}
-    - --uid={{ int .uid }}
+    - --uid={{ int .uid }}{{ range .intercept.exemptUids }},{{ int . }}{{ end }}
   terminationMessagePolicy: FallbackToLogsOnError
   resources: {{- toYaml .resources | nindent 4 }}
   securityContext:
