@@ -48,6 +48,7 @@ issue p521 p521 broker ca ca $names
 issue rsa-1024 rsa-1024 broker ca ca $names
 issue sha1 broker broker ca ca $names -sha1
 issue by-intermediate broker broker intermediate intermediate $names
+issue any-usage broker broker ca ca "$names extendedKeyUsage=anyExtendedKeyUsage"
 issue ip-san-and-cn broker localhost ca ca subjectAltName=IP:192.0.2.1
 openssl req -x509 -key broker.key -subj /CN=localhost -days $days -out self-signed.pem
 self_sign self-signed-expired broker localhost -1 $names

@@ -171,11 +171,22 @@ impl Trust {
             // To Java, what is in the truststore is a name and a key, with no dates.
             code::X509_V_ERR_CERT_HAS_EXPIRED | code::X509_V_ERR_CERT_NOT_YET_VALID => is_trusted,
             // It reads the extended key usage of no CA. That each issuer is a CA is another fault.
-            code::X509_V_ERR_INVALID_PURPOSE => is_trusted || (is_private && depth > 0),
+            code::X509_V_ERR_INVALID_PURPOSE => {
+                is_trusted || (is_private && (depth > 0 || is_for_any_usage(certificate)))
+            }
             WEAK_DIGEST => is_private && is_signed_with_sha1(certificate),
             _ => false,
         }
     }
+}
+
+/// Java takes `anyExtendedKeyUsage` for `serverAuth`. The binding shows that extension only as text.
+fn is_for_any_usage(certificate: &X509Ref) -> bool {
+    let text = certificate.to_text().unwrap_or_default();
+    let text = String::from_utf8_lossy(&text);
+    let mut lines =
+        text.lines().skip_while(|line| !line.trim().starts_with("X509v3 Extended Key Usage:"));
+    lines.nth(1).is_some_and(|usages| usages.contains("Any Extended Key Usage"))
 }
 
 fn context(roots: &[X509]) -> Result<SslContextBuilder, ErrorStack> {

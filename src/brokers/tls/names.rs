@@ -47,7 +47,11 @@ impl Names {
 
     /// The first few, for a message.
     pub fn list(&self) -> String {
-        let all = self.dns.iter().cloned().chain(self.addresses.iter().map(IpAddr::to_string));
+        let as_name = |name: &String| match name.parse::<IpAddr>() {
+            Ok(_) => format!("{name} as a host name rather than an IP address"),
+            Err(_) => name.clone(),
+        };
+        let all = self.dns.iter().map(as_name).chain(self.addresses.iter().map(IpAddr::to_string));
         let shown: Vec<_> =
             all.take(5).map(|name| format!("{:.100}", name.escape_debug().to_string())).collect();
         if shown.is_empty() { "no name".into() } else { shown.join(", ") }

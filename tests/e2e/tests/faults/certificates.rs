@@ -30,6 +30,7 @@ const LISTENERS: &[(&str, &[&str], &str)] = &[
     ("wrongname", &["wrong-name"], "broker"),
     ("ipincn", &["ip-in-cn"], "broker"),
     ("byleaf", &["by-leaf", "leaf"], "broker"),
+    ("anyusage", &["any-usage"], "broker"),
     ("forclients", &["for-clients"], "broker"),
 ];
 
@@ -119,6 +120,7 @@ fn cases() -> Vec<(&'static str, String, Verdict)> {
         ("rsa1024", ca(), Ok(())),
         ("sha1", ca(), Ok(())),
         ("ipandcn", ca(), Ok(())),
+        ("anyusage", ca(), Ok(())),
         ("chained", ca(), Ok(())),
         ("unchained", trusting("intermediate"), Ok(())),
         ("selfsigned", trusting("self-signed"), Ok(())),
@@ -138,7 +140,7 @@ fn cases() -> Vec<(&'static str, String, Verdict)> {
         ("selfsigned", ca(), Err("self-signed")),
         ("wrongname", ca(), WRONG_NAME),
         ("wrongname", trusting("wrong-name"), WRONG_NAME),
-        ("ipincn", ca(), WRONG_NAME),
+        ("ipincn", ca(), Err("127.0.0.1 as a host name")),
         ("byleaf", ca(), Err("is not a CA")),
         ("byleaf", trusting("leaf"), Err("is not a CA")),
         ("forclients", ca(), Err("serverAuth")),
@@ -205,6 +207,11 @@ fn lagtap_connects(config: &str, options: &[&str]) -> Result<(), String> {
     verdict
 }
 
+/// The line with which it exits. The log may go on for a moment after it.
+fn last_words(log: &str) -> Option<&str> {
+    log.lines().find(|line| line.starts_with("error: "))
+}
+
 #[test]
 fn java_and_lagtap_agree_on_every_certificate_and_store() {
     let (_kafka, ports) = start_broker();
@@ -218,12 +225,13 @@ fn java_and_lagtap_agree_on_every_certificate_and_store() {
         let as_expected = match (expected, &java, &lagtap) {
             (Ok(()), Ok(_), Ok(())) => true,
             (Err(advice), Err(java), Err(log)) => {
-                !java.contains("Timeout") && log.lines().last().unwrap().contains(advice)
+                !java.contains("Timeout")
+                    && last_words(log).is_some_and(|error| error.contains(advice))
             }
             _ => false,
         };
         if !as_expected {
-            let said = lagtap.map_err(|log| log.lines().last().map(str::to_owned));
+            let said = lagtap.map_err(|log| last_words(&log).map(str::to_owned));
             disagreements
                 .push(format!("{listener} {settings:.150}\n {expected:?}\n {java:?}\n {said:?}"));
         }
