@@ -7,8 +7,9 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use tokio::{
     runtime::{Builder, Runtime},
+    sync::Notify,
     task::JoinHandle,
-    time::timeout,
+    time::{Instant, timeout},
 };
 
 use crate::{
@@ -16,6 +17,7 @@ use crate::{
     audit::{Audit, Outputs},
     brokers::{self, Address, Brokers, Discovery},
     capture::live::{Listener, Sniffer},
+    checkpoints::Checkpoints,
     config::Config,
     counters::Counters,
     engine::{Clock, Engine, EventSinks},
@@ -35,6 +37,9 @@ pub const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 /// A broker that doesn't answer must not keep a test's report from being written.
 const LAST_ROUND_PATIENCE: Duration = Duration::from_secs(10);
 
+/// The same for a pod that is stopping, which has less time.
+const EXIT_ROUND_PATIENCE: Duration = Duration::from_secs(1);
+
 pub struct App {
     /// What a client's `bootstrap.servers` should be.
     pub bootstrap: Option<Address>,
@@ -46,6 +51,7 @@ pub struct App {
     relay: Option<Relay>,
     network: Network,
     pub audit: Outputs,
+    checkpoints: Option<Checkpoints>,
     probe: probe::Settings,
     prober: JoinHandle<Result<(), brokers::Error>>,
 }
@@ -76,11 +82,21 @@ impl App {
         let counters = Arc::new(Counters::default());
 
         let mut sinks = event_sinks(&audit, on_finding);
+        let finding_changed = Arc::new(Notify::new());
+        let notify = finding_changed.clone();
+        sinks.add(move |event| {
+            if matches!(event, Event::Finding(_)) {
+                notify.notify_one();
+            }
+        });
         let clock = if listener.is_some() { Clock::driven() } else { Clock::system() };
         let engine =
             Engine::with_clock(clock, config.lag.clone(), counters.clone(), move |event| {
                 sinks.send(&event)
             })?;
+        let checkpoints = config.checkpoints.as_ref().map(|directory| {
+            Checkpoints::start(directory, &config.brokers.upstream, engine.clone(), finding_changed)
+        });
         let brokers =
             Brokers::start(config.brokers.clone(), engine.clone()).map_err(Failure::usage)?;
         let relay = config
@@ -130,6 +146,7 @@ impl App {
             relay,
             network,
             audit,
+            checkpoints,
             probe,
             prober,
         })
@@ -148,16 +165,31 @@ impl App {
         }
     }
 
-    /// Relays until no client is left, `patience` is over or `hurry` is ready. Then logs the
-    /// findings that are still open.
+    /// Relays until no client is left, `patience` is over or `hurry` is ready. Then settles
+    /// the findings that were waiting for evidence, and logs those that are still open.
     pub async fn stop(self, patience: Duration, hurry: impl Future<Output = ()>) {
+        let deadline = Instant::now() + patience;
+        let wind_down = async {
+            drain(self.relay, patience).await;
+            stop_listening(self.sniffer, Duration::ZERO).await;
+            self.prober.abort();
+            if !self.probe.watch {
+                let round =
+                    probe::last_round(&self.probe, &self.engine, &self.network, &self.counters);
+                let left = deadline.saturating_duration_since(Instant::now());
+                let _ = timeout(left.min(EXIT_ROUND_PATIENCE), round).await;
+            }
+        };
         tokio::select! {
-            () = drain(self.relay, patience) => {}
+            () = wind_down => {}
             () = hurry => tracing::warn!("told again to stop, so open connections are cut"),
         }
-        stop_listening(self.sniffer, Duration::ZERO).await;
         self.prober.abort();
-        for finding in &self.engine.snapshot().await.findings {
+        let snapshot = self.engine.finish().await;
+        if let Some(checkpoints) = self.checkpoints {
+            checkpoints.finish().await;
+        }
+        for finding in &snapshot.findings {
             if finding.state == State::Open {
                 log::finding("still open at exit", finding);
             }

@@ -6,7 +6,7 @@
 //!
 //! | File | Effect |
 //! |---|---|
-//! | `tap-panic`, `engine-panic`, `accept-panic` | That code panics once, and the file is removed |
+//! | `tap-panic`, `engine-panic`, `finish-panic`, `accept-panic` | That code panics once, and the file is removed |
 //! | `engine-stall` | While it exists the engine does nothing, and its queue is tiny |
 //! | `relay-stall` | While it exists, the relay's thread blocks on accepting a connection |
 

@@ -1,8 +1,14 @@
 //! What lagtap has to say about a consumer, and the events of the audit log.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    str::FromStr,
+};
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
     delivery::{CommitRead, Delivery, Holding, Membership},
@@ -81,6 +87,12 @@ impl fmt::Display for Kind {
     }
 }
 
+impl<'de> Deserialize<'de> for Kind {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 impl Serialize for Kind {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
@@ -113,13 +125,28 @@ pub enum State {
     Event,
 }
 
+/// Words that are usually constant.
+pub type Text = Cow<'static, str>;
+
+/// A short id from all that tells one finding from another.
+pub fn finding_id(parts: impl Hash) -> Name {
+    let mut hasher = DefaultHasher::new();
+    parts.hash(&mut hasher);
+    format!("{:016x}", hasher.finish()).into()
+}
+
 /// Serializes to the form that the API and the audit log promise.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub schema: u32,
+    /// It stays the same while the finding lasts.
+    pub id: Name,
     /// When it was raised; once resolved, when that happened.
-    #[serde(serialize_with = "rfc3339")]
+    #[serde(serialize_with = "rfc3339", deserialize_with = "from_rfc3339")]
     pub time: Timestamp,
+    /// When it was raised.
+    #[serde(serialize_with = "rfc3339", deserialize_with = "from_rfc3339")]
+    pub since: Timestamp,
     pub kind: Kind,
     pub severity: Severity,
     pub state: State,
@@ -133,8 +160,8 @@ pub struct Finding {
     pub client_id: Option<Name>,
     pub summary: String,
     /// The usual causes, and the fix.
-    pub advice: &'static str,
-    pub evidence: BTreeMap<&'static str, serde_json::Value>,
+    pub advice: Text,
+    pub evidence: BTreeMap<Text, serde_json::Value>,
 }
 
 /// Something that just happened. Serializes to the body of an audit line.
@@ -191,4 +218,8 @@ pub struct CommitEvent {
 pub fn rfc3339<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
     let time = jiff::Timestamp::from_millisecond(time.0).map_err(serde::ser::Error::custom)?;
     serializer.collect_str(&format_args!("{time:.3}"))
+}
+
+pub fn from_rfc3339<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+    Ok(Timestamp(jiff::Timestamp::deserialize(deserializer)?.as_millisecond()))
 }

@@ -6,6 +6,7 @@ mod app;
 mod audit;
 mod brokers;
 mod capture;
+mod checkpoints;
 mod cli;
 mod config;
 mod counters;
@@ -27,6 +28,7 @@ mod report;
 #[cfg(test)]
 mod samples;
 mod snapshot;
+mod state_dir;
 mod sync;
 mod tap;
 mod wire;

@@ -25,7 +25,9 @@ pub fn assert_inert(text: &str) {
 pub fn finding(group: &str) -> Finding {
     Finding {
         schema: SCHEMA,
+        id: "00000000000000a1".into(),
         time: Timestamp(1_700_000_000_000),
+        since: Timestamp(1_700_000_000_000),
         kind: Kind::CommitGap,
         severity: Severity::Warning,
         state: State::Open,
@@ -37,8 +39,8 @@ pub fn finding(group: &str) -> Finding {
         to_offset: Some(Offset(700)),
         client_id: Some("app".into()),
         summary: format!("{group} has read 600 offsets without committing."),
-        advice: "Acknowledge the records that a filter drops.",
-        evidence: [("cause", group.into())].into(),
+        advice: "Acknowledge the records that a filter drops.".into(),
+        evidence: [("cause".into(), group.into())].into(),
     }
 }
 
@@ -70,6 +72,9 @@ pub fn row(group: &str, partition: i32) -> PartitionRow {
         lag_bytes: Some(78_000),
         lag_seconds: Some(75.5),
         lag_seconds_is_lower_bound: Some(Flag(true)),
+        unfetched_seconds: Some(12.5),
+        unfetched_seconds_is_lower_bound: Some(Flag(false)),
+        stale: Flag(false),
         compaction_detected: Some(Flag(false)),
         retention_detected: Some(Flag(true)),
         retention_headroom_seconds: Some(2.5),

@@ -17,6 +17,7 @@ pub const COMMIT_DELAY_BOUNDS: [f64; 12] =
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
+    pub clusters: Vec<ClusterRow>,
     pub partitions: Vec<PartitionRow>,
     pub topics: Vec<TopicRow>,
     pub groups: Vec<GroupRow>,
@@ -30,7 +31,36 @@ pub struct Snapshot {
     pub limits_passed: Vec<(&'static str, u64)>,
 }
 
-/// One group's place in one partition. Serializes to an entry of `/api/v1/partitions`: each figure
+/// How well lagtap can see one cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterRow {
+    pub kafka_cluster: Name,
+    /// Whether any broker answers; `None` until one has been tried.
+    pub up: Option<bool>,
+    pub answered: Option<Timestamp>,
+    pub outages: Vec<Outage>,
+    /// Topics whose records have timestamps that can't be times.
+    pub untimed_topics: Vec<Name>,
+    /// The ids of clients that fetch a topic by an id whose name isn't known.
+    pub unnamed_readers: Vec<Name>,
+}
+
+/// A broker's address on which the latest attempt failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    pub address: Name,
+    pub error: Name,
+    pub since: Timestamp,
+}
+
+impl Snapshot {
+    /// Whether every cluster that has been tried has a broker that answers.
+    pub fn kafka_up(&self) -> Option<bool> {
+        self.clusters.iter().filter_map(|cluster| cluster.up).min()
+    }
+}
+
+/// One group's state in one partition. Serializes to an entry of `/api/v1/partitions`: each figure
 /// under its metric's name without `lagtap_`, and flags as 0 or 1.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PartitionRow {
@@ -53,6 +83,10 @@ pub struct PartitionRow {
     pub lag_bytes: Option<u64>,
     pub lag_seconds: Option<f64>,
     pub lag_seconds_is_lower_bound: Option<Flag>,
+    pub unfetched_seconds: Option<f64>,
+    pub unfetched_seconds_is_lower_bound: Option<Flag>,
+    /// The figures rest on a reading that is too old to say how things stand now.
+    pub stale: Flag,
     pub compaction_detected: Option<Flag>,
     pub retention_detected: Option<Flag>,
     pub retention_headroom_seconds: Option<f64>,

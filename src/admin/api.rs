@@ -17,7 +17,7 @@ use crate::{
     counters::ProbeResult,
     finding::{Finding, SCHEMA},
     output::write_json,
-    snapshot::{PartitionRow, Snapshot},
+    snapshot::{Flag, PartitionRow, Snapshot},
 };
 
 pub fn partitions(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
@@ -35,6 +35,8 @@ struct Status<'a> {
     #[serde(flatten)]
     about: &'a About,
     time_seconds: f64,
+    /// Whether a broker of each cluster answers.
+    kafka_up: Option<Flag>,
     connections: u64,
     unobserved_connections: u64,
     unattributed_partitions: u64,
@@ -58,6 +60,7 @@ pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io
         schema: SCHEMA,
         about: &sources.about,
         time_seconds: now_seconds(),
+        kafka_up: snapshot.kafka_up().map(Flag),
         connections: counters.connections.load(Relaxed),
         unobserved_connections: counters.unobserved_connections.load(Relaxed),
         unattributed_partitions: snapshot.unattributed_partitions,

@@ -10,7 +10,7 @@ use crate::{
     counters::{CloseReason, Counters, ObservationError, ProbeResult},
     lag::Mode,
     output::count,
-    snapshot::Snapshot,
+    snapshot::{ClusterRow, Outage, Snapshot},
     sync::lock,
 };
 
@@ -33,9 +33,10 @@ fn step(heading: &str, text: &str) -> NextStep {
 /// What lagtap can't see.
 pub fn cautions(snapshot: &Snapshot, sources: &Sources) -> Vec<String> {
     let passed = limits_passed(snapshot, sources).into_iter().filter(|&(_, times)| times > 0);
-    let mut cautions: Vec<_> = passed
-        .map(|(option, _)| format!("The limit --{option} was reached, so figures may be missing."))
-        .collect();
+    let mut cautions = Vec::from_iter(snapshot.clusters.iter().flat_map(cluster_cautions));
+    cautions.extend(passed.map(|(option, _)| {
+        format!("The limit --{option} was reached, so figures may be missing.")
+    }));
     let unobserved = sources.counters.unobserved_connections.load(Relaxed);
     if unobserved > 0 {
         cautions.push(format!(
@@ -50,6 +51,53 @@ pub fn cautions(snapshot: &Snapshot, sources: &Sources) -> Vec<String> {
     }
     cautions.extend(unattributed(snapshot.unattributed_partitions));
     cautions
+}
+
+fn cluster_cautions(cluster: &ClusterRow) -> Vec<String> {
+    let mut cautions =
+        Vec::from_iter(outage(cluster).map(|(heading, text)| format!("{heading}. {text}")));
+    if !cluster.untimed_topics.is_empty() {
+        cautions.push(format!(
+            "Records of {} have timestamps before 1971, perhaps in seconds where Kafka expects \
+             milliseconds. Time lag there is absent or a lower bound.",
+            some_of(cluster.untimed_topics.iter().map(|topic| topic.to_string()))
+        ));
+    }
+    if !cluster.unnamed_readers.is_empty() {
+        cautions.push(format!(
+            "The client {} fetches a topic by an id whose name lagtap hasn't learnt, so its \
+             position is unknown until a Metadata response names it.",
+            some_of(cluster.unnamed_readers.iter().map(|id| format!("{id:?}")))
+        ));
+    }
+    cautions
+}
+
+/// A heading and a text that names each broker out of reach, with its error and since when.
+fn outage(cluster: &ClusterRow) -> Option<(&'static str, String)> {
+    let each = cluster.outages.iter().map(|Outage { address, error, since }| {
+        let since = jiff::Timestamp::from_millisecond(since.0).unwrap_or_default();
+        format!("{address} since {since:.0} ({error})")
+    });
+    let (heading, effect) = match cluster.up {
+        _ if cluster.outages.is_empty() => return None,
+        Some(false) => ("Kafka can't be reached", "Figures and findings"),
+        _ => ("Part of Kafka can't be reached", "The figures and findings that depend on it"),
+    };
+    let text = format!(
+        "No answer from {}. {effect} stay as they were last seen. Check that the brokers are up, \
+         and that --upstream and their advertised.listeners can be reached from here.",
+        some_of(each)
+    );
+    Some((heading, text))
+}
+
+/// "a, b, c and 9 more".
+fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
+    const NAMED: usize = 3;
+    let more = names.len().saturating_sub(NAMED);
+    let named = Vec::from_iter(names.take(NAMED)).join(", ");
+    if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
 pub fn unattributed(partitions: u64) -> Option<String> {
@@ -107,13 +155,16 @@ pub fn obstacle(counters: &Counters) -> Option<NextStep> {
 
 /// For a snapshot that has no partition.
 pub fn next_step(snapshot: &Snapshot, Sources { about, counters, .. }: &Sources) -> NextStep {
+    if let Some((heading, text)) = snapshot.clusters.iter().find_map(outage) {
+        return step(heading, &text);
+    }
     if about.mode == Mode::Watch {
         if counters.probes.total(|probe| probe.result != ProbeResult::Failed) == 0 {
             return step("The cluster hasn't answered yet", CHECK_UPSTREAM);
         }
         return step(
             "No groups yet",
-            "A group appears once it has committed an offset. If there are such groups, check \
+            "A group appears once it has a member or has committed an offset. If there are such groups, check \
              --groups, --topics and lagtap's ACLs.",
         );
     }

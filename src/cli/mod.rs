@@ -189,10 +189,10 @@ Examples:
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
     let parsed = config::parse(Cli::command(), &arguments, |name| std::env::var_os(name));
-    let Parsed { matches, overrides } = parsed.unwrap_or_else(|error| error.exit());
+    let Parsed { matches, tables } = parsed.unwrap_or_else(|error| error.exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let configure = |mode, options, traffic| {
-        Config::new(mode, options, traffic, overrides).map_err(Failure::usage)
+        Config::new(mode, options, traffic, tables).map_err(Failure::usage)
     };
     let outcome = match cli.command {
         Command::Proxy { listeners, options } => {

@@ -10,12 +10,19 @@ use std::{
 use toml::de::{DeTable, DeValue};
 
 use super::values;
-use crate::lag::Scope;
+use crate::lag::{NamedConsumer, Scope};
 
 #[derive(Debug, Default)]
 pub struct ConfigFile {
     pub entries: Vec<Entry>,
+    pub tables: Tables,
+}
+
+/// What only the config file can say.
+#[derive(Debug, Default)]
+pub struct Tables {
     pub overrides: Vec<(Scope, Duration)>,
+    pub consumers: Vec<NamedConsumer>,
 }
 
 #[derive(Debug)]
@@ -85,17 +92,26 @@ impl<'a> Document<'a> {
     fn parse(&self) -> Result<ConfigFile, String> {
         let mut table =
             DeTable::parse(self.text).map_err(|error| self.syntax(&error))?.into_inner();
-        let mut overrides = Vec::new();
-        if let Some(found) = table.remove("override") {
-            let items = match found.get_ref() {
-                DeValue::Array(items) => &items[..],
-                _ => std::slice::from_ref(&found),
-            };
-            for item in items {
-                overrides.push(self.one_override(item.get_ref(), item.span().start)?);
-            }
-        }
-        Ok(ConfigFile { entries: self.entries(&table)?, overrides })
+        let tables = Tables {
+            overrides: self.take_tables(&mut table, "override", Self::one_override)?,
+            consumers: self.take_tables(&mut table, "consumer", Self::one_consumer)?,
+        };
+        Ok(ConfigFile { entries: self.entries(&table)?, tables })
+    }
+
+    /// Takes out and reads each `[[name]]`, or a single `[name]`.
+    fn take_tables<T>(
+        &self,
+        document: &mut DeTable<'_>,
+        name: &str,
+        read: fn(&Self, &DeValue<'_>, usize) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let Some(found) = document.remove(name) else { return Ok(Vec::new()) };
+        let items = match found.get_ref() {
+            DeValue::Array(items) => &items[..],
+            _ => std::slice::from_ref(&found),
+        };
+        items.iter().map(|item| read(self, item.get_ref(), item.span().start)).collect()
     }
 
     /// The line itself is not shown, since `--config` may name a file of secrets by mistake.
@@ -135,6 +151,43 @@ impl<'a> Document<'a> {
             entries.push(Entry { key, values, place });
         }
         Ok(entries)
+    }
+
+    fn one_consumer(&self, value: &DeValue<'_>, at: usize) -> Result<NamedConsumer, String> {
+        let incomplete = || {
+            format!(
+                "{}: a [[consumer]] table needs client-id, a pattern, and group, the name to show \
+                 it under",
+                self.place(at)
+            )
+        };
+        let (mut client_id, mut group, mut commits) = (None, None, true);
+        for Entry { key, values, place } in
+            self.entries(value.as_table().ok_or_else(incomplete)?)?
+        {
+            let text = values.join(",");
+            let read = match (key.as_str(), text.to_ascii_lowercase().as_str()) {
+                ("client-id", _) => values::patterns(&text)
+                    .and_then(|it| values::any_of(&it))
+                    .map(|it| client_id = it),
+                ("group", _) if values.len() > 1 => Err("give one name".into()),
+                ("group", _) => {
+                    group = Some(text).filter(|name| !name.is_empty());
+                    Ok(())
+                }
+                ("commits", flag @ ("true" | "false")) => {
+                    commits = flag == "true";
+                    Ok(())
+                }
+                ("commits", _) => Err("write true or false".into()),
+                _ => Err("unknown key in [[consumer]], which takes client-id, group and commits; \
+                          other options go above the first table"
+                    .into()),
+            };
+            read.map_err(|error| format!("{place}: {error}"))?;
+        }
+        let (client_id, group) = client_id.zip(group).ok_or_else(incomplete)?;
+        Ok(NamedConsumer { client_id, group: group.into(), commits })
     }
 
     fn one_override(&self, value: &DeValue<'_>, at: usize) -> Result<(Scope, Duration), String> {
@@ -181,7 +234,7 @@ fn scalar(value: &DeValue<'_>) -> Result<String, &'static str> {
         DeValue::Array(_) => Err("write a flat list, such as [\"a\", \"b\"]"),
         DeValue::Table(_) => {
             Err("unknown table; options are keys at the top of the file, such as \
-                                  upstream = \"kafka:9092\", and the only table is [[override]]")
+                                  upstream = \"kafka:9092\", and the only tables are [[override]] and [[consumer]]")
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The lower layers become the defaults of clap's arguments, so one definition reads all three.
 
-use std::{collections::BTreeSet, error::Error, ffi::OsString, time::Duration};
+use std::{collections::BTreeSet, error::Error, ffi::OsString};
 
 use clap::{
     Arg, ArgAction, ArgMatches, Command, FromArgMatches,
@@ -12,17 +12,17 @@ use clap::{
 
 use super::{
     Source,
-    file::{self, ConfigFile, Entry},
+    file::{self, ConfigFile, Entry, Tables},
     values,
 };
-use crate::{lag::Scope, output::inert};
+use crate::output::inert;
 
 /// The options that say how to read the file, and so can't be in it.
 const NOT_KEYS: [&str; 2] = ["config", "max-config-size"];
 
 pub struct Parsed {
     pub matches: ArgMatches,
-    pub overrides: Vec<(Scope, Duration)>,
+    pub tables: Tables,
 }
 
 /// Only variables that name an option are read: Kubernetes sets `LAGTAP_PORT` and the like for a
@@ -56,12 +56,12 @@ pub fn parse(
     let matches = root.clone().try_get_matches_from(arguments)?;
     let (command, given) = leaf(&mut root, &matches);
     let has_source = options(command).any(|arg| long(arg) == "config");
-    let ConfigFile { entries, overrides } =
+    let ConfigFile { entries, tables } =
         match has_source.then(|| Source::from_arg_matches(given)).transpose()? {
             Some(Source { config: Some(path), max_config_size }) => {
                 file::load(&path, max_config_size).map_err(|error| usage(&error))?
             }
-            _ => return Ok(Parsed { matches, overrides: Vec::new() }),
+            _ => return Ok(Parsed { matches, tables: Tables::default() }),
         };
     for Entry { key, values, place } in entries {
         // One file serves every command, so a key of another command is no mistake.
@@ -74,7 +74,7 @@ pub fn parse(
             set(command, &arg, values);
         }
     }
-    Ok(Parsed { matches: root.try_get_matches_from(arguments)?, overrides })
+    Ok(Parsed { matches: root.try_get_matches_from(arguments)?, tables })
 }
 
 /// The last of a repeated flag wins, and a switch takes `=false`, so that a flag can turn off what

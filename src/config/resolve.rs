@@ -5,6 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use super::{
     Compat, Listeners, LogFormat, Options, Probe, Traffic,
     cluster::{Access, access, identity},
+    file::Tables,
     options::{Cluster, Tracking},
     values::{self, Bind, FailOn, List},
 };
@@ -15,7 +16,7 @@ use crate::{
         tls::{ServerSettings, Store},
     },
     capture,
-    lag::{self, Filter, Mode, Scope},
+    lag::{self, Filter, Mode},
     otlp, probe, relay, report,
 };
 
@@ -46,6 +47,8 @@ pub struct Config {
     pub compat: Vec<Compat>,
     pub log_format: LogFormat,
     pub threads: usize,
+    /// Where findings are kept. A report is about its own run alone.
+    pub checkpoints: Option<PathBuf>,
     pub drain: Duration,
     pub fail_on: Vec<FailOn>,
     pub report: Option<PathBuf>,
@@ -59,15 +62,12 @@ type Result<T> = std::result::Result<T, String>;
 
 impl Config {
     /// The error is one message that names the cause and the fix.
-    pub fn new(
-        mode: Mode,
-        options: Options,
-        traffic: Traffic,
-        overrides: Vec<(Scope, Duration)>,
-    ) -> Result<Self> {
+    pub fn new(mode: Mode, options: Options, traffic: Traffic, tables: Tables) -> Result<Self> {
         let Options { cluster, tracking, outputs, limits, .. } = options;
         let capture = traffic.capture(&limits, &cluster.client_id)?;
         let Access { mut brokers, sasl, warnings } = access(&cluster, mode == Mode::Watch)?;
+        let checkpoints =
+            limits.state_dir.clone().filter(|_| ![Mode::Run, Mode::Analyze].contains(&mode));
         let mut relay = relay::Settings {
             state_dir: limits.state_dir.filter(|_| mode != Mode::Watch),
             max_connections: limits.max_connections,
@@ -112,7 +112,7 @@ impl Config {
             probes_beside_capture(&mut probe, mode, &brokers)?;
         }
         lag.cluster_name = cluster.cluster_name.filter(|name| !name.is_empty()).map(Into::into);
-        lag.overrides = overrides;
+        (lag.overrides, lag.consumers) = (tables.overrides, tables.consumers);
         lag.probe_interval = Some(probe.interval).filter(|interval| !interval.is_zero());
         lag.max_partitions = limits.max_partitions;
         lag.max_index_bytes = limits.max_index_size;
@@ -139,6 +139,7 @@ impl Config {
             compat: outputs.compat.concat(),
             log_format: outputs.log_format,
             threads: limits.threads.into(),
+            checkpoints,
             drain: limits.drain.unwrap_or(if mode == Mode::Run { RUN_DRAIN } else { DRAIN }),
             fail_on: tracking.fail_on.concat(),
             report: outputs.report,

@@ -15,6 +15,11 @@ max-partitions = 5000
 [[override]]
 group = "^sink$"
 stall-after = "1h"
+
+[[consumer]]
+client-id = "^spark-"
+group = "nightly"
+commits = false
 "#;
 
 fn load(file: &[u8], flags: &[&str], variables: &[(&str, &str)]) -> Result<Config, String> {
@@ -24,10 +29,10 @@ fn load(file: &[u8], flags: &[&str], variables: &[(&str, &str)]) -> Result<Confi
     let arguments: Vec<OsString> = start.iter().chain(flags).map(Into::into).collect();
     let command = Options::augment_args(Listeners::augment_args(Command::new("lagtap")));
     let variable = |name: &str| Some(variables.iter().find(|(key, _)| *key == name)?.1.into());
-    let Parsed { matches, overrides } =
+    let Parsed { matches, tables } =
         parse(command, &arguments, variable).map_err(|error| error.to_string())?;
     let traffic = Traffic::Relayed(Listeners::from_arg_matches(&matches).unwrap());
-    Config::new(Mode::Proxy, Options::from_arg_matches(&matches).unwrap(), traffic, overrides)
+    Config::new(Mode::Proxy, Options::from_arg_matches(&matches).unwrap(), traffic, tables)
 }
 
 #[test]
@@ -58,6 +63,11 @@ fn a_file_means_the_same_however_it_was_saved() {
     assert_eq!(admitted, [false, false, true]);
     assert_eq!(plain.lag.max_partitions, 5000);
     assert_eq!(plain.lag.overrides[0].1, Duration::from_secs(3600));
+    let named = &plain.lag.consumers[0];
+    assert_eq!(
+        (named.client_id.is_match("spark-1"), &*named.group, named.commits),
+        (true, "nightly", false)
+    );
 
     let windows = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
     let texts = [
@@ -96,6 +106,7 @@ fn a_mistake_in_the_file_gets_its_line_and_the_fix() {
         ("config = \"other.toml\"", "as a flag"),
         ("[proxy]", "unknown table"),
         ("[[override]]\ngroup = \"a\"", "needs stall-after"),
+        ("[[consumer]]\ngroup = \"a\"", "needs client-id"),
     ] {
         let error =
             load(format!("upstream = \"a:1\"\n\n{line}\n").as_bytes(), &[], &[]).unwrap_err();

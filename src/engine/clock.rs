@@ -1,8 +1,11 @@
 //! Where the engine's time comes from.
 
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use crate::observation::{Moment, Timestamp};
+
+/// Timers that are restored after a restart began before this process did.
+const BEFORE_START: Duration = Duration::from_secs(400 * 24 * 3600);
 
 /// One instant, on the monotonic clock and on the wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +39,7 @@ impl Clock {
 
     /// The present, which a driven lag core trails.
     pub fn now(&self) -> Moment {
-        Moment::default() + self.started.elapsed()
+        Moment::default() + BEFORE_START + self.started.elapsed()
     }
 
     pub(super) fn is_driven(&self) -> bool {

@@ -28,7 +28,7 @@ use crate::{
     counters::{Counters, ObservationError},
     failpoints,
     finding::Event,
-    lag::{Lag, ProbePlan, Settings},
+    lag::{Checkpoint, Lag, ProbePlan, Settings},
     observation::{Moment, Observed},
     snapshot::Snapshot,
 };
@@ -38,6 +38,9 @@ const TICK: Duration = Duration::from_secs(1);
 
 /// Requests for snapshots that come this close together share the check of timers.
 const MIN_TICK: Duration = Duration::from_millis(50);
+
+/// The engine wakes at each tick, so a longer sleep means that the whole process stood still.
+const FROZEN_AFTER: Duration = Duration::from_secs(3);
 
 /// Once the prober is this many urgent plans behind, further ones wait for its next round.
 const MAX_URGENT: usize = 16;
@@ -58,6 +61,8 @@ enum Request {
     ProbePlan(oneshot::Sender<Vec<ProbePlan>>),
     EndHoldings(oneshot::Sender<bool>),
     Finish(oneshot::Sender<Snapshot>),
+    Checkpoint(oneshot::Sender<Checkpoint>),
+    Restore(Checkpoint),
 }
 
 impl Engine {
@@ -134,7 +139,7 @@ impl Engine {
         }
     }
 
-    /// Every consumer is gone for good: settles what was waiting for evidence, for a final report.
+    /// lagtap is exiting: settles what was waiting for evidence.
     pub async fn finish(&self) -> Snapshot {
         self.request(Request::Finish).await
     }
@@ -142,6 +147,15 @@ impl Engine {
     /// lagtap is exiting, so the last `delivery` lines are due. Returns whether to call it again.
     pub async fn end_holdings(&self) -> bool {
         self.request(Request::EndHoldings).await
+    }
+
+    /// What a later lagtap should know. Empty if the lag core failed while making it.
+    pub async fn checkpoint(&self) -> Checkpoint {
+        self.request(Request::Checkpoint).await
+    }
+
+    pub fn restore(&self, checkpoint: Checkpoint) {
+        self.0.queue.request(Request::Restore(checkpoint));
     }
 
     async fn request<T: Default>(&self, request: fn(oneshot::Sender<T>) -> Request) -> T {
@@ -165,11 +179,15 @@ impl Engine {
                 if clock.is_driven() { TICK } else { (core.ticked + TICK).since(self.now()) };
             failpoints::stall_engine();
             self.0.queue.drain(&mut batch, patience);
+            let before = core.time.now;
             if !clock.is_driven() {
                 core.time = clock.read();
             }
             let work = AssertUnwindSafe(|| {
                 failpoints::panic_on("engine-panic");
+                if core.time.now.since(before) >= FROZEN_AFTER {
+                    core.lag.resume(core.time.now, core.time.wall);
+                }
                 for message in batch.drain(..) {
                     core.handle(message);
                 }
@@ -244,7 +262,10 @@ impl Core {
                 }
                 _ = reply.send(self.lag.end_holdings());
             }
+            Message::Request(Request::Checkpoint(reply)) => drop(reply.send(self.lag.checkpoint())),
+            Message::Request(Request::Restore(checkpoint)) => self.lag.restore(checkpoint),
             Message::Request(Request::Finish(reply)) => {
+                failpoints::panic_on("finish-panic");
                 // The last probes came after the capture had ended.
                 self.release(Moment(u64::MAX));
                 self.lag.finish(now, wall);

@@ -27,7 +27,7 @@ pub fn audit_event(change: &GroupChange<'_>, view: GroupView<'_>) -> Option<Even
                 partitions,
             }))
         }
-        GroupChange::Committing { commit, old, outcome } if context.settings().tell_commits => {
+        GroupChange::Committing { commit, tracked, outcome } if context.settings().tell_commits => {
             Some(Event::Commit(CommitEvent {
                 schema: SCHEMA,
                 time: context.wall(),
@@ -39,7 +39,7 @@ pub fn audit_event(change: &GroupChange<'_>, view: GroupView<'_>) -> Option<Even
                 client_id: commit.client.id.clone(),
                 generation: commit.generation,
                 transactional: commit.transactional,
-                old_offset: old,
+                old_offset: tracked.and_then(|view| view.state.committed()),
                 new_offset: commit.offset,
                 result: match outcome {
                     CommitOutcome::Stored | CommitOutcome::Overtaken => "ok".into(),

@@ -6,9 +6,13 @@ use serde::Serialize;
 
 use super::model::{context::Context, view::PartitionView};
 use crate::{
-    finding::{Finding, Kind, SCHEMA, Severity, State},
+    finding::{Finding, Kind, SCHEMA, Severity, State, Text, finding_id},
     observation::{Client, Name, Offset, Partition},
 };
+
+/// The evidence that every finding has, if only as null.
+const OFFSETS: [&str; 4] =
+    ["committed_offset", "position_offset", "log_start_offset", "log_end_offset"];
 
 #[derive(Debug)]
 pub struct FindingBuilder {
@@ -16,8 +20,8 @@ pub struct FindingBuilder {
     severity: Severity,
     range: Range<Offset>,
     summary: String,
-    advice: &'static str,
-    evidence: BTreeMap<&'static str, serde_json::Value>,
+    advice: Text,
+    evidence: BTreeMap<Text, serde_json::Value>,
     client: Option<Name>,
 }
 
@@ -30,13 +34,13 @@ pub struct Subject<'a> {
 }
 
 impl FindingBuilder {
-    pub fn new(kind: Kind, range: Range<Offset>, summary: String, advice: &'static str) -> Self {
+    pub fn new(kind: Kind, range: Range<Offset>, summary: String, advice: impl Into<Text>) -> Self {
         let (severity, evidence) = (kind.severity(), BTreeMap::new());
-        Self { kind, severity, range, summary, advice, evidence, client: None }
+        Self { kind, severity, range, summary, advice: advice.into(), evidence, client: None }
     }
 
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
-        self.evidence.insert(name, serde_json::to_value(value).unwrap_or_default());
+        self.evidence.insert(name.into(), serde_json::to_value(value).unwrap_or_default());
         self
     }
 
@@ -54,17 +58,31 @@ impl FindingBuilder {
         let owner = view.ownership().latest().map(|owner| owner.client().id.clone());
         self.client = self.client.or(owner);
         let (group, topic, partition) = (view.state.group(), view.topic, view.partition);
-        self.with("committed_offset", view.state.committed())
-            .with("position_offset", view.progress().position())
-            .with("log_start_offset", view.log.start())
-            .with("log_end_offset", view.log.end())
-            .build(Subject { group, topic, partition }, view.context, state)
+        let known =
+            [view.state.committed(), view.state.position(), view.log.start(), view.log.end()];
+        let builder = OFFSETS.into_iter().zip(known).fold(self, |it, (name, at)| it.with(name, at));
+        builder.build(Subject { group, topic, partition }, view.context, state)
     }
 
-    pub fn build(self, subject: Subject<'_>, context: &Context, state: State) -> Finding {
+    pub fn build(mut self, subject: Subject<'_>, context: &Context, state: State) -> Finding {
+        for name in OFFSETS {
+            self.evidence.entry(name.into()).or_default();
+        }
+        let time = context.wall();
+        let Subject { group, topic, partition } = subject;
         Finding {
             schema: SCHEMA,
-            time: context.wall(),
+            id: finding_id((
+                context.cluster(),
+                group,
+                topic,
+                partition,
+                self.kind,
+                &self.range,
+                context.now(),
+            )),
+            time,
+            since: time,
             kind: self.kind,
             severity: self.severity,
             state,

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
+    checkpoint::{Checkpoint, SavedCluster},
     findings::MAX_RECENT,
     ingest::{self, Ingest},
     listeners::Listeners,
@@ -26,6 +27,8 @@ pub struct Lag {
     settings: Arc<Settings>,
     clock: Clock,
     clusters: BTreeMap<ClusterKey, Followed>,
+    /// What an earlier lagtap saved of clusters that this one hasn't met yet.
+    saved: Vec<SavedCluster>,
     index_bytes: usize,
     /// How often the timestamp index had to give up precision.
     index_overflows: u64,
@@ -50,6 +53,7 @@ impl Lag {
             settings: Arc::new(settings),
             clock: Clock::new(now, wall),
             clusters: BTreeMap::new(),
+            saved: Vec::new(),
             index_bytes: 0,
             index_overflows: 0,
         }
@@ -57,6 +61,24 @@ impl Lag {
 
     pub fn observe(&mut self, observed: Observed) {
         let (key, refused) = (observed.source.cluster, self.refused());
+        let cluster = self.cluster(key);
+        cluster.listeners.deliveries.on_observation(&observed, cluster.model.context());
+        ingest::observe(&mut cluster.ingest(), observed);
+        cluster.listeners.deliveries.settle(cluster.model.topics(), cluster.model.context());
+        if !self.saved.is_empty() {
+            self.restore_saved(key);
+        }
+        if refused == 0 && self.refused() > 0 {
+            tracing::warn!(
+                "lagtap tracks {} partitions, which is its limit, so further ones are relayed but \
+                 not reported. Raise --max-partitions, or narrow --groups or --topics",
+                self.settings.max_partitions
+            );
+        }
+    }
+
+    /// The cluster, added if it is new, and told how much room it has.
+    fn cluster(&mut self, key: ClusterKey) -> &mut Followed {
         let free = self.settings.max_partitions.saturating_sub(self.tracked());
         let cluster = self.clusters.entry(key).or_insert_with(|| {
             let given = self.settings.cluster_name.clone().filter(|_| key == ClusterKey::UPSTREAM);
@@ -66,15 +88,40 @@ impl Lag {
             Followed { model, listeners: Listeners::default() }
         });
         cluster.model.parts_mut().0.allow(free);
-        cluster.listeners.deliveries.on_observation(&observed, cluster.model.context());
-        ingest::observe(&mut cluster.ingest(), observed);
-        cluster.listeners.deliveries.settle(cluster.model.topics(), cluster.model.context());
-        if refused == 0 && self.refused() > 0 {
-            tracing::warn!(
-                "lagtap tracks {} partitions, which is its limit, so further ones are relayed but \
-                 not reported. Raise --max-partitions, or narrow --groups or --topics",
-                self.settings.max_partitions
-            );
+        cluster
+    }
+
+    /// lagtap's own process stood still until now, so its clients' silence says nothing of them.
+    pub fn resume(&mut self, now: Moment, wall: Timestamp) {
+        self.clock = Clock::new(now, wall);
+        for cluster in self.clusters.values_mut() {
+            ingest::resume(&mut cluster.ingest(), self.clock);
+        }
+    }
+
+    /// What a later lagtap should know.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let clusters = self.clusters.iter();
+        Checkpoint::new(clusters.map(|(&key, it)| (key, &it.model, it.listeners.outbox())))
+    }
+
+    /// Takes up what an earlier lagtap knew. Clusters other than the `--upstream` one are met in any
+    /// order, so each of those waits until its id is seen.
+    pub fn restore(&mut self, checkpoint: Checkpoint) {
+        self.saved = checkpoint.clusters;
+        self.restore_saved(ClusterKey::UPSTREAM);
+    }
+
+    fn restore_saved(&mut self, key: ClusterKey) {
+        let name = self.clusters.get(&key).map(|cluster| cluster.model.context().cluster());
+        let is_it = |saved: &SavedCluster| match key {
+            ClusterKey::UPSTREAM => saved.is_upstream,
+            _ => !saved.is_upstream && name == Some(&saved.name),
+        };
+        if let Some(index) = self.saved.iter().position(is_it) {
+            let saved = self.saved.swap_remove(index);
+            let Followed { model, listeners } = self.cluster(key);
+            saved.restore(model, listeners.outbox_mut());
         }
     }
 

@@ -32,8 +32,8 @@ pub enum PartitionEvent<'a> {
     FetchedBy(&'a Client),
     /// The broker has accepted a commit of `offset`.
     Committing { commit: &'a PartitionCommit, offset: Offset },
-    /// The broker has refused a commit.
-    CommitFailing { commit: &'a PartitionCommit, error: ErrorCode },
+    /// The broker has refused a commit with `error`, or its answer never came.
+    CommitFailed { commit: &'a PartitionCommit, error: Option<ErrorCode> },
     /// An OffsetFetch by `client`, or by a probe, has given this value.
     ReadingCommit { value: Option<Offset>, client: Option<&'a Client> },
     /// The commit, or a bound of the log, has been read.
@@ -50,6 +50,8 @@ pub enum PartitionEvent<'a> {
     Exited { left: Moment },
     /// Follows a tick at which the commit and its owner are known. The backlog begins at `base`.
     Review { base: Offset },
+    /// Follows a tick at which they aren't, so lasting findings neither open nor end.
+    OutOfSight,
     /// lagtap no longer follows the partition, so its lasting findings end.
     Dismissed,
     /// All that was known is about to go: it is untracked, or its topic was created again.
@@ -57,7 +59,6 @@ pub enum PartitionEvent<'a> {
 }
 
 /// Something that happens to a group as a whole, or that needs no tracked partition.
-#[derive(Debug)]
 pub enum GroupChange<'a> {
     MemberMet,
     /// The member now holds `partitions`, which are none if it is leaving.
@@ -67,12 +68,14 @@ pub enum GroupChange<'a> {
         partitions: &'a BTreeSet<TopicPartition>,
     },
     MemberRemoved(&'a Name),
-    /// A commit has come to its `outcome`, and the partition's commit until now is `old`.
+    /// A commit has come to its `outcome`, in a partition that may be `tracked`.
     Committing {
         commit: &'a PartitionCommit,
-        old: Option<Offset>,
+        tracked: Option<PartitionView<'a>>,
         outcome: CommitOutcome,
     },
+    /// The group has long had no series for this topic.
+    TopicForgotten(&'a Name),
     /// The group is about to be forgotten.
     Forgetting,
 }

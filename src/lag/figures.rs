@@ -4,13 +4,14 @@ use super::{
     model::{
         log::Log,
         ownership::{Presence, RemoteOwnership},
+        partition::Basis,
         timestamp_index::RecordTime,
         view::PartitionView,
     },
     outbox::Outbox,
 };
 use crate::{
-    observation::{Moment, Name},
+    observation::{Moment, Name, Offset},
     snapshot::{ConsumerState, Flag, LogFigures, PartitionRow},
 };
 
@@ -32,11 +33,21 @@ pub fn log_figures(log: &Log, now: Moment) -> LogFigures {
 
 pub fn row(view: PartitionView<'_>, outbox: &Outbox) -> PartitionRow {
     let PartitionView { topic, partition, log, state, context, now } = view;
-    let (committed, base, position) =
-        (state.committed(), state.base(), state.progress().position());
+    let (committed, base, position) = (state.committed(), state.base(), state.position());
     let ownership = state.ownership();
     let waiting = view.waiting().filter(|_| !view.is_past_end());
-    let time_lag = waiting.and_then(|waiting| time_lag(view, waiting));
+    let time_lag =
+        base.zip(waiting).and_then(|(base, waiting)| age(view, base, waiting, view.base_as_of()));
+    let unfetched =
+        position.zip(log.limit(state.isolation())).filter(|_| state.basis() != Basis::Changelog);
+    let unfetched_time = unfetched.and_then(|(position, limit)| {
+        let waiting =
+            state.index().records(log.start().map_or(position, |start| start.max(position)), limit);
+        let as_of =
+            if state.is_local() { view.cut_off_since().unwrap_or(now) } else { view.base_as_of() };
+        age(view, position, waiting, as_of)
+    });
+    let uncommitted = base.zip(position).filter(|_| state.basis() == Basis::Commit);
     let deleted = committed.zip(log.start()).map(|(commit, start)| commit.until(start));
     let threatened = base.filter(|_| waiting > Some(0) && !topic.ends_with(PURGED_SUFFIX));
     let (client_id, member_id, member_host) = consumer(view);
@@ -50,7 +61,7 @@ pub fn row(view: PartitionView<'_>, outbox: &Outbox) -> PartitionRow {
         member_host,
         consumer: match (ownership.presence(), ownership.remote()) {
             (Presence::Local, _) => ConsumerState::Present,
-            (_, RemoteOwnership::Nobody) => ConsumerState::Gone,
+            (_, RemoteOwnership::Nobody | RemoteOwnership::NoGroup) => ConsumerState::Gone,
             (_, RemoteOwnership::Unasked) if ownership.latest().is_some() => ConsumerState::Gone,
             _ => ConsumerState::Elsewhere,
         },
@@ -61,12 +72,18 @@ pub fn row(view: PartitionView<'_>, outbox: &Outbox) -> PartitionRow {
             .filter(|_| !view.is_past_end())
             .map(|(commit, end)| commit.until(end)),
         lag_records: waiting,
-        unfetched_offsets: position.zip(log.end()).map(|(position, end)| position.until(end)),
-        uncommitted_offsets: base.zip(position).map(|(base, position)| base.until(position)),
+        unfetched_offsets: position
+            .zip(log.end())
+            .filter(|_| state.basis() != Basis::Changelog)
+            .map(|(position, end)| position.until(end)),
+        uncommitted_offsets: uncommitted.map(|(base, position)| base.until(position)),
         deleted_offsets: deleted,
         lag_bytes: waiting.and_then(|records| log.bytes_of(records)),
         lag_seconds: time_lag.map(|(seconds, _)| seconds),
         lag_seconds_is_lower_bound: time_lag.map(|(_, exact)| Flag(!exact)),
+        unfetched_seconds: unfetched_time.map(|(seconds, _)| seconds),
+        unfetched_seconds_is_lower_bound: unfetched_time.map(|(_, exact)| Flag(!exact)),
+        stale: Flag(view.is_stale()),
         compaction_detected: base.map(|base| Flag(state.index().compacted(base) == Some(true))),
         retention_detected: deleted.map(|deleted| Flag(deleted > 0)),
         retention_headroom_seconds: threatened
@@ -100,18 +117,25 @@ fn consumer(view: PartitionView<'_>) -> (Option<Name>, Option<Name>, Option<Name
     }
 }
 
+/// The age, at the moment `as_of`, of the first of the records that are `waiting` from `offset` on.
 /// In seconds, and whether that is exact rather than a lower bound.
-fn time_lag(view: PartitionView<'_>, waiting: u64) -> Option<(f64, bool)> {
+fn age(
+    view: PartitionView<'_>,
+    offset: Offset,
+    waiting: u64,
+    as_of: Moment,
+) -> Option<(f64, bool)> {
     if waiting == 0 {
         return Some((0.0, true));
     }
-    let PartitionView { log, state, context, now, .. } = view;
-    let first = state.index().first(log.start())?;
+    let PartitionView { log, state, context, .. } = view;
+    let first = state.first_record(offset, log);
     let time = first.time.or_else(|| {
         let written = log.grew_past(first.offset).filter(|_| !log.is_transactional());
         let existed = [written, state.delivered_at(first.offset)].into_iter().flatten().min()?;
         Some(RecordTime::no_later_than(context.wall_at(existed)))
     })?;
-    let wall = context.wall_at(now);
-    Some((wall.millis_since(time.latest).max(0) as f64 / 1000.0, time.is_exact(wall)))
+    let wall = context.wall_at(as_of);
+    let exact = time.is_exact(wall) && !view.is_cut_off();
+    Some((wall.millis_since(time.latest).max(0) as f64 / 1000.0, exact))
 }

@@ -65,6 +65,12 @@ impl FindingStore {
         self.counts.remove(group);
     }
 
+    pub fn forget_counts_of(&mut self, group: &str, topic: &str) {
+        if let Some(counts) = self.counts.get_mut(group) {
+            counts.retain(|(of, ..), _| **of != *topic);
+        }
+    }
+
     pub fn tell(&mut self, event: Event) {
         self.events.push(event);
     }
@@ -90,6 +96,11 @@ impl FindingStore {
 
     fn file(&mut self, finding: Finding) {
         self.events.push(Event::Finding(finding.clone()));
+        self.remember(finding);
+    }
+
+    /// Takes up a finding that is over, which an earlier lagtap told of.
+    pub fn remember(&mut self, finding: Finding) {
         if self.recent.len() == MAX_RECENT {
             self.recent.pop_front();
         }
@@ -97,24 +108,41 @@ impl FindingStore {
     }
 
     pub fn open(&mut self, finding: Finding) -> FindingId {
+        self.events.push(Event::Finding(finding.clone()));
+        self.reopen(finding)
+    }
+
+    pub fn reopen(&mut self, finding: Finding) -> FindingId {
         let id = FindingId(self.next_id);
         self.next_id += 1;
-        self.events.push(Event::Finding(finding.clone()));
         self.open.insert(id, Arc::new(finding));
         id
     }
 
     pub fn update(&mut self, id: FindingId, finding: Finding) {
         if let Some(entry) = self.open.get_mut(&id) {
-            *entry = Arc::new(Finding { time: entry.time, ..finding });
+            *entry = Arc::new(Finding {
+                id: entry.id.clone(),
+                time: entry.time,
+                since: entry.since,
+                ..finding
+            });
         }
+    }
+
+    pub fn mark_stale(&mut self, id: FindingId, stale: bool) {
+        let Some(finding) = self.open.get_mut(&id).map(Arc::make_mut) else { return };
+        match stale {
+            true => finding.evidence.insert("stale".into(), true.into()),
+            false => finding.evidence.remove("stale"),
+        };
     }
 
     pub fn resolve(&mut self, id: FindingId, time: Timestamp) {
         if let Some(entry) = self.open.remove(&id) {
             let mut finding = Arc::unwrap_or_clone(entry);
             let lasted = time.millis_since(finding.time) as f64 / 1000.0;
-            finding.evidence.insert("open_seconds", lasted.max(0.0).into());
+            finding.evidence.insert("open_seconds".into(), lasted.max(0.0).into());
             self.file(Finding { state: State::Resolved, time, ..finding });
         }
     }
@@ -130,7 +158,7 @@ impl FindingStore {
         self.told_in_window = 0;
         for flood in std::mem::take(&mut self.floods).into_values() {
             if let Some(mut finding) = flood.latest {
-                finding.evidence.insert("folded", flood.folded.into());
+                finding.evidence.insert("folded".into(), flood.folded.into());
                 self.file(finding);
             }
         }

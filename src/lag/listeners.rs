@@ -33,6 +33,8 @@ impl Listener for Listeners {
         let (slot, outbox) = (view.state.slot(), &mut self.outbox.of(view));
         match event {
             PartitionEvent::Tick => outbox.withdraw_requests(),
+            PartitionEvent::OutOfSight => outbox.mark_stale(true),
+            PartitionEvent::Review { .. } => outbox.mark_stale(false),
             PartitionEvent::Dismissed => outbox.resolve_all(),
             PartitionEvent::Forgetting => {
                 outbox.resolve_all();
@@ -51,6 +53,9 @@ impl Listener for Listeners {
             self.outbox.store_mut().tell(event);
         }
         self.groups.entry(view.group.slot()).on_group(change, view, &mut self.outbox);
+        if let GroupChange::TopicForgotten(topic) = change {
+            self.outbox.store_mut().forget_counts_of(view.name, topic);
+        }
         if let GroupChange::Forgetting = change {
             self.groups.clear(view.group.slot());
             self.outbox.store_mut().forget_counts(view.name);

@@ -6,6 +6,7 @@
 
 mod audit_events;
 mod builder;
+mod checkpoint;
 mod core;
 mod deliveries;
 mod events;
@@ -24,8 +25,9 @@ mod settings;
 mod tests;
 
 pub use self::{
+    checkpoint::Checkpoint,
     core::Lag,
     policy::{Mode, Policy},
     probe_plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample},
-    settings::{Filter, Scope, Settings},
+    settings::{Filter, NamedConsumer, Scope, Settings},
 };

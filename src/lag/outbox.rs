@@ -3,11 +3,12 @@
 use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 use super::{
-    builder::{FindingBuilder, Subject},
+    builder::FindingBuilder,
     findings::{FindingId, FindingStore},
     model::{
         context::Context,
         keys::{Slot, SlotTable, TopicPartition},
+        partition::Basis,
         view::PartitionView,
     },
 };
@@ -40,6 +41,8 @@ struct Open {
     id: FindingId,
     kind: Kind,
     range: Range<Offset>,
+    /// What it says was true when last seen, and can't be checked now.
+    stale: bool,
 }
 
 /// What rules wait for a probe to read. They ask again at each tick.
@@ -80,9 +83,20 @@ impl Outbox {
         PartitionOutbox { outbox: self, view }
     }
 
+    /// Takes up a lasting finding that an earlier lagtap left open. It is stale until it is reviewed.
+    pub fn reopen(&mut self, slot: Slot, finding: Finding) {
+        let Some((from, to)) = finding.from_offset.zip(finding.to_offset) else { return };
+        let open = &mut self.partitions.entry(slot).open;
+        if let Err(index) = open.binary_search_by_key(&finding.kind, |open| open.kind) {
+            let (kind, id) = (finding.kind, self.store.reopen(finding));
+            self.store.mark_stale(id, true);
+            open.insert(index, Open { id, kind, range: from..to, stale: true });
+        }
+    }
+
     /// Raises a finding about a partition that needn't be tracked.
-    pub fn raise(&mut self, subject: Subject<'_>, builder: FindingBuilder, context: &Context) {
-        if let Some(finding) = self.admit(builder.build(subject, context, State::Event), context) {
+    pub fn raise(&mut self, finding: Finding, context: &Context) {
+        if let Some(finding) = self.admit(finding, context) {
             self.store.raise(finding);
         }
     }
@@ -106,10 +120,7 @@ impl PartitionOutbox<'_> {
 
     /// Tells of something that happened once.
     pub fn raise(&mut self, builder: FindingBuilder) {
-        let finding = builder.build_in(self.view, State::Event);
-        if let Some(finding) = self.outbox.admit(finding, self.view.context) {
-            self.outbox.store.raise(finding);
-        }
+        self.outbox.raise(builder.build_in(self.view, State::Event), self.view.context);
     }
 
     /// The range of the lasting finding of this kind, if one is open.
@@ -136,15 +147,24 @@ impl PartitionOutbox<'_> {
         match self.pending().open.binary_search_by_key(&kind, |open| open.kind) {
             Ok(index) => {
                 let open = &mut self.pending().open[index];
-                open.range = range;
+                (open.range, open.stale) = (range, false);
                 let id = open.id;
                 self.outbox.store.update(id, finding);
             }
             Err(index) => {
                 let Some(finding) = self.outbox.admit(finding, self.view.context) else { return };
                 let id = self.outbox.store.open(finding);
-                self.pending().open.insert(index, Open { id, kind, range });
+                self.pending().open.insert(index, Open { id, kind, range, stale: false });
             }
+        }
+    }
+
+    /// Says of the open findings whether lagtap has lost sight of what they are about.
+    pub fn mark_stale(&mut self, stale: bool) {
+        let open = &mut self.outbox.partitions.entry(self.view.state.slot()).open;
+        for open in open.iter_mut().filter(|open| open.stale != stale) {
+            open.stale = stale;
+            self.outbox.store.mark_stale(open.id, stale);
         }
     }
 
@@ -167,6 +187,7 @@ impl PartitionOutbox<'_> {
         self.pending().requests = ProbeRequests::default();
     }
 
+    /// A round that reads bounds reads the topic's metadata too.
     pub fn request_log_start(&mut self) {
         self.pending().requests.log_start = true;
     }
@@ -183,7 +204,7 @@ impl PartitionOutbox<'_> {
     /// nothing suggests so and no probe answers in good time, a local consumer's word is taken.
     pub fn commit_stood_at(&mut self, due: Moment) -> bool {
         let PartitionView { state, context, now, .. } = self.view;
-        if now < due || state.commit().confirmed() >= due {
+        if now < due || state.commit().confirmed() >= due || state.basis() == Basis::Position {
             return now >= due;
         }
         self.pending().requests.commit = true;

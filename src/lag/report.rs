@@ -11,21 +11,24 @@ use super::{
 };
 use crate::{
     observation::{Client, ConnectionId, Moment, Name},
-    snapshot::{ConsumerInfo, FindingCount, GroupRow, Snapshot, TopicRow},
+    snapshot::{ClusterRow, ConsumerInfo, FindingCount, GroupRow, Outage, Snapshot, TopicRow},
 };
 
 pub fn report(cluster: &Cluster, outbox: &Outbox, now: Moment, snapshot: &mut Snapshot) {
     let context = cluster.context();
     // Topics and partitions are met in order, so the rows of each group come out sorted.
     let mut rows = BTreeMap::<&Name, Vec<_>>::new();
+    let mut untimed_topics = Vec::new();
     let mut non_members = BTreeMap::<&Name, BTreeSet<_>>::new();
     for (name, topic) in cluster.topics().by_name().iter().filter(|(_, it)| !it.is_deleted()) {
-        let mut logs = Vec::new();
+        let (mut logs, mut untimed) = (Vec::new(), false);
         for (partition, tracked) in topic.partitions() {
             let views = PartitionView::of_each_group((name, partition), tracked, context, now);
             snapshot.unattributed_partitions +=
                 u64::from(views.clone().any(PartitionView::is_unattributed));
-            let mut shown = Vec::from_iter(views.filter(|view| view.is_shown()));
+            let mut shown = Vec::from_iter(views.filter(|view| {
+                view.is_shown() || outbox.open_kinds(view.state.slot()).next().is_some()
+            }));
             // Consumers without a group are told apart by client id, which hosts may share.
             let label = |view: &PartitionView<'_>| {
                 (
@@ -38,6 +41,7 @@ pub fn report(cluster: &Cluster, outbox: &Outbox, now: Moment, snapshot: &mut Sn
                 shown.dedup_by_key(|view| label(view));
             }
             if !shown.is_empty() {
+                untimed |= tracked.log().is_untimed();
                 logs.push((partition, log_figures(tracked.log(), now)));
             }
             for view in shown {
@@ -50,6 +54,7 @@ pub fn report(cluster: &Cluster, outbox: &Outbox, now: Moment, snapshot: &mut Sn
                 }
             }
         }
+        untimed_topics.extend(untimed.then(|| name.clone()));
         if !logs.is_empty() {
             let partition_count = topic.partition_count().map(|count| count as u64);
             let (kafka_cluster, topic) = (context.cluster().clone(), name.clone());
@@ -64,7 +69,25 @@ pub fn report(cluster: &Cluster, outbox: &Outbox, now: Moment, snapshot: &mut Sn
             snapshot.groups.push(group_row((name, group), others, context, outbox, now));
         }
     }
+    snapshot.clusters.push(cluster_row(context, untimed_topics, now));
     snapshot.findings.extend(outbox.store().findings().cloned());
+}
+
+fn cluster_row(context: &Context, untimed_topics: Vec<Name>, now: Moment) -> ClusterRow {
+    let reach = context.reach();
+    let outages = reach.failures().map(|(address, failure)| Outage {
+        address: address.clone(),
+        error: failure.error.clone(),
+        since: context.wall_at(failure.since),
+    });
+    ClusterRow {
+        kafka_cluster: context.cluster().clone(),
+        up: reach.is_up(),
+        answered: reach.answered().map(|at| context.wall_at(at)),
+        outages: outages.collect(),
+        untimed_topics,
+        unnamed_readers: context.clients().unnamed_readers(now).map(|it| it.id.clone()).collect(),
+    }
 }
 
 fn group_row(
@@ -107,7 +130,10 @@ fn group_row(
         rebalances: group.rebalances(),
         commits,
         consumers: Vec::from_iter(consumers),
-        topics: Vec::from_iter(group.counters().clone()),
+        topics: group
+            .counters()
+            .map(|(topic, counters)| (topic.clone(), counters.clone()))
+            .collect(),
         findings: findings.collect(),
     }
 }

@@ -20,6 +20,8 @@ pub struct Settings {
     /// The first that matches applies.
     pub overrides: Vec<(Scope, Duration)>,
     pub ignore: Vec<(Kind, Scope)>,
+    /// The first that matches applies.
+    pub consumers: Vec<NamedConsumer>,
     pub pause_age: Duration,
     pub forget_after: Duration,
     /// `None` when probes are off.
@@ -31,6 +33,15 @@ pub struct Settings {
     pub tell_commits: bool,
     /// `None` if `delivery` lines have nowhere to go.
     pub audit_interval: Option<Duration>,
+}
+
+/// A `[[consumer]]` table, which names a reader whose traffic doesn't.
+#[derive(Clone, Debug)]
+pub struct NamedConsumer {
+    pub client_id: Regex,
+    pub group: Name,
+    /// Otherwise it keeps its offsets elsewhere, and its progress is judged by its position.
+    pub commits: bool,
 }
 
 /// A pattern that is absent matches every name.
@@ -54,6 +65,7 @@ impl Default for Settings {
             stall_after: Duration::from_secs(300),
             overrides: Vec::new(),
             ignore: Vec::new(),
+            consumers: Vec::new(),
             pause_age: Duration::from_secs(10),
             forget_after: Duration::from_secs(3600),
             probe_interval: Some(Duration::from_secs(10)),
@@ -76,6 +88,10 @@ impl Settings {
     pub(super) fn stall_after_for(&self, group: &str, topic: &str) -> Duration {
         let found = self.overrides.iter().find(|(scope, _)| scope.covers(group, topic));
         found.map_or(self.stall_after, |&(_, stall_after)| stall_after)
+    }
+
+    pub(super) fn named(&self, client_id: &str) -> Option<&NamedConsumer> {
+        self.consumers.iter().find(|named| named.client_id.is_match(client_id))
     }
 
     pub(super) fn ignores(&self, kind: Kind, group: &str, topic: &str) -> bool {

@@ -98,6 +98,20 @@ pub enum Observation {
     },
 }
 
+impl Observation {
+    /// Whether it surely holds a broker's response.
+    pub fn is_answered(&self) -> bool {
+        match self {
+            Self::Metadata(_) | Self::Fetch(..) | Self::Bounds(_) | Self::Stored(_) => true,
+            Self::Groups(_) | Self::Described(_) | Self::FetchUnderway => true,
+            Self::Group { event, .. } => {
+                !matches!(event, GroupEvent::Joining { .. } | GroupEvent::Left)
+            }
+            _ => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
     pub cluster_id: Option<Name>,
@@ -153,6 +167,16 @@ pub struct Fetched {
     /// The broker named a preferred read replica, and so sent no records.
     pub redirected: bool,
     pub records: Records,
+}
+
+impl Fetched {
+    /// How far the consumer could read when the broker answered.
+    pub fn limit(&self, isolation: Isolation) -> Option<Offset> {
+        match isolation {
+            Isolation::ReadUncommitted => self.high_watermark,
+            Isolation::ReadCommitted => self.last_stable,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -289,6 +313,11 @@ pub struct Description {
     /// As the broker spells it: `Stable`, `Empty`, `PreparingRebalance`, `Dead`…
     pub state: Name,
     pub members: Vec<DescribedMember>,
+}
+
+impl Description {
+    /// The state of a group that doesn't exist.
+    pub const DEAD: &str = "Dead";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

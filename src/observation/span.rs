@@ -68,6 +68,15 @@ impl Span {
         Self { start, end, records: 0, cleaning: Cleaning::All, times: None }
     }
 
+    /// Offsets that a broker won't send to a consumer, though nothing was cleaned away.
+    pub fn hidden(start: Offset, end: Offset) -> Self {
+        Self { cleaning: Cleaning::None, ..Self::hole(start, end) }
+    }
+
+    pub fn has_implausible_times(&self) -> bool {
+        self.times.is_some_and(|times| !times.earliest.is_plausible())
+    }
+
     fn of(batch: &Batch) -> Self {
         let length = batch.start.until(batch.end);
         let present = u64::from(batch.records).min(length);

@@ -1,13 +1,18 @@
 //! Offsets, ids and times. Kafka writes -1 for "none"; here that is always an `Option`.
 
-use std::{fmt, ops::Add, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    ops::{Add, Sub},
+    sync::Arc,
+    time::Duration,
+};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A group, topic, member or client name. Arbitrary text: whoever prints one escapes it.
 pub type Name = Arc<str>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Offset(pub u64);
 
 impl Offset {
@@ -27,7 +32,7 @@ impl fmt::Display for Offset {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Partition(pub i32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -62,12 +67,16 @@ impl ClusterKey {
 pub struct ErrorCode(pub i16);
 
 impl ErrorCode {
+    pub const UNKNOWN_SERVER_ERROR: Self = Self(-1);
     pub const OFFSET_OUT_OF_RANGE: Self = Self(1);
     pub const UNKNOWN_TOPIC_OR_PARTITION: Self = Self(3);
     pub const REQUEST_TIMED_OUT: Self = Self(7);
+    pub const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
+    pub const NOT_COORDINATOR: Self = Self(16);
     pub const ILLEGAL_GENERATION: Self = Self(22);
     pub const UNKNOWN_MEMBER_ID: Self = Self(25);
     pub const REBALANCE_IN_PROGRESS: Self = Self(27);
+    pub const TOPIC_AUTHORIZATION_FAILED: Self = Self(29);
     pub const MEMBER_ID_REQUIRED: Self = Self(79);
     pub const UNKNOWN_TOPIC_ID: Self = Self(100);
     pub const FENCED_MEMBER_EPOCH: Self = Self(110);
@@ -75,6 +84,22 @@ impl ErrorCode {
 
     pub fn from_wire(raw: i16) -> Option<Self> {
         (raw != 0).then_some(Self(raw))
+    }
+
+    pub fn is_unknown_topic(self) -> bool {
+        matches!(self, Self::UNKNOWN_TOPIC_OR_PARTITION | Self::UNKNOWN_TOPIC_ID)
+    }
+
+    /// The coordinator may have written a commit that it answered with this: it gave up waiting for
+    /// replicas, or lost its log's leadership meanwhile.
+    pub fn leaves_commit_in_doubt(self) -> bool {
+        matches!(
+            self,
+            Self::REQUEST_TIMED_OUT
+                | Self::COORDINATOR_NOT_AVAILABLE
+                | Self::NOT_COORDINATOR
+                | Self::UNKNOWN_SERVER_ERROR
+        )
     }
 
     /// The name that Kafka's documentation uses, such as `UNKNOWN_MEMBER_ID`.
@@ -110,6 +135,11 @@ impl Timestamp {
         (raw >= 0).then_some(Self(raw))
     }
 
+    /// A time before 1971 is one in seconds, a counter or a blank, and tells no record's age.
+    pub fn is_plausible(self) -> bool {
+        self.0 >= 365 * 24 * 3600 * 1000
+    }
+
     /// Negative if `earlier` is in fact later.
     pub fn millis_since(self, earlier: Self) -> i64 {
         self.0.saturating_sub(earlier.0)
@@ -120,15 +150,23 @@ impl Timestamp {
     }
 }
 
-/// Monotonic time, in nanoseconds since lagtap started. Every timer runs on this, so a step of the
+/// Monotonic time, in nanoseconds since some moment long ago. Every timer runs on this, so a step of the
 /// wall clock raises no finding.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment(pub u64);
 
 impl Moment {
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, ago: Duration) -> Self {
+        Self(self.0.saturating_sub(u64::try_from(ago.as_nanos()).unwrap_or(u64::MAX)))
     }
 }
 

@@ -197,6 +197,8 @@ impl Search<'_, '_> {
                     stamp.tell(&*context.engine, Observation::Described(group))
                 }
                 Described::NotFound(group) => missing.push(group),
+                // One of its topics may not be described. The offsets of the others can be read.
+                Described::Refused(_, ErrorCode::TOPIC_AUTHORIZATION_FAILED) => {}
                 Described::Refused(group, error) => self.errors.push((group, error)),
             }
         }

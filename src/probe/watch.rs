@@ -17,8 +17,8 @@ pub async fn round(prober: &mut Prober, context: &Context) {
     }
     list_groups(prober, context).await;
 
-    // Reading a group's offsets is what makes the lag core track it. One that it doesn't ask
-    // about is new, or had no offsets when last read.
+    // Reading a group's members or offsets is what makes the lag core track it. One that it doesn't
+    // ask about is new, or had neither when last read.
     let mut plan = context.probe_plan(prober.key).await;
     let tracked: BTreeSet<_> =
         plan.iter().flat_map(|plan| &plan.groups).map(|wanted| &wanted.group).collect();
@@ -71,5 +71,5 @@ async fn list_groups(prober: &mut Prober, context: &Context) {
 
 fn its_offsets(group: &Name) -> WantedGroup {
     let (group, offsets) = (group.clone(), Vec::new());
-    WantedGroup { group, offsets, in_zookeeper: false, describe: false, lender: None }
+    WantedGroup { group, offsets, in_zookeeper: false, describe: true, lender: None }
 }

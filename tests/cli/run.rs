@@ -160,3 +160,22 @@ fn a_command_that_cannot_start_is_named_without_its_arguments() {
         assert!(!error.contains("hunter2"), "{error}");
     }
 }
+
+#[cfg(feature = "failpoints")]
+#[test]
+fn a_fault_in_lagtaps_own_engine_never_passes() {
+    for cue in ["engine-panic", "finish-panic"] {
+        let (broker, cues) = (Broker::answering(), scratch_dir());
+        let path = cues.join("report.json");
+        let mut command =
+            lagtap(&format!("run {} --report {} -- sh -c", broker.options(), path.display()));
+        command.arg(r#"echo "$LAGTAP_BOOTSTRAP"; read -r _"#).env("FAILPOINTS_DIR", &cues);
+        let (run, mut input, output) = Process::piped("lagtap", &mut command);
+        let bootstrap = BufReader::new(output).lines().next().unwrap().unwrap();
+        fs::write(cues.join(cue), "").unwrap();
+        Consumer::connect(&bootstrap, &broker, "billing").read_and_commit();
+        writeln!(input).unwrap();
+        assert_eq!(run.wait().code(), Some(1), "{cue}: {}", run.log());
+        assert_eq!(read_json(&path)["verdict"], "lagtap_failed");
+    }
+}

@@ -69,6 +69,7 @@
           <sourceDirectories>
             <sourceDirectory>src/main/java</sourceDirectory>
             <sourceDirectory>../clients/java</sourceDirectory>
+            <sourceDirectory>../frameworks/flink</sourceDirectory>
           </sourceDirectories>
         </configuration>
       </plugin>

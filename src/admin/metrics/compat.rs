@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     config::Compat,
-    observation::Name,
+    observation::{Name, Timestamp},
     snapshot::{Flag, LogFigures, PartitionRow, Snapshot, TopicRow},
 };
 
@@ -42,6 +42,7 @@ pub fn write(out: &mut impl Sink, snapshot: &Snapshot, tools: &[Compat]) -> fmt:
     if klag {
         klag_losses(out, &rows)?;
         klag_states(out, snapshot)?;
+        klag_health(out, snapshot)?;
     }
     Ok(())
 }
@@ -194,6 +195,16 @@ fn klag_losses(out: &mut impl Sink, rows: &Rows) -> fmt::Result {
     let help = "Partitions whose committed offset is below the log start.";
     count("kafka_lag_exporter_retention_detected_total", help, |row| row.retention_detected)?;
     count("kafka_lag_exporter_data_loss_partitions_total", help, |row| row.retention_detected)
+}
+
+fn klag_health(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {
+    let up = [(labels!(), known(snapshot.kafka_up().map(Flag)))];
+    out.gauges("kafka_lag_exporter_up", "1 while the brokers answer.", up)?;
+    let answered = snapshot.clusters.iter().map(|row| {
+        (labels!(cluster_name = &row.kafka_cluster), known(row.answered.map(Timestamp::as_seconds)))
+    });
+    let name = "kafka_lag_exporter_last_update_timestamp_seconds";
+    out.gauges(name, "When a broker last answered.", answered)
 }
 
 fn klag_states(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {

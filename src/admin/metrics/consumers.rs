@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::family::{Histogram, Label, Labels, Number, Sink, known, labels};
 use crate::snapshot::{
-    COMMIT_DELAY_BOUNDS, GroupRow, LogFigures, PartitionRow, Snapshot, TopicCounters,
+    COMMIT_DELAY_BOUNDS, Flag, GroupRow, LogFigures, PartitionRow, Snapshot, TopicCounters,
 };
 
 /// A name, its help, and how to read it from a row.
@@ -40,6 +40,15 @@ const PARTITION_FIGURES: &[Figure<PartitionRow>] = &[
     }),
     ("lagtap_lag_seconds_is_lower_bound", "1 when the true time lag may be higher.", |row| {
         known(row.lag_seconds_is_lower_bound)
+    }),
+    ("lagtap_unfetched_seconds", "The age of the first record that is not fetched.", |row| {
+        known(row.unfetched_seconds)
+    }),
+    ("lagtap_unfetched_seconds_is_lower_bound", "1 when that record may be older.", |row| {
+        known(row.unfetched_seconds_is_lower_bound)
+    }),
+    ("lagtap_stale", "1 when the figures rest on a reading that is too old.", |row| {
+        known(Some(row.stale))
     }),
     ("lagtap_compaction_detected", "1 when the committed offset was compacted away.", |row| {
         known(row.compaction_detected)
@@ -77,6 +86,10 @@ const LOG_FIGURES: &[Figure<LogFigures>] = &[
 ];
 
 pub fn write(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {
+    let clusters = snapshot.clusters.iter();
+    let up =
+        clusters.map(|row| (labels!(kafka_cluster = &row.kafka_cluster), known(row.up.map(Flag))));
+    out.gauges("lagtap_kafka_up", "1 while a broker of the cluster answers.", up)?;
     partitions(out, &snapshot.partitions)?;
     topics(out, snapshot)?;
     groups(out, &snapshot.groups)?;

@@ -34,7 +34,7 @@ fn every_figure_of_the_api_is_the_metric_of_the_same_name() {
     };
     let figures: Vec<_> =
         row.iter().filter(|(name, figure)| figure.is_number() && *name != "partition").collect();
-    assert_eq!(figures.len(), 20);
+    assert_eq!(figures.len(), 23);
     for (name, figure) in figures {
         let found = [PLACE, &PLACE.replace(r#"group="billing","#, "")]
             .into_iter()

@@ -21,7 +21,7 @@ use self::capture::Captured;
 use crate::{
     admin::guidance::{self, NextStep},
     config::values::FailOn,
-    counters::Counters,
+    counters::{Counters, ObservationError},
     failure::{FAILED, FINDINGS, Failure},
     finding::{Finding, Kind, SCHEMA, Severity},
     observation::Name,
@@ -70,6 +70,9 @@ pub struct Trial {
     pub is_blind: bool,
     #[serde(skip)]
     pub obstacle: Option<NextStep>,
+    /// The lag core failed, and forgot what it had seen.
+    #[serde(skip)]
+    pub is_faulty: bool,
     pub connection_errors: u64,
     pub observation_errors: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,6 +93,7 @@ impl Trial {
             requests: counters.requests.read().iter().map(|api| api.count).sum(),
             is_blind: !guidance::has_conversed(counters),
             obstacle: guidance::obstacle(counters),
+            is_faulty: counters.observation_errors.has(ObservationError::EnginePanic),
             connection_errors: counters.connection_errors.read().values().sum(),
             observation_errors: counters.observation_errors.read().values().sum(),
             capture: None,
@@ -103,6 +107,7 @@ enum Verdict {
     Passed,
     Findings,
     NoTraffic,
+    LagtapFailed,
     CommandFailed,
 }
 
@@ -163,6 +168,7 @@ impl Report {
 
         let (verdict, exit_status) = match trial.command_status {
             0 if findings.iter().any(|judged| judged.fails) => (Verdict::Findings, FINDINGS),
+            0 if trial.is_faulty => (Verdict::LagtapFailed, FAILED),
             0 if trial.is_blind => (Verdict::NoTraffic, FAILED),
             0 => (Verdict::Passed, 0),
             status => (Verdict::CommandFailed, status),

@@ -58,6 +58,16 @@ impl Report {
                     .into(),
             );
         }
+        let mut rows = self.groups.iter().flat_map(|group| &group.partitions);
+        let commits = self.groups.iter().any(|group| !group.commits.is_empty())
+            || rows.any(|row| row.committed_offset.is_some() || row.uncommitted_offsets.is_some());
+        if !self.groups.is_empty() && !commits && self.findings.is_empty() {
+            cautions.push(
+                "Consumers read through lagtap, but none for a group, so no commit was checked. \
+                 That is as it should be if they keep their offsets elsewhere."
+                    .into(),
+            );
+        }
         cautions.extend(guidance::unattributed(self.unattributed_partitions));
         let of_capture = self.trial.capture.as_ref().map_or(&[][..], |capture| &capture.cautions);
         cautions.extend_from_slice(of_capture);
@@ -103,6 +113,9 @@ impl Report {
             Verdict::NoTraffic => {
                 format!("FAILED: lagtap saw no Kafka traffic. Exit status {status}.")
             }
+            Verdict::LagtapFailed => format!(
+                "FAILED: a bug in lagtap made it forget what it had seen. Exit status {status}."
+            ),
             Verdict::CommandFailed => {
                 format!("FAILED: the command ended with status {status}, which lagtap passes on.")
             }
@@ -149,7 +162,8 @@ impl Group {
 
 impl Judged {
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        let sort = |Self { finding, .. }: &Self| (finding.kind, finding.severity, finding.advice);
+        let sort =
+            |Self { finding, .. }: &Self| (finding.kind, finding.severity, finding.advice.clone());
         sort(self) == sort(other)
     }
 }

@@ -13,6 +13,7 @@ fn trial(command_status: u8, requests: u64) -> Trial {
         requests,
         is_blind: requests == 0,
         obstacle: None,
+        is_faulty: false,
         connection_errors: 0,
         observation_errors: 0,
         capture: None,

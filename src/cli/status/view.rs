@@ -17,6 +17,10 @@ const MAX_PAST_FINDINGS: usize = 10;
 /// Of one kind, group and topic. A stalled group has one for each of its partitions.
 const MAX_ALIKE: usize = 3;
 
+/// Past this many, the caught-up partitions of readers without a group become one line. A Kafka
+/// Connect worker reads 31 of its own.
+const MAX_IDLE: usize = 3;
+
 /// An event has no end, so it calls for attention for this long, as on the page.
 const RECENT_SECONDS: f64 = 3600.0;
 
@@ -32,6 +36,7 @@ pub struct Status {
     bootstrap: Option<String>,
     intercept_listen: Option<String>,
     time_seconds: f64,
+    start_time_seconds: f64,
     connections: u64,
     cautions: Vec<String>,
     next_step: Option<NextStep>,
@@ -63,6 +68,7 @@ struct Row {
     lag_seconds_is_lower_bound: Option<u8>,
     paused: Option<u8>,
     watermark_age_seconds: Option<f64>,
+    stale: Option<u8>,
 }
 
 #[derive(Deserialize)]
@@ -75,6 +81,13 @@ struct Finding {
     place: Place,
     summary: String,
     advice: String,
+    evidence: Evidence,
+}
+
+#[derive(Deserialize)]
+struct Evidence {
+    #[serde(default)]
+    stale: bool,
 }
 
 impl Status {
@@ -121,6 +134,11 @@ impl Status {
         }
         let findings = |row: &Row| current.get(&row.place.key()).cloned().unwrap_or_default();
         let mut rows: Vec<_> = self.partitions.iter().map(|row| (row, findings(row))).collect();
+        let is_idle =
+            |(row, findings): &(&Row, Vec<_>)| row.is_idle_reader() && findings.is_empty();
+        let idle =
+            Some(rows.iter().filter(|row| is_idle(row)).count()).filter(|&idle| idle > MAX_IDLE);
+        rows.retain(|row| idle.is_none() || !is_idle(row));
         let cluster = self.partitions.first().map(|row| &row.place.kafka_cluster);
         let clusters = self.partitions.iter().any(|row| Some(&row.place.kafka_cluster) != cluster);
         rows.sort_by_key(|(row, findings)| {
@@ -148,6 +166,9 @@ impl Status {
         if rows.len() > room {
             lines.push(format!("and {} more", rows.len() - room));
         }
+        lines.extend(idle.map(|idle| {
+            format!("{idle} partitions are read without a group and are caught up: see --json")
+        }));
         lines
     }
 
@@ -175,7 +196,8 @@ impl Status {
             lines.extend([String::new(), format!("{earlier}: see --json")]);
         }
         if self.findings.is_empty() && !self.partitions.is_empty() {
-            lines.extend([String::new(), "No findings.".into()]);
+            let age = text::duration((self.time_seconds - self.start_time_seconds).round());
+            lines.extend([String::new(), format!("No findings. lagtap started {age} ago.")]);
         }
         lines
     }
@@ -192,6 +214,10 @@ impl Place {
 }
 
 impl Row {
+    fn is_idle_reader(&self) -> bool {
+        self.place.group.is_empty() && self.lag_records == Some(0) && self.stale != Some(1)
+    }
+
     fn cells(&self, findings: &[&Finding]) -> Vec<String> {
         let mark = if self.lag_seconds_is_lower_bound == Some(1) { "≥" } else { "" };
         let time = self.lag_seconds.map(|seconds| format!("{mark}{}", text::duration(seconds)));
@@ -217,6 +243,7 @@ impl Row {
         words.dedup();
         words.extend((self.paused == Some(1)).then(|| "paused".into()));
         words.extend((self.consumer == "gone").then(|| "no consumer".into()));
+        words.extend((self.stale == Some(1)).then(|| "stale".into()));
         let stale = self.watermark_age_seconds.filter(|&age| age >= STALE_SECONDS);
         words.extend(stale.map(|age| format!("read {} ago", text::duration(age))));
         if words.is_empty() { "ok".into() } else { words.join(", ") }
@@ -251,8 +278,9 @@ impl Finding {
             "resolved" => "resolved at",
             _ => "at",
         };
+        let stale = if self.evidence.stale { ", unconfirmed" } else { "" };
         let heading =
-            format!("{severity} {kind}: {group} on {topic}/{partition}, {when} {time:.0}");
+            format!("{severity} {kind}: {group} on {topic}/{partition}, {when} {time:.0}{stale}");
         [vec![String::new(), inert(&heading).into()], paragraph(2, &self.summary)].concat()
     }
 }

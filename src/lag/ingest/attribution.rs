@@ -8,14 +8,17 @@ use crate::{
     lag::{
         events::PartitionEvent,
         model::{
+            context::Context,
             keys::TopicPartition,
-            ownership::{Claim, Role},
+            ownership::{Claim, Departure, RemoteOwnership, Role},
             partition::GroupPartition,
             position::Start,
             sessions::Fetcher,
+            view::GROUPLESS_AFTER,
         },
+        settings::NamedConsumer,
     },
-    observation::{Name, Offset},
+    observation::{Client, Name, Offset},
 };
 
 /// Those of the groups in a partition that a fetch may be for, by their index.
@@ -56,6 +59,8 @@ pub fn attribute(
         return owners;
     }
     sort_out_newcomer(ingest, fetcher, key, offset);
+    take_up_by_name(ingest, fetcher, key);
+    promote(ingest, fetcher, key);
     let groups = ingest.topics.groups_in(key);
     // A consumer that has lost the partition may fetch it once or twice more.
     for readers in [Readers::among(groups, holds), Readers::among(groups, streams)] {
@@ -63,7 +68,38 @@ pub fn attribute(
             return readers;
         }
     }
-    Readers { first: groupless(ingest, fetcher, key), others: Vec::new() }
+    let first = namesake(ingest, fetcher, key, offset).or_else(|| groupless(ingest, fetcher, key));
+    Readers { first, others: Vec::new() }
+}
+
+/// An owner with this client id that has no connection to fetch on may have come back from another
+/// source address. It has if the fetch goes on where that owner was. If not, it still may have, so
+/// what that owner is sent can no longer be accounted for.
+fn namesake(
+    ingest: &mut Ingest<'_>,
+    fetcher: &Fetcher,
+    key: &TopicPartition,
+    offset: Option<Offset>,
+) -> Option<usize> {
+    let (groups, connections) = (ingest.topics.groups_in(key), ingest.context.connections());
+    let namesakes = Readers::among(groups, |state| {
+        let mut streams = state.progress().live_streams().iter();
+        state.has_group()
+            && state.ownership().local().is_some_and(|owner| owner.client().id == fetcher.client.id)
+            && !streams.any(|stream| connections.is_open(stream.connection))
+    });
+    let state = &groups[namesakes.first?];
+    let expected = state.progress().position().or(state.committed());
+    if !namesakes.are_several() && expected.is_none_or(|expected| Some(expected) == offset) {
+        return namesakes.first;
+    }
+    for group in Vec::from_iter(namesakes.indices().map(|index| groups[index].group().clone())) {
+        ingest.with(&group, key, |one| {
+            one.state.lose_position();
+            one.tell(PartitionEvent::EvidenceLost);
+        });
+    }
+    None
 }
 
 /// No owner has fetched the partition on this connection. Either one has just connected, or this is
@@ -75,31 +111,52 @@ fn sort_out_newcomer(
     offset: Option<Offset>,
 ) {
     let (client, context) = (&fetcher.client, &*ingest.context);
+    let groups = ingest.topics.groups_in(key);
+    let lookup_of = |state: &GroupPartition| {
+        let lookup = state.ownership().offset_fetcher();
+        lookup.filter(|it| it.client == *client && it.at <= fetcher.timing.asked).cloned()
+    };
+    let is_held = |state: &GroupPartition| state.is_held_by(client, context.connections());
+    let has_successor = groups
+        .iter()
+        .any(|state| lookup_of(state).is_some() || (state.has_group() && is_held(state)));
     let (mut gone, mut back, mut looked_up) = (Vec::new(), Vec::new(), Vec::new());
     let mut rivals = 0;
     let mut known_stream = false;
-    for state in ingest.topics.groups_in(key) {
+    for state in groups {
         let (group, ownership) = (state.group(), state.ownership());
         let streams = state.progress().stream(fetcher.connection).is_some();
-        let goes_on = offset.is_some() && state.progress().position() == offset;
-        let lookup = ownership.offset_fetcher();
-        let lookup = lookup.filter(|it| it.client == *client && it.at <= fetcher.timing.asked);
+        let goes_on = streams || (offset.is_some() && state.progress().position() == offset);
         if !state.has_group() {
             known_stream |= streams && !state.is_idle(context.settings().pause_age, context.now());
-        } else if state.is_local() && ownership.was_of(client) {
-            match state.is_held_by(client, context.connections()) || goes_on {
-                true => rivals += 1,
-                false => gone.push(group.clone()),
+            continue;
+        }
+        if state.is_local() && ownership.was_of(client) {
+            // A member that has hung up every connection is the same consumer when it fetches again.
+            if is_held(state) || goes_on || (ownership.member().is_some() && !has_successor) {
+                rivals += 1;
+                continue;
             }
-        } else if let Some(lookup) = lookup {
+            gone.push(group.clone());
+        }
+        if let Some(lookup) = lookup_of(state) {
             let at_commit = state.committed().is_none_or(|commit| Some(commit) == offset);
-            looked_up.push((group.clone(), lookup.connection, at_commit));
-        } else if ownership.is_manual() && ownership.was_of(client) && (goes_on || streams) {
-            back.extend(ownership.latest().map(|owner| (group.clone(), owner.claim().clone())));
+            if !has_other_owner(state, client, context)
+                || unassigned_member(ingest, group, fetcher).is_some()
+            {
+                looked_up.push((group.clone(), lookup.connection, at_commit));
+            }
+        } else if ownership.is_manual() && ownership.was_of(client) {
+            let closed = state.is_local() || ownership.departure() == Departure::Closed;
+            let afresh = closed && !goes_on && state.progress().position().is_some();
+            // Another consumer may have had the partition since, unless this one goes on as it was.
+            if goes_on || ownership.departed().is_some() || state.is_local() {
+                back.push((group.clone(), if afresh { Start::Fresh } else { Start::Midway }));
+            }
         }
     }
     for group in gone {
-        ingest.with(&group, key, |one| one.disconnect());
+        ingest.with(&group, key, |one| one.disconnect(Departure::Closed));
     }
     if known_stream {
         return;
@@ -107,20 +164,104 @@ fn sort_out_newcomer(
     if rivals > 0 || looked_up.len() > 1 {
         looked_up.retain(|&(.., at_commit)| at_commit);
     }
-    if rivals == 0 && looked_up.is_empty() {
-        for (group, claim) in back {
-            take_up(ingest, &group, key, claim, Start::Midway);
+    let manual = |connection| Claim { client: client.clone(), role: Role::Manual, connection };
+    let mut taken_up = Vec::new();
+    // With several groups that it may be back for, only a commit can say which.
+    if rivals == 0 && looked_up.is_empty() && back.len() == 1 {
+        for (group, start) in back {
+            take_up(ingest, &group, key, manual(fetcher.connection), start);
+            taken_up.push(group);
         }
     }
     for (group, connection, _) in looked_up {
         match unassigned_member(ingest, &group, fetcher) {
             Some(member) => take_up_as_member(ingest, &group, &member, key, Start::Fresh),
-            None => {
-                let claim = Claim { client: client.clone(), role: Role::Manual, connection };
-                take_up(ingest, &group, key, claim, Start::Fresh);
-            }
+            None => take_up_on_lookup(ingest, &group, key, manual(connection), Start::Fresh),
         }
+        taken_up.push(group);
+    }
+    for group in taken_up {
         ingest.with(&group, key, |one| one.state.progress_mut().begin_at(fetcher.timing.asked));
+    }
+}
+
+/// Whether some consumer other than this client holds the partition, or last did. Looking the
+/// commit up is then not enough to take it over.
+fn has_other_owner(state: &GroupPartition, client: &Client, context: &Context) -> bool {
+    let ownership = state.ownership();
+    let had_another =
+        ownership.latest().is_some() && !ownership.was_of(client) && !ownership.is_inferred();
+    had_another || is_taken(state, context)
+}
+
+/// Whether a consumer holds the partition now, or the group has members, beside which the broker
+/// accepts no commit of a consumer that assigns itself partitions.
+fn is_taken(state: &GroupPartition, context: &Context) -> bool {
+    let owner = state.ownership().local();
+    let group = context.groups().get(state.group());
+    owner.is_some_and(|owner| state.is_held_by(owner.client(), context.connections()))
+        || matches!(
+            state.ownership().remote(),
+            RemoteOwnership::Member(_) | RemoteOwnership::Perhaps
+        )
+        || group.is_some_and(|group| group.members().values().any(|member| !member.is_away()))
+}
+
+fn take_up_on_lookup(
+    ingest: &mut Ingest<'_>,
+    group: &Name,
+    key: &TopicPartition,
+    claim: Claim,
+    start: Start,
+) {
+    let ownership = ingest.get(group, key).map(GroupPartition::ownership);
+    let known = ownership.is_some_and(|it| it.was_of(&claim.client) && !it.is_inferred());
+    take_up(ingest, group, key, claim, start);
+    if !known {
+        ingest.with(group, key, |one| one.state.ownership_mut().mark_inferred());
+    }
+}
+
+/// A client that looked up the commit of a partition that nobody holds, and has been reading it for
+/// longer than a script would, has taken it over.
+fn promote(ingest: &mut Ingest<'_>, fetcher: &Fetcher, key: &TopicPartition) {
+    let (groups, context) = (ingest.topics.groups_in(key), &*ingest.context);
+    let mut readers =
+        groups.iter().filter(|it| !it.has_group()).filter_map(|it| it.ownership().local());
+    let Some(reader) = readers.find(|it| *it.client() == fetcher.client) else { return };
+    let found = groups.iter().find_map(|state| {
+        let lookup = state.ownership().offset_fetcher()?;
+        let due = lookup.client == fetcher.client
+            && lookup.at <= reader.since()
+            && context.now().since(reader.since()) >= GROUPLESS_AFTER
+            && !is_taken(state, context);
+        due.then(|| (state.group().clone(), lookup.connection))
+    });
+    if let Some((group, connection)) = found {
+        let claim = Claim { client: fetcher.client.clone(), role: Role::Manual, connection };
+        take_up_on_lookup(ingest, &group, key, claim, Start::Midway);
+    }
+}
+
+/// A `[[consumer]]` table says whose fetch this is.
+fn take_up_by_name(ingest: &mut Ingest<'_>, fetcher: &Fetcher, key: &TopicPartition) {
+    let Some(NamedConsumer { group, commits, .. }) =
+        ingest.context.settings().named(&fetcher.client.id).cloned()
+    else {
+        return;
+    };
+    let mut groups = ingest.topics.groups_in(key).iter();
+    let has_group =
+        groups.any(|it| it.has_group() && it.is_local() && it.ownership().was_of(&fetcher.client));
+    let taken =
+        ingest.get(&group, key).is_some_and(|state| commits && is_taken(state, ingest.context));
+    if !has_group && !taken {
+        let role = if commits { Role::Manual } else { Role::Groupless };
+        let claim = Claim { client: fetcher.client.clone(), role, connection: fetcher.connection };
+        take_up(ingest, &group, key, claim, Start::Midway);
+        ingest.with(&group, key, |one| {
+            one.state.progress_mut().recount_readers(fetcher.timing.asked);
+        });
     }
 }
 
@@ -136,7 +277,10 @@ fn groupless(ingest: &mut Ingest<'_>, fetcher: &Fetcher, key: &TopicPartition) -
     let client = &fetcher.client;
     let is_its = |state: &GroupPartition| !state.has_group() && state.ownership().was_of(client);
     let known = ingest.topics.groups_in(key).iter().position(is_its);
-    if known.is_some() || ingest.context.clients().is_filtered_out(client) {
+    if known.is_some()
+        || ingest.context.clients().is_filtered_out(client)
+        || ingest.context.settings().named(&client.id).is_some()
+    {
         return known;
     }
     ingest.each_in(key, |one| one.tell(PartitionEvent::FetchedBy(client)));

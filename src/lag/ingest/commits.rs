@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     lag::{
-        events::{CommitOutcome, GroupChange, PartitionEvent},
+        events::{CommitOutcome, PartitionEvent},
         model::{
             clock::RequestTiming,
             commit::{CommitterRole, PartitionCommit},
@@ -40,7 +40,7 @@ pub fn commit(
     for topic in &topics {
         let Some(name) = ingest.topics.resolve(&topic.topic) else {
             // It may have been to any of the group's partitions.
-            ingest.each_of(&group, |one| one.state.commit_mut().mark_stale());
+            ingest.each_of(&group, |one| one.doubt_commit());
             continue;
         };
         if !ingest.topics.admits(&name, ingest.context) {
@@ -171,23 +171,25 @@ pub fn settle(ingest: &mut Ingest<'_>, commit: &PartitionCommit, outcome: Commit
     if outcome == CommitOutcome::Stored && commit.role == CommitterRole::Outsider {
         ingest.track(group, key);
     }
-    let (old, now) = (ingest.get(group, key).and_then(|state| state.committed()), ingest.now());
-    ingest.tell(group, &GroupChange::Committing { commit, old, outcome });
-    ingest.with(group, key, |one| match outcome {
-        CommitOutcome::Stored => store(one, commit),
-        CommitOutcome::Refused(error) => {
-            one.tell(PartitionEvent::CommitFailing { commit, error });
-            // The coordinator gave up waiting for replicas, and may have written it all the same.
-            if error == ErrorCode::REQUEST_TIMED_OUT && !commit.transactional {
-                one.state.commit_mut().mark_stale();
-            }
-            one.state.commit_mut().fail(commit.offset, now);
+    ingest.tell_commit(commit, outcome);
+    let error = match outcome {
+        CommitOutcome::Stored => {
+            return ingest.with(group, key, |one| store(one, commit)).unwrap_or(());
         }
-        CommitOutcome::Unknown => {
-            one.state.commit_mut().doubt(now);
-            one.state.commit_mut().fail(commit.offset, now);
+        CommitOutcome::Overtaken | CommitOutcome::Aborted => return,
+        CommitOutcome::Refused(error) => Some(error),
+        CommitOutcome::Unknown => None,
+    };
+    if error.is_some_and(ErrorCode::is_unknown_topic)
+        && let Some(topic) = ingest.topics.topic_mut(&key.0)
+    {
+        topic.mark_missing(key.1);
+    }
+    ingest.with(group, key, |one| {
+        if error.is_none_or(|error| error.leaves_commit_in_doubt() && !commit.transactional) {
+            one.doubt_commit();
         }
-        CommitOutcome::Overtaken | CommitOutcome::Aborted => {}
+        one.tell(PartitionEvent::CommitFailed { commit, error });
     });
 }
 

@@ -2,12 +2,14 @@
 
 use crate::{
     lag::{
-        events::{GroupChange, GroupView, Listener, PartitionEvent},
+        events::{CommitOutcome, GroupChange, GroupView, Listener, PartitionEvent},
         model::{
             cluster::Cluster,
+            commit::PartitionCommit,
             context::Context,
             keys::TopicPartition,
             log::Log,
+            ownership::Departure,
             partition::GroupPartition,
             sessions::Sessions,
             topics::{PartitionState, Topics},
@@ -53,6 +55,18 @@ impl<'a> Ingest<'a> {
     /// The group's state in a partition, if that is tracked.
     pub(super) fn get(&self, group: &str, key: &TopicPartition) -> Option<&GroupPartition> {
         self.topics.group_in(group, key)
+    }
+
+    /// Tells of a commit that is about to take effect, or to fail to.
+    pub(super) fn tell_commit(&mut self, commit: &PartitionCommit, outcome: CommitOutcome) {
+        let (PartitionCommit { group, key, .. }, context) = (commit, &*self.context);
+        let tracked = self.topics.partition(key).and_then(|tracked| {
+            let mut views =
+                PartitionView::of_each_group((&key.0, key.1), tracked, context, context.now());
+            views.find(|view| view.state.group() == group)
+        });
+        let change = GroupChange::Committing { commit, tracked, outcome };
+        tell_group(self.listener, context, group, &change);
     }
 
     /// Runs `act` on the group's state in a partition, if that is tracked.
@@ -203,16 +217,27 @@ impl<'a> PartitionMut<'a> {
     }
 
     /// The consumer's connections are gone. A member that comes back takes its partitions up again.
-    pub fn disconnect(&mut self) {
+    pub fn disconnect(&mut self, departure: Departure) {
         let (group, id) = (self.state.group(), self.state.ownership().member());
         if let Some(member) = id.and_then(|id| self.context.member_mut(group, id)) {
             member.go_away();
         }
-        self.depart();
+        self.depart(departure);
     }
 
-    pub fn depart(&mut self) {
-        self.state.ownership_mut().depart(self.context.now());
+    pub fn depart(&mut self, departure: Departure) {
+        self.state.ownership_mut().depart(departure, self.context.now());
+    }
+
+    /// The client that was taken for the owner was only looking.
+    pub fn disown(&mut self) {
+        self.tell(PartitionEvent::Forgetting);
+        self.state.disown(self.context.now());
+    }
+
+    /// The commit may just have changed unseen.
+    pub fn doubt_commit(&mut self) {
+        self.state.commit_mut().doubt(self.context.observed());
     }
 
     pub fn release(&mut self) {

@@ -13,12 +13,26 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
     ingest.context.advance_to(answered);
     let timing = RequestTiming { asked, answered };
     let client = source.client.as_ref();
+    if what.is_answered() {
+        ingest.context.reach_mut().answer(source.node, answered);
+    }
+    let group = group_of(&what).cloned();
     if let Some(client) = client {
+        // Spark's driver joins a group that nobody reads for, and Flink may look a commit up.
+        let named = group.as_ref().and_then(|_| ingest.context.settings().named(&client.1.id));
+        if named.is_some_and(|named| !named.commits) {
+            return;
+        }
         note_client(ingest, client, &what);
     }
     match (what, client) {
+        (Observation::Reach { address, error }, _) => {
+            ingest.context.reach_mut().attempt(address, source.node, error, answered);
+        }
         (Observation::Metadata(found), _) => metadata(ingest, found),
-        (Observation::Bounds(readings), _) => bounds(ingest, &readings, timing),
+        (Observation::Bounds(readings), _) => {
+            bounds(ingest, &readings, client.map(|it| &it.1), timing)
+        }
         (Observation::Fetch(request, response), Some(_)) => {
             fetches::fetch(ingest, &source, timing, &request, &response);
         }
@@ -46,7 +60,7 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
             ingest.context.connections_mut().runs(*connection, name, version);
         }
         (Observation::Closed { by_client }, Some((connection, client))) => {
-            holes::cut_short(ingest, *connection, client);
+            holes::cut_short(ingest, *connection, client, by_client);
             ingest
                 .context
                 .connections_mut()
@@ -60,7 +74,20 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
             holes::lose_observations(ingest, Some(client));
         }
         // Probes neither commit nor join, and what they miss they ask again.
-        (Observation::Reach { .. }, _) | (_, None) => {}
+        (_, None) => {}
+    }
+    if let Some(group) = group.and_then(|group| ingest.context.group_mut(&group)) {
+        group.find_coordinator(source.node);
+    }
+}
+
+/// The group whose coordinator the exchange was with.
+fn group_of(what: &Observation) -> Option<&Name> {
+    match what {
+        Observation::Group { group, .. } => Some(group),
+        Observation::Commit(commit) => Some(&commit.group),
+        Observation::Stored(stored) => Some(&stored.group),
+        _ => None,
     }
 }
 
@@ -69,15 +96,12 @@ fn note_client(
     (connection, client): &(ConnectionId, Client),
     what: &Observation,
 ) {
-    let group = match what {
-        Observation::Group { group, .. } => Some(group),
-        Observation::Commit(commit) => Some(&commit.group),
-        Observation::Stored(stored) => Some(&stored.group),
-        Observation::Fetch(..) | Observation::FetchUnderway => None,
-        _ => return,
-    };
+    let group = group_of(what);
+    if group.is_none() && !matches!(what, Observation::Fetch(..) | Observation::FetchUnderway) {
+        return;
+    }
     let (now, context) = (ingest.now(), &mut *ingest.context);
-    context.connections_mut().consumes(*connection, client);
+    context.connections_mut().consumes(*connection, client, now);
     // The fetches of a group that isn't tracked must not pass for those of a consumer without one.
     let excluded = |group: &Name| {
         !context.groups().contains_key(group) && !context.settings().groups.admits(group)
@@ -109,12 +133,22 @@ fn start_over(ingest: &mut Ingest<'_>, name: &Name) {
     }
 }
 
-fn bounds(ingest: &mut Ingest<'_>, readings: &[BoundReading], timing: RequestTiming) {
+fn bounds(
+    ingest: &mut Ingest<'_>,
+    readings: &[BoundReading],
+    client: Option<&Client>,
+    timing: RequestTiming,
+) {
     for reading in readings {
         let key = (reading.topic.clone(), reading.partition);
         if let Some(tracked) = ingest.topics.partition_mut(&key) {
             tracked.read_from_leader(reading.bound, reading.offset, timing);
-            ingest.each_in(&key, |one| one.offsets_read());
+            ingest.each_in(&key, |one| {
+                if client.is_some_and(|client| one.state.ownership().was_of(client)) {
+                    one.state.progress_mut().note_lookup(reading.offset);
+                }
+                one.offsets_read();
+            });
         }
     }
 }

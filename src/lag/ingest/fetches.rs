@@ -9,7 +9,9 @@ use super::{
 use crate::{
     lag::{
         events::PartitionEvent,
-        model::{clock::RequestTiming, keys::TopicPartition, sessions::Fetcher},
+        model::{
+            clock::RequestTiming, keys::TopicPartition, sessions::Fetcher, view::PartitionView,
+        },
     },
     observation::{
         ErrorCode, FetchRequest, FetchResponse, Fetched, Name, Offset, Partition, Records, Source,
@@ -45,6 +47,7 @@ pub fn fetch(
         max_wait: request.max_wait,
         has_rack: request.has_rack,
         throttled: response.throttled,
+        empty: is_empty(response),
     };
     let mut session = ingest.sessions.resume(fetcher, request);
     if response.error.is_some() {
@@ -65,6 +68,13 @@ pub fn fetch(
         }
     }
     ingest.sessions.suspend(session, request, response.session_id);
+}
+
+/// A broker sends at least one batch if any partition has one. Only from v4 on, which gives the last
+/// stable offset, is it sure to be whole.
+fn is_empty(response: &FetchResponse) -> bool {
+    let mut all = response.topics.iter().flat_map(|topic| &topic.partitions);
+    !response.throttled && all.all(|it| it.records.spans.is_empty() && it.last_stable.is_some())
 }
 
 /// A client that had its metadata before lagtap started names topics by ids that it can't read.
@@ -142,6 +152,7 @@ fn fetch_partition(
         let end = records.spans.last().map(|span| span.end).max(offset);
         tracked.parts_mut().0.serve(end, fetcher.timing.answered + fetcher.max_wait);
     }
+    let limit = fetched.and_then(|fetched| fetched.limit(fetcher.isolation));
     for index in readers.indices() {
         let one = &mut PartitionMut::new(
             (&key.0, key.1),
@@ -151,7 +162,7 @@ fn fetch_partition(
             ingest.listener,
         );
         one.offsets_read();
-        receive(one, fetcher, readers.are_several(), offset, result);
+        receive(one, fetcher, readers.are_several(), offset, (result, limit));
     }
 }
 
@@ -161,7 +172,7 @@ fn receive(
     fetcher: &Fetcher,
     several: bool,
     offset: Option<Offset>,
-    result: FetchResult<'_>,
+    (result, fetched_limit): (FetchResult<'_>, Option<Offset>),
 ) {
     let (asked, since) = (fetcher.timing.asked, one.state.progress().since());
     if asked < since {
@@ -178,9 +189,13 @@ fn receive(
     {
         one.state.progress_mut().lose_count();
     }
-    one.state.answer_fetch(fetcher, several, one.context.connections());
+    let surroundings = (one.context.connections(), one.context.settings().pause_age);
+    one.state.answer_fetch(fetcher, offset, several, surroundings);
     if let (FetchResult::Sent(records), Some(offset)) = (result, offset) {
         one.state.index_records(offset, records, one.context.wall());
+        if let Some(limit) = fetched_limit.filter(|_| fetcher.empty) {
+            one.state.learn_empty(offset, limit, one.context.wall());
+        }
     }
     let Some(offset) = offset.filter(|_| !one.state.progress().is_shared()) else {
         one.state.lose_position();
@@ -210,7 +225,7 @@ pub fn sample(
     response: &FetchResponse,
     timing: RequestTiming,
 ) {
-    let wall = ingest.context.wall();
+    let (now, wall) = (ingest.now(), ingest.context.wall());
     for topic in &response.topics {
         let Some(name) = ingest.topics.resolve(&topic.topic) else { continue };
         let asked = request.offsets.iter().filter(|asked| asked.topic == topic.topic);
@@ -219,12 +234,16 @@ pub fn sample(
             let found = asked.iter().find(|(partition, _)| *partition == fetched.partition);
             let tracked = ingest.topics.partition_mut(&(name.clone(), fetched.partition));
             let Some((&&(_, offset), tracked)) = found.zip(tracked) else { continue };
-            let (log, groups) = tracked.parts_mut();
-            for state in groups {
-                let wanted = state.index().first(log.start()).and_then(|first| first.unseen);
-                if wanted == Some(offset) && state.isolation() == request.isolation {
-                    state.index_mut().learn(offset, &fetched.records, wall);
-                }
+            let key = (&name, fetched.partition);
+            let views = PartitionView::of_each_group(key, tracked, ingest.context, now);
+            let wanted = Vec::from_iter(views.map(|view| {
+                view.state.isolation() == request.isolation
+                    && view.wanted_samples().any(|it| it == offset)
+            }));
+            let limit = fetched.limit(request.isolation).filter(|_| is_empty(response));
+            for (state, _) in tracked.parts_mut().1.iter_mut().zip(wanted).filter(|it| it.1) {
+                state.sample(offset, &fetched.records, (now, wall));
+                limit.inspect(|&limit| state.learn_empty(offset, limit, wall));
             }
             tracked.read_fetched(fetched, true, timing);
         }

@@ -2,7 +2,7 @@
 
 use super::{cursor::Ingest, transactions};
 use crate::{
-    lag::events::PartitionEvent,
+    lag::{events::PartitionEvent, model::clock::Clock},
     observation::{Client, ConnectionId, Outcome},
 };
 
@@ -24,7 +24,12 @@ pub fn lose_observations(ingest: &mut Ingest<'_>, client: Option<&Client>) {
 
 /// A connection has closed. If a Fetch response was passing, how much of it the client has used is
 /// unknown.
-pub fn cut_short(ingest: &mut Ingest<'_>, connection: ConnectionId, client: &Client) {
+pub fn cut_short(
+    ingest: &mut Ingest<'_>,
+    connection: ConnectionId,
+    client: &Client,
+    by_client: bool,
+) {
     if ingest.context.connections_mut().set_underway(connection, None).is_none() {
         return;
     }
@@ -33,7 +38,17 @@ pub fn cut_short(ingest: &mut Ingest<'_>, connection: ConnectionId, client: &Cli
             && one.state.progress().may_use(connection, one.context.connections())
         {
             one.state.progress_mut().lose_count();
+            if by_client {
+                one.state.progress_mut().hang_up();
+            }
             one.tell(PartitionEvent::DeliveryUncounted);
         }
     });
+}
+
+/// lagtap itself stood still until now, and its clients with it. That time counts for no timer.
+pub fn resume(ingest: &mut Ingest<'_>, clock: Clock) {
+    ingest.context.set_clock(clock);
+    ingest.context.excuse_silent_members(true);
+    ingest.each(|one| one.state.excuse(clock.moment()));
 }

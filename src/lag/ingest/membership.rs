@@ -16,7 +16,8 @@ use crate::{
             group::GroupDescription,
             keys::TopicPartition,
             member::{Assignment, Extent, Member, Protocol, Rejoin},
-            ownership::{RemoteMember, RemoteOwnership},
+            ownership::{Departure, RemoteMember, RemoteOwnership},
+            partition::Basis,
             position::Start,
         },
     },
@@ -93,10 +94,11 @@ pub fn heard_from<'a>(
         ingest.tell(group, &GroupChange::MemberMet);
     }
     let member = ingest.context.member_mut(group, id)?;
-    if member.hear(connection, now) {
+    if member.hear(client, now) {
         for key in member.partitions().clone() {
             let back = ingest.with(group, &key, |one| {
                 one.state.ownership().member().filter(|&owner| owner == id)?;
+                one.state.ownership_mut().move_to(client.1.peer);
                 one.state.reconnect(connection, one.context.connections(), now);
                 Some(!one.state.is_local())
             });
@@ -183,7 +185,7 @@ fn rebalanced(
     let gained = if member.is_past_known() { Start::Fresh } else { Start::Midway };
     if !rejoin.unbroken {
         for key in member.partitions().clone() {
-            ingest.with(group, &key, |one| one.state.commit_mut().mark_stale());
+            ingest.with(group, &key, |one| one.doubt_commit());
         }
     }
     assign(ingest, group, id, assignment, gained, rejoin.kept);
@@ -264,7 +266,7 @@ pub fn remove_member(ingest: &mut Ingest<'_>, group: &Name, id: &Name) {
     let Some(member) = ingest.context.member(group, id) else { return };
     let held = member.partitions().clone();
     for key in &held {
-        let_go(ingest, group, id, key, |one| one.depart());
+        let_go(ingest, group, id, key, |one| one.depart(Departure::Closed));
     }
     if !held.is_empty() {
         tell_assignment(ingest, group, id, &BTreeSet::new());
@@ -278,6 +280,11 @@ pub fn remove_member(ingest: &mut Ingest<'_>, group: &Name, id: &Name) {
 /// A probe has read who the group's members are, and what each holds.
 pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }: &Description) {
     let at = ingest.now();
+    // With no traffic to go by, a group that has never committed is known by its members alone.
+    let tracks_all = !ingest.context.policy().sees_traffic;
+    if tracks_all && !members.is_empty() {
+        ingest.context.admit_group(group);
+    }
     let Some(known) = ingest.context.group_mut(group) else { return };
     known.describe(GroupDescription { state: state.clone(), members: members.len() as u64, at });
     let mut owners = BTreeMap::new();
@@ -298,16 +305,28 @@ pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }:
             assign(ingest, group, &member.id, &assignment, Start::Midway, Some(Start::Midway));
         }
     }
+    for key in owners.keys().filter(|_| tracks_all) {
+        ingest.track(group, key);
+    }
     ingest.each_of(group, |one| {
+        let owner = owners.get(&(one.topic.clone(), one.partition));
         let ownership = one.state.ownership();
-        if ownership.is_local() {
+        let peeked = owner.is_some() && ownership.is_inferred();
+        if peeked {
+            one.disown();
+        } else if ownership.is_local() || one.state.basis() == Basis::Position {
             return;
         }
+        if tracks_all && one.state.ownership().departed().is_none() {
+            one.state.ownership_mut().follow_by_probes(at);
+        }
+        let ownership = one.state.ownership();
         // A member that died stays in its group until its session times out.
         let is_other = |id: &Name| ownership.member() != Some(id);
-        let remote = match owners.get(&(one.topic.clone(), one.partition)) {
+        let remote = match owner {
             Some(owner) if is_other(&owner.id) => RemoteOwnership::Member(owner.clone()),
             None if unplaced.iter().copied().any(is_other) => RemoteOwnership::Perhaps,
+            None if &**state == Description::DEAD => RemoteOwnership::NoGroup,
             _ => RemoteOwnership::Nobody,
         };
         if matches!(remote, RemoteOwnership::Member(_)) && ownership.leaving().is_none() {

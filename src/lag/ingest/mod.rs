@@ -13,4 +13,9 @@ mod ownership;
 mod timers;
 mod transactions;
 
-pub use self::{cursor::Ingest, dispatch::observe, holes::lose_observations, timers::tick};
+pub use self::{
+    cursor::Ingest,
+    dispatch::observe,
+    holes::{lose_observations, resume},
+    timers::tick,
+};

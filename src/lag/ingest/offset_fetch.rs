@@ -9,7 +9,8 @@ use crate::{
         model::{
             clock::RequestTiming,
             keys::TopicPartition,
-            ownership::{OffsetFetcher, Presence},
+            ownership::{OffsetFetcher, Presence, RemoteOwnership},
+            partition::{Basis, GroupPartition},
         },
     },
     observation::{Client, ConnectionId, Name, Offset, Stored, StoredOffsets},
@@ -84,14 +85,22 @@ fn read(
 ) {
     let tracks_all = !ingest.context.policy().sees_traffic;
     if tracks_all && value == Stored::Nothing {
-        ingest.untrack(key, |state| state.group() == group);
-        return;
+        let unheld = |state: &GroupPartition| {
+            let held = matches!(
+                state.ownership().remote(),
+                RemoteOwnership::Member(_) | RemoteOwnership::Perhaps
+            );
+            state.group() == group && !held
+        };
+        ingest.untrack(key, unheld);
     }
     ingest.with(group, key, |one| {
         if tracks_all && matches!(one.state.ownership().presence(), Presence::Released(_)) {
             one.state.ownership_mut().follow_by_probes(one.context.now());
         }
-        believe(one, value, client, timing);
+        if one.state.basis() != Basis::Position {
+            believe(one, value, client, timing);
+        }
     });
 }
 

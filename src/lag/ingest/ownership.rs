@@ -1,13 +1,25 @@
 //! Partitions changing hands: taken up by a consumer, left behind, or revoked.
 
+use std::time::Duration;
+
 use super::cursor::{Ingest, PartitionMut};
 use crate::{
     lag::{
         events::PartitionEvent,
-        model::{keys::TopicPartition, ownership::Claim, position::Start},
+        model::{
+            keys::TopicPartition,
+            member::Protocol,
+            ownership::{Claim, Presence, Role},
+            partition::GroupPartition,
+            position::Start,
+            view::PartitionView,
+        },
     },
     observation::Name,
 };
+
+/// A client lets go of a revoked partition within this long, but for one fetch that is under way.
+const LETS_GO_WITHIN: Duration = Duration::from_secs(1);
 
 pub fn take_up(
     ingest: &mut Ingest<'_>,
@@ -20,9 +32,53 @@ pub fn take_up(
         ingest.untrack(key, |state| !state.has_group() && state.ownership().was_of(&claim.client));
     ingest.track(group, key);
     ingest.with(group, key, |one| {
-        one.state.assign(claim, start, groupless, (one.context.now(), one.context.wall()));
+        let goes_on = never_let_go(one.view(), &claim, groupless.as_ref());
+        let start = if goes_on { Start::Midway } else { start };
+        let doubt =
+            Some(one.context.observed()).filter(|_| !resumes_own_commit(one.view(), &claim));
+        one.state.assign(claim, start, groupless, (one.context.now(), one.context.wall()), doubt);
+        if goes_on {
+            one.state.progress_mut().lose_count();
+        }
         one.tell(PartitionEvent::Assigned(start));
     });
+}
+
+/// Whether a member has been fetching the partition although it didn't hold it. librdkafka does, under
+/// KIP-848, with one that was revoked while its ListOffsets was in flight. Its next fetch is then
+/// not the start of the assignment.
+fn never_let_go(
+    view: PartitionView<'_>,
+    claim: &Claim,
+    groupless: Option<&GroupPartition>,
+) -> bool {
+    let Role::Member(id) = &claim.role else { return false };
+    let member = view.context.member(view.state.group(), id);
+    if !member.is_some_and(|member| member.protocol() == Protocol::Consumer) {
+        return false;
+    }
+    let revoked = match view.ownership().presence() {
+        Presence::Released(at) if view.ownership().was_of(&claim.client) => Some(at),
+        _ => None,
+    };
+    let kept = revoked.is_some_and(|at| view.progress().answered() > Some(at + LETS_GO_WITHIN));
+    let fetching = |state: &GroupPartition| {
+        let mut streams = state.progress().streams().iter();
+        !state.is_idle(view.context.settings().pause_age, view.now)
+            && streams.any(|stream| view.context.connections().is_open(stream.connection))
+    };
+    (kept && fetching(view.state)) || groupless.is_some_and(fetching)
+}
+
+/// A consumer that assigns itself the partition is back, and its last commit was read so lately
+/// that no other is likely to have made one. Many such consumers never look the commit up.
+fn resumes_own_commit(view: PartitionView<'_>, claim: &Claim) -> bool {
+    let ownership = view.ownership();
+    let known_at = ownership.departed().map(|left| left.max(view.commit().confirmed()));
+    claim.role == Role::Manual
+        && ownership.is_manual()
+        && ownership.was_of(&claim.client)
+        && known_at.is_some_and(|at| view.now.since(at) <= view.context.settings().probe_lifetime())
 }
 
 pub fn take_up_as_member(

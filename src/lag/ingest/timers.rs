@@ -9,14 +9,16 @@ use super::{
     transactions,
 };
 use crate::lag::{
-    events::PartitionEvent,
+    events::{GroupChange, PartitionEvent},
     model::{
         clock::Clock,
         member::DEFAULT_SESSION_TIMEOUT,
-        ownership::{LAST_COMMIT_WITHIN, Presence},
-        view::PartitionView,
+        ownership::{Departure, LAST_COMMIT_WITHIN, Presence},
+        partition::Basis,
+        view::{GROUPLESS_AFTER, PartitionView},
     },
 };
+use crate::observation::Moment;
 
 /// A client that has closed every connection and isn't back by then has left.
 const GONE_AFTER: Duration = Duration::from_secs(2);
@@ -28,14 +30,34 @@ const REMEMBER_RELEASED: Duration = Duration::from_secs(60);
 pub fn tick(ingest: &mut Ingest<'_>, clock: Clock) -> usize {
     ingest.context.set_clock(clock);
     sweep_sessions(ingest);
+    ingest.context.excuse_silent_members(false);
     expire_members(ingest);
     transactions::expire(ingest);
     let index_bytes = tick_partitions(ingest);
     ingest.topics.expire(ingest.context.now());
+    forget_topics(ingest);
     for group in ingest.context.expire() {
         ingest.forget_group(&group);
     }
     index_bytes
+}
+
+/// A group's counters for a topic go when it has long had no series there.
+fn forget_topics(ingest: &mut Ingest<'_>) {
+    let context = &*ingest.context;
+    if context.policy().keeps_departed {
+        return;
+    }
+    let since = context.now() - context.settings().forget_after.max(GONE_AFTER);
+    let unshown = context.groups().iter().flat_map(|(name, group)| {
+        group.topics_unshown_since(since).map(move |topic| (name.clone(), topic.clone()))
+    });
+    for (group, topic) in Vec::from_iter(unshown) {
+        ingest.tell(&group, &GroupChange::TopicForgotten(&topic));
+        if let Some(group) = ingest.context.group_mut(&group) {
+            group.forget_topic(&topic);
+        }
+    }
 }
 
 fn expire_members(ingest: &mut Ingest<'_>) {
@@ -82,12 +104,18 @@ fn tick_partitions(ingest: &mut Ingest<'_>) -> usize {
 
 fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     let now = one.now();
-    if one.state.is_local() && has_left(one.view()) {
-        one.disconnect();
+    if one.view().is_cut_off() {
+        one.state.excuse(now);
     }
+    match departure(one.view()) {
+        Some(_) if has_only_peeked(one.view()) => one.disown(),
+        Some(departure) => one.disconnect(departure),
+        None => {}
+    }
+    settle_uncommitted(one);
     one.state.ownership_mut().expire_offset_fetcher(now);
     one.state.time_waiting(one.log, now);
-    count_deliveries(one);
+    count_deliveries(one, topic_deleted);
     one.state.infer_arrival(now);
     note_end_if_unlisted(one);
     let group = one.context.groups().get(one.state.group());
@@ -105,30 +133,66 @@ fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     }
 }
 
-fn has_left(view: PartitionView<'_>) -> bool {
-    let finishing = view.context.is_finishing();
-    if finishing && view.context.policy().reports_at_end {
-        return true;
+/// How the local owner has left, if its connections say that it has.
+fn departure(view: PartitionView<'_>) -> Option<Departure> {
+    let (owner, context) = (view.ownership().local()?, view.context);
+    if context.is_finishing() && context.policy().reports_at_end {
+        return Some(Departure::Closed);
     }
-    view.state.closure(view.context.connections()).is_some_and(|closure| {
-        let closed_for = view.now.since(closure.at);
-        // A member that was cut off stays one until its session times out.
-        let timed_out =
-            view.ownership().member().is_none() && closed_for >= DEFAULT_SESSION_TIMEOUT;
-        timed_out || (closure.by_client && (finishing || closed_for >= GONE_AFTER))
-    })
+    let closure = view.state.closure(context.connections())?;
+    let closed_for = view.now.since(closure.at.max(view.state.blind_until()));
+    let member = owner.member().and_then(|id| context.member(view.state.group(), id));
+    // Some clients hang up every connection at an error, and their next heartbeat is not yet due.
+    let reconnected =
+        member.filter(|_| context.connections().has_reconnected(owner.client(), closure.at));
+    let patience = GONE_AFTER + reconnected.map_or(Duration::ZERO, |it| it.heartbeat_interval());
+    if closure.by_client && (context.is_finishing() || closed_for >= patience) {
+        return Some(Departure::Closed);
+    }
+    // A member that was cut off stays one until its session times out.
+    (owner.member().is_none() && closed_for >= DEFAULT_SESSION_TIMEOUT).then_some(Departure::Lost)
 }
 
-fn count_deliveries(one: &mut PartitionMut<'_>) {
-    let has_news = one.state.has_group() && one.state.has_uncounted();
-    if !has_news && !one.view().is_shown() {
+/// It looked the commit up, fetched for a moment and left without committing. In a test, that is
+/// the very bug that is looked for.
+fn has_only_peeked(view: PartitionView<'_>) -> bool {
+    let held = view.ownership().local().zip(view.progress().answered());
+    view.ownership().is_inferred()
+        && !view.context.policy().reports_at_end
+        && held.is_some_and(|(owner, fetched)| fetched.since(owner.since()) < GROUPLESS_AFTER)
+}
+
+/// Decides what a partition is to a local consumer whose group has never committed it.
+fn settle_uncommitted(one: &mut PartitionMut<'_>) {
+    let view = one.view();
+    if view.commit().last_seen() != Some(None) || !view.state.is_local() {
         return;
     }
-    let now = one.now();
-    let Some(group) = one.context.group_mut(one.state.group()) else { return };
-    group.mark_consuming(now);
-    if let Some(new) = one.state.take_uncounted() {
-        group.count_deliveries(one.topic, new);
+    let Some(group) = view.context.groups().get(view.state.group()) else { return };
+    let paused = view.paused() == Some(true);
+    // Frameworks name changelogs so, but any topic that is set aside for good while others are
+    // committed is one too. A retry topic is only set aside until its records are due.
+    let set_aside = paused && group.commits_any_topic() && !view.topic.contains("retry");
+    let changelog =
+        !group.commits_topic(view.topic) && (view.topic.contains("changelog") || set_aside);
+    // Where it will start is what it was told by ListOffsets, or else where its other partitions did.
+    let oldest = view.log.start().filter(|_| group.reads_topic(view.topic));
+    let start =
+        view.progress().reset_to().or(oldest).filter(|_| paused && view.progress().awaits_first());
+    one.state.restores(changelog);
+    if let Some(start) = start.filter(|_| one.state.origin().is_none()) {
+        one.state.expect_start(start);
+    }
+}
+
+fn count_deliveries(one: &mut PartitionMut<'_>, topic_deleted: bool) {
+    let has_news = one.state.has_group() && one.state.has_uncounted();
+    if !has_news && (topic_deleted || !one.view().is_shown()) {
+        return;
+    }
+    let (now, committed) = (one.now(), one.state.commit().last_seen().flatten().is_some());
+    if let Some(group) = one.context.group_mut(one.state.group()) {
+        group.show(one.topic, committed, one.state.take_uncounted(), now);
     }
 }
 
@@ -148,27 +212,39 @@ fn finish_leaving(one: &mut PartitionMut<'_>) {
     let Some(left) = one.state.ownership().leaving() else { return };
     // One that still fetches has only lost touch with its coordinator.
     let quiet_since = left.max(one.state.progress().answered().unwrap_or(left));
-    let settled = one.now().since(quiet_since) >= LAST_COMMIT_WITHIN;
+    let settled =
+        one.now().since(quiet_since) >= LAST_COMMIT_WITHIN && !awaits_reading(one.view(), left);
     if (settled && !one.context.policy().reports_at_end) || one.context.is_finishing() {
         one.state.ownership_mut().finish_leaving();
-        one.tell(PartitionEvent::Exited { left });
+        if one.state.basis() == Basis::Commit {
+            one.tell(PartitionEvent::Exited { left });
+        }
     }
+}
+
+/// A consumer that wasn't seen to commit may have done so out of sight as it left, and a probe is
+/// about to tell.
+fn awaits_reading(view: PartitionView<'_>, left: Moment) -> bool {
+    let settings = view.context.settings();
+    settings.probe_interval.is_some()
+        && !view.commit().is_by_owner()
+        && view.commit().confirmed() <= left
+        && view.now.since(left.max(view.state.blind_until())) < settings.probe_lifetime()
 }
 
 /// Decides whether the lasting findings are judged, left as they are, or ended.
 fn review(one: &mut PartitionMut<'_>) {
-    let (view, unconfirmed) = (one.view(), one.view().unconfirmed_for());
+    let view = one.view();
     let released = matches!(view.ownership().presence(), Presence::Released(_));
-    if released || unconfirmed > Some(view.state.stall_after()) {
-        return one.tell(PartitionEvent::Dismissed);
-    }
     let doubted = view.state.is_local() && view.ownership().is_doubted();
-    if !view.commit().is_known() || doubted || unconfirmed.is_some() {
-        return;
-    }
-    one.tell(
-        view.state.base().map_or(PartitionEvent::Dismissed, |base| PartitionEvent::Review { base }),
-    );
+    let unsure = doubted || view.is_cut_off() || view.unconfirmed_for().is_some();
+    let event = match view.state.base() {
+        _ if released || view.is_of_deleted_group() => PartitionEvent::Dismissed,
+        _ if unsure || !view.state.is_base_known() => PartitionEvent::OutOfSight,
+        Some(base) => PartitionEvent::Review { base },
+        None => PartitionEvent::Dismissed,
+    };
+    one.tell(event);
 }
 
 fn is_forgotten(view: PartitionView<'_>) -> bool {
@@ -185,7 +261,8 @@ fn is_forgotten(view: PartitionView<'_>) -> bool {
         _ if looked_up && ownership.latest().is_none() => false,
         Presence::Local => false,
         Presence::Departed(left) => {
-            context.policy().forgets_departed && now.since(left) >= forget_after
+            context.policy().forgets_departed
+                && now.since(left.max(state.blind_until())) >= forget_after
         }
         Presence::Released(at) => !looked_up && now.since(at) >= REMEMBER_RELEASED,
     }

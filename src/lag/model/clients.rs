@@ -10,6 +10,9 @@ use crate::observation::{Client, Moment};
 /// Longer than a consumer usually takes from one fetch to the next.
 const REMEMBER_UNNAMED_FETCH: Duration = Duration::from_secs(60);
 
+/// Longer than most clients let a broker hold a fetch.
+const STILL_FETCHING: Duration = Duration::from_secs(6);
+
 /// Nothing is known of when a group that the filter excludes stops consuming.
 const REMEMBER_FILTERED_OUT: Duration = Duration::from_secs(3600);
 
@@ -54,6 +57,13 @@ impl Clients {
     /// When it last fetched a topic by an id that had no name.
     pub fn fetched_unnamed(&self, client: &Client) -> Option<Moment> {
         self.fetched_unnamed.get(client).copied()
+    }
+
+    /// The clients that are fetching some topic whose name lagtap doesn't know.
+    pub fn unnamed_readers(&self, now: Moment) -> impl Iterator<Item = &Client> {
+        let lately =
+            self.fetched_unnamed.iter().filter(move |(_, at)| now.since(**at) < STILL_FETCHING);
+        lately.map(|(client, _)| client)
     }
 
     pub fn note_unnamed_fetch(&mut self, client: &Client, now: Moment) {

@@ -27,7 +27,6 @@ pub struct CommitState {
     by_owner: bool,
     moves_unseen: bool,
     interrupted: Option<Moment>,
-    failed: Option<Offset>,
     reset_asked: bool,
     beyond_end: Option<Offset>,
 }
@@ -107,14 +106,9 @@ impl CommitState {
         self.moves_unseen
     }
 
-    /// When a commit last failed, or the consumer came back on a new connection to its coordinator.
+    /// When the consumer last came back on a new connection to its coordinator.
     pub fn interrupted(&self) -> Option<Moment> {
         self.interrupted
-    }
-
-    /// The highest offset whose commit was refused or unanswered.
-    pub fn failed(&self) -> Option<Offset> {
-        self.failed
     }
 
     /// A negative commit came after this value, so the broker no longer has it.
@@ -134,22 +128,17 @@ impl CommitState {
         !overtaken && !unsettled
     }
 
-    /// It may have changed unseen, at some time before now that isn't known.
-    pub fn mark_stale(&mut self) {
+    /// It may have changed unseen, so a reading that was asked for before `moment` doesn't settle it.
+    pub fn doubt(&mut self, moment: Moment) {
         if let Commit::Known(value) = self.value {
             self.value = Commit::Stale(value);
         }
+        self.doubted = self.doubted.max(Some(moment));
     }
 
-    /// It may just have changed unseen, so a reading that was asked for earlier doesn't settle it.
-    pub fn doubt(&mut self, now: Moment) {
-        self.mark_stale();
-        self.doubted = Some(now);
-    }
-
-    pub fn fail(&mut self, offset: Option<Offset>, now: Moment) {
-        self.failed = self.failed.max(offset);
-        self.interrupt(now);
+    /// It had this value from `since` until lagtap was restarted.
+    pub(super) fn restore(&mut self, value: Option<Offset>, since: Moment) {
+        (self.value, self.since) = (Commit::Stale(value), since);
     }
 
     pub fn interrupt(&mut self, now: Moment) {

@@ -1,6 +1,6 @@
 //! Client connections: what software is behind each, and how the closed ones ended.
 
-use std::time::Duration;
+use std::{collections::hash_map::Entry, time::Duration};
 
 use foldhash::HashMap;
 
@@ -26,40 +26,70 @@ struct Connection {
 }
 
 #[derive(Debug, Default)]
-pub struct Connections(HashMap<ConnectionId, Connection>);
+pub struct Connections {
+    by_id: HashMap<ConnectionId, Connection>,
+    by_client: HashMap<Client, ClientConnections>,
+}
+
+/// What a consumer's connections have in common, so that no question about it scans them all.
+#[derive(Debug, Default)]
+struct ClientConnections {
+    /// Those that are open or remembered.
+    known: usize,
+    underway: usize,
+    /// When the newest of them began to consume.
+    newest: Moment,
+}
 
 impl Connections {
     pub fn runs(&mut self, id: ConnectionId, software: Name, version: Name) {
-        self.0.entry(id).or_default().software = Some((software, version));
+        self.by_id.entry(id).or_default().software = Some((software, version));
     }
 
-    pub fn consumes(&mut self, id: ConnectionId, client: &Client) {
-        self.0.entry(id).or_default().consumer.get_or_insert_with(|| client.clone());
+    pub fn consumes(&mut self, id: ConnectionId, client: &Client, now: Moment) {
+        let connection = self.by_id.entry(id).or_default();
+        if connection.consumer.is_none() {
+            connection.consumer = Some(client.clone());
+            let its = self.by_client.entry(client.clone()).or_default();
+            (its.known, its.newest) = (its.known + 1, now);
+        }
     }
 
     /// Returns the value that it replaces.
     pub fn set_underway(&mut self, id: ConnectionId, since: Option<Moment>) -> Option<Moment> {
-        std::mem::replace(&mut self.0.get_mut(&id)?.underway, since)
+        let connection = self.by_id.get_mut(&id)?;
+        let before = std::mem::replace(&mut connection.underway, since);
+        if before.is_some() != since.is_some() {
+            let its = self.by_client.get_mut(connection.consumer.as_ref()?)?;
+            its.underway =
+                its.underway + usize::from(since.is_some()) - usize::from(before.is_some());
+        }
+        before
     }
 
     pub fn is_underway(&self, id: ConnectionId) -> bool {
-        self.0.get(&id).is_some_and(|connection| connection.underway.is_some())
+        self.by_id.get(&id).is_some_and(|connection| connection.underway.is_some())
     }
 
     pub fn any_underway_to(&self, client: &Client) -> bool {
-        self.0.values().any(|one| one.underway.is_some() && one.consumer.as_ref() == Some(client))
+        self.by_client.get(client).is_some_and(|its| its.underway > 0)
+    }
+
+    /// Whether the client has begun to consume on a new connection since `moment`.
+    pub fn has_reconnected(&self, client: &Client, moment: Moment) -> bool {
+        self.by_client.get(client).is_some_and(|its| its.newest >= moment)
     }
 
     pub fn close(&mut self, id: ConnectionId, closure: Closure) {
-        match self.0.get_mut(&id) {
+        match self.by_id.get_mut(&id) {
             Some(connection) if connection.consumer.is_some() => connection.closure = Some(closure),
-            _ => drop(self.0.remove(&id)),
+            _ => drop(self.by_id.remove(&id)),
         }
     }
 
     /// `None` while it is open.
     pub fn closure(&self, id: ConnectionId) -> Option<Closure> {
-        self.0.get(&id).map_or(Some(Closure::default()), |connection| connection.closure)
+        self.by_id.get(&id).map_or(Some(Closure::default()), |connection| connection.closure)
     }
 
     pub fn is_open(&self, id: ConnectionId) -> bool {
@@ -67,10 +97,21 @@ impl Connections {
     }
 
     pub fn software(&self, id: ConnectionId) -> Option<&(Name, Name)> {
-        self.0.get(&id)?.software.as_ref()
+        self.by_id.get(&id)?.software.as_ref()
     }
 
     pub fn expire(&mut self, now: Moment) {
-        self.0.retain(|_, known| known.closure.is_none_or(|c| now.since(c.at) < REMEMBER_CLOSED));
+        let is_old = |known: &Connection| {
+            known.closure.is_some_and(|it| now.since(it.at) >= REMEMBER_CLOSED)
+        };
+        for (_, old) in self.by_id.extract_if(|_, known| is_old(known)) {
+            if let Some(Entry::Occupied(mut its)) = old.consumer.map(|it| self.by_client.entry(it))
+            {
+                its.get_mut().known -= 1;
+                if its.get().known == 0 {
+                    its.remove();
+                }
+            }
+        }
     }
 }

@@ -10,6 +10,7 @@ use super::{
     keys::{Slot, Slots, TopicPartition},
     member::Member,
     partition::GroupPartition,
+    reach::Reach,
 };
 use crate::{
     lag::{policy::Policy, settings::Settings},
@@ -23,7 +24,10 @@ pub struct Context {
     name: ClusterName,
     clock: Clock,
     now: Moment,
+    /// When the observation that is being applied was made, which may be a little before `now`.
+    observed: Moment,
     finishing: bool,
+    reach: Reach,
     groups: BTreeMap<Name, Group>,
     connections: Connections,
     clients: Clients,
@@ -59,6 +63,14 @@ impl Context {
 
     pub fn now(&self) -> Moment {
         self.now
+    }
+
+    pub fn observed(&self) -> Moment {
+        self.observed
+    }
+
+    pub fn reach(&self) -> &Reach {
+        &self.reach
     }
 
     pub fn wall(&self) -> Timestamp {
@@ -114,7 +126,9 @@ impl Context {
             name,
             clock,
             now: clock.moment(),
+            observed: clock.moment(),
             finishing: false,
+            reach: Reach::default(),
             groups: BTreeMap::new(),
             connections: Connections::default(),
             clients: Clients::default(),
@@ -127,7 +141,7 @@ impl Context {
 
     /// Observations arrive slightly out of order, and time never goes back.
     pub fn advance_to(&mut self, moment: Moment) {
-        self.now = self.now.max(moment);
+        (self.now, self.observed) = (self.now.max(moment), moment);
     }
 
     pub fn set_clock(&mut self, clock: Clock) {
@@ -152,6 +166,10 @@ impl Context {
 
     pub fn connections_mut(&mut self) -> &mut Connections {
         &mut self.connections
+    }
+
+    pub fn reach_mut(&mut self) -> &mut Reach {
+        &mut self.reach
     }
 
     pub fn clients_mut(&mut self) -> &mut Clients {
@@ -224,10 +242,22 @@ impl Context {
         }
     }
 
+    /// Members can't be heard while their coordinator is out of reach, or `lagtap_was_frozen`. That
+    /// time doesn't count towards their sessions.
+    pub fn excuse_silent_members(&mut self, lagtap_was_frozen: bool) {
+        for group in self.groups.values_mut() {
+            if lagtap_was_frozen || self.reach.cut_off_since([group.coordinator(), None]).is_some()
+            {
+                group.members_mut().for_each(|member| member.excuse(self.now));
+            }
+        }
+    }
+
     /// Drops old clients and connections, and returns the groups that are due to be forgotten.
     pub fn expire(&mut self) -> Vec<Name> {
         let (now, forget_after) = (self.now, self.settings.forget_after);
         self.clients.expire(now);
+        self.reach.expire(now);
         self.connections.expire(now);
         let ages = self.groups.iter_mut().map(|(name, group)| (name, group.age(now)));
         ages.filter(|&(_, idle)| idle > forget_after).map(|(name, _)| name.clone()).collect()

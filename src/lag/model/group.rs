@@ -12,7 +12,7 @@ use super::{
     prefetch::Prefetch,
 };
 use crate::{
-    observation::{Client, CommitResult, ConnectionId, ErrorCode, Moment, Name, Offset},
+    observation::{Client, CommitResult, ConnectionId, ErrorCode, Moment, Name, NodeId, Offset},
     snapshot::{COMMIT_DELAY_BOUNDS, TopicCounters},
 };
 
@@ -29,8 +29,19 @@ pub struct Group {
     generation: Option<i32>,
     rebalances: Option<u64>,
     commits: BTreeMap<Option<ErrorCode>, u64>,
-    counters: BTreeMap<Name, TopicCounters>,
+    topics: BTreeMap<Name, GroupTopic>,
+    coordinator: Option<NodeId>,
     prefetch: Prefetch,
+}
+
+/// What is kept about one topic that the group has series for.
+#[derive(Debug, Default)]
+struct GroupTopic {
+    /// `None` until a consumer of it is seen here.
+    counters: Option<TopicCounters>,
+    /// The group has had a commit in some partition of it.
+    committed: bool,
+    shown: Moment,
 }
 
 /// What a probe was told of the group.
@@ -80,8 +91,27 @@ impl Group {
         &self.commits
     }
 
-    pub fn counters(&self) -> &BTreeMap<Name, TopicCounters> {
-        &self.counters
+    pub fn counters(&self) -> impl Iterator<Item = (&Name, &TopicCounters)> {
+        self.topics.iter().filter_map(|(name, topic)| Some((name, topic.counters.as_ref()?)))
+    }
+
+    pub fn commits_topic(&self, topic: &str) -> bool {
+        self.topics.get(topic).is_some_and(|topic| topic.committed)
+    }
+
+    pub fn commits_any_topic(&self) -> bool {
+        self.topics.values().any(|topic| topic.committed)
+    }
+
+    /// Whether it has committed the topic, or been sent records of it.
+    pub fn reads_topic(&self, topic: &str) -> bool {
+        let counters = self.topics.get(topic).and_then(|topic| topic.counters.as_ref());
+        self.commits_topic(topic) || counters.is_some_and(|it| it.delivered_records > 0)
+    }
+
+    /// The broker that last answered for the group.
+    pub fn coordinator(&self) -> Option<NodeId> {
+        self.coordinator
     }
 
     pub fn prefetch(&self) -> &Prefetch {
@@ -103,7 +133,8 @@ impl Group {
             generation: None,
             rebalances: None,
             commits: BTreeMap::new(),
-            counters: BTreeMap::new(),
+            topics: BTreeMap::new(),
+            coordinator: None,
             prefetch: Prefetch::default(),
         }
     }
@@ -170,8 +201,23 @@ impl Group {
         }
     }
 
-    pub fn count_deliveries(&mut self, topic: &Name, new: Deliveries) {
-        let counters = self.counters.entry(topic.clone()).or_default();
+    pub fn find_coordinator(&mut self, node: Option<NodeId>) {
+        self.coordinator = node.or(self.coordinator);
+    }
+
+    fn topic_mut(&mut self, name: &Name, now: Moment) -> &mut GroupTopic {
+        let topic = self.topics.entry(name.clone()).or_default();
+        topic.shown = now;
+        topic
+    }
+
+    /// One of the group's partitions has series, and perhaps `new` deliveries to count.
+    pub fn show(&mut self, topic: &Name, committed: bool, new: Option<Deliveries>, now: Moment) {
+        self.mark_consuming(now);
+        let topic = self.topic_mut(topic, now);
+        topic.committed |= committed;
+        let Some(new) = new else { return };
+        let counters = topic.counters.get_or_insert_default();
         counters.delivered_records += new.records;
         counters.refetched_offsets += new.refetched;
         counters.compacted_offsets += new.compacted;
@@ -187,13 +233,22 @@ impl Group {
         now: Moment,
     ) {
         if let Some(delivered) = state.delivered_at(base) {
-            let counters = self.counters.entry(topic.clone()).or_default();
+            let counters = self.topic_mut(topic, now).counters.get_or_insert_default();
             let delay = now.since(delivered).as_secs_f64();
             let bucket = COMMIT_DELAY_BOUNDS.partition_point(|&bound| bound < delay);
             counters.commit_delay_buckets[bucket] += 1;
             counters.commit_delay_sum += delay;
         }
         self.prefetch.advance(state, base, now);
+    }
+
+    /// The topics that it has had no series for since `moment`.
+    pub fn topics_unshown_since(&self, moment: Moment) -> impl Iterator<Item = &Name> {
+        self.topics.iter().filter(move |(_, topic)| topic.shown < moment).map(|(name, _)| name)
+    }
+
+    pub fn forget_topic(&mut self, topic: &str) {
+        self.topics.remove(topic);
     }
 
     /// Lets time pass, and returns how long the group has had no member and no partition.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{clock::RequestTiming, offset_history::OffsetHistory};
-use crate::observation::{Bound, Cleaning, Isolation, Moment, Offset, Records, Span};
+use crate::observation::{Bound, Cleaning, Isolation, Moment, NodeId, Offset, Records, Span};
 
 /// The rate of retention is taken over the last this many moves of the log start, or twice that.
 const MOVES_PER_WINDOW: u32 = 8;
@@ -33,6 +33,9 @@ pub struct Log {
     fetched: Option<Moment>,
     growth: OffsetHistory,
     transactional: bool,
+    untimed: bool,
+    leader: Option<NodeId>,
+    identified: Option<Moment>,
     retention: Option<Box<Retention>>,
     bytes: u64,
     records: u64,
@@ -95,6 +98,26 @@ impl Log {
     /// Transactions have been seen here, so an offset that is unseen may hold no data record.
     pub fn is_transactional(&self) -> bool {
         self.transactional
+    }
+
+    /// The latest records seen had timestamps that can't be times.
+    pub fn is_untimed(&self) -> bool {
+        self.untimed
+    }
+
+    pub fn leader(&self) -> Option<NodeId> {
+        self.leader
+    }
+
+    /// When a Metadata response last showed, by the topic's id, that this is still the same log.
+    pub fn identified(&self) -> Option<Moment> {
+        self.identified
+    }
+
+    /// A partition that has no leader keeps its last, which is then the broker that is missed.
+    pub(super) fn describe(&mut self, leader: Option<NodeId>, identified: Option<Moment>) {
+        self.leader = leader.or(self.leader);
+        self.identified = identified.or(self.identified);
     }
 
     pub fn leader_asked_after(&self, moment: Moment) -> bool {
@@ -229,6 +252,9 @@ impl Log {
     pub(super) fn weigh(&mut self, records: &Records) {
         let hidden = |span: &Span| span.records == 0 && span.cleaning != Cleaning::All;
         self.transactional |= records.spans.iter().any(hidden);
+        if let Some(latest) = records.spans.iter().rfind(|span| span.times.is_some()) {
+            self.untimed = latest.has_implausible_times();
+        }
         self.bytes = self.bytes.saturating_add(records.bytes);
         self.records =
             records.spans.iter().fold(self.records, |sum, span| sum.saturating_add(span.records));

@@ -151,6 +151,11 @@ impl Member {
         self.away
     }
 
+    /// The longest that a client in good health leaves between two heartbeats.
+    pub fn heartbeat_interval(&self) -> Duration {
+        self.session_timeout / 3
+    }
+
     pub fn is_expired(&self, now: Moment) -> bool {
         now > self.expires
     }
@@ -208,10 +213,17 @@ impl Member {
     }
 
     /// The broker has answered it as a member. Returns whether it was away or on another connection.
-    pub fn hear(&mut self, connection: ConnectionId, now: Moment) -> bool {
+    pub fn hear(&mut self, (connection, client): &(ConnectionId, Client), now: Moment) -> bool {
+        let connection = *connection;
+        // Behind some gateways, each new connection has another source address.
+        self.client.peer = client.peer;
         self.expires = now + self.session_timeout;
         let moved = std::mem::replace(&mut self.connection, connection) != connection;
         std::mem::take(&mut self.away) || moved
+    }
+
+    pub(super) fn excuse(&mut self, now: Moment) {
+        self.expires = self.expires.max(now + self.session_timeout);
     }
 
     pub fn go_away(&mut self) {

@@ -18,6 +18,7 @@ pub mod ownership;
 pub mod partition;
 pub mod position;
 pub mod prefetch;
+pub mod reach;
 pub mod sessions;
 pub mod timestamp_index;
 pub mod topics;

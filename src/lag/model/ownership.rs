@@ -1,7 +1,8 @@
 //! Who holds a partition for a group, and on what evidence.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
+use super::commit::{CommitterRole, PartitionCommit};
 use crate::observation::{Client, ConnectionId, Moment, Name, Timestamp};
 
 /// A client that has looked a commit up and hasn't fetched by then is no consumer.
@@ -20,6 +21,16 @@ pub struct Ownership {
     offset_fetcher: Option<Box<OffsetFetcher>>,
     /// When the owner left, for as long as its last commit may yet arrive.
     leaving: Option<Moment>,
+    departure: Departure,
+}
+
+/// How the latest owner left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// It left its group or closed its connections, so if it comes back it starts anew.
+    Closed,
+    /// It fell silent, and may be going on out of sight.
+    Lost,
 }
 
 /// A consumer that takes a partition up.
@@ -43,6 +54,8 @@ pub struct Owner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Evidence {
     Seen,
+    /// It looked the commit up and then fetched, as a script that only peeks does too.
+    Inferred,
     /// Observations were lost, and nothing since has shown that it still holds the partition.
     Doubted,
 }
@@ -72,6 +85,8 @@ pub enum RemoteOwnership {
     #[default]
     Unasked,
     Nobody,
+    /// The broker knows no such group.
+    NoGroup,
     /// The group has members, but their assignments aren't known.
     Perhaps,
     Member(Arc<RemoteMember>),
@@ -104,10 +119,6 @@ pub enum Succession {
 }
 
 impl Owner {
-    pub fn claim(&self) -> &Claim {
-        &self.claim
-    }
-
     pub fn client(&self) -> &Client {
         &self.claim.client
     }
@@ -140,6 +151,7 @@ impl Ownership {
             remote: RemoteOwnership::Unasked,
             offset_fetcher: None,
             leaving: None,
+            departure: Departure::Lost,
         }
     }
 
@@ -176,6 +188,10 @@ impl Ownership {
         self.offset_fetcher.as_deref()
     }
 
+    pub fn departure(&self) -> Departure {
+        self.departure
+    }
+
     pub fn leaving(&self) -> Option<Moment> {
         self.leaving
     }
@@ -197,6 +213,45 @@ impl Ownership {
         self.latest().is_some_and(|owner| owner.evidence == Evidence::Doubted)
     }
 
+    /// Its owner has never committed, and may be a tool that only looks.
+    pub fn is_inferred(&self) -> bool {
+        self.latest().is_some_and(|owner| owner.evidence == Evidence::Inferred)
+    }
+
+    /// Whether the commit comes from the consumer whose deliveries are being followed. A
+    /// transaction's producer has a client id of its own.
+    pub fn is_committer(&self, commit: &PartitionCommit) -> bool {
+        commit.role == CommitterRole::Owner
+            && match (&commit.member, self.member()) {
+                (Some(committer), Some(owner)) => committer == owner,
+                _ => commit.transactional || self.was_of(&commit.client),
+            }
+    }
+
+    /// The owner's new connection has this source address.
+    pub fn move_to(&mut self, peer: IpAddr) {
+        if let Some(owner) = &mut self.owner {
+            owner.claim.client.peer = peer;
+        }
+    }
+
+    pub fn mark_inferred(&mut self) {
+        if let Some(owner) = &mut self.owner {
+            owner.evidence = Evidence::Inferred;
+        }
+    }
+
+    pub(super) fn confirm_by_commit(&mut self) {
+        if let Some(owner) = self.owner.as_mut().filter(|it| it.evidence == Evidence::Inferred) {
+            owner.evidence = Evidence::Seen;
+        }
+    }
+
+    /// The client that was taken for the owner was only looking.
+    pub(super) fn disown(&mut self, now: Moment) {
+        *self = Self::new(now);
+    }
+
     pub fn take_up(&mut self, claim: Claim, now: Moment, wall: Timestamp) -> Succession {
         let same = self
             .latest()
@@ -212,9 +267,10 @@ impl Ownership {
     }
 
     /// The local owner, if there is one, has left or died.
-    pub fn depart(&mut self, now: Moment) {
+    pub fn depart(&mut self, departure: Departure, now: Moment) {
         if self.is_local() {
             (self.presence, self.leaving) = (Presence::Departed(now), Some(now));
+            self.departure = departure;
         }
     }
 
@@ -253,7 +309,9 @@ impl Ownership {
     /// A fetch is all the evidence that there can be of a consumer that isn't a member.
     pub(super) fn confirm_by_fetch(&mut self, connection: ConnectionId) {
         if let Some(owner) = self.owner.as_mut().filter(|owner| owner.member().is_none()) {
-            owner.evidence = Evidence::Seen;
+            if owner.evidence == Evidence::Doubted {
+                owner.evidence = Evidence::Seen;
+            }
             if owner.claim.role == Role::Groupless {
                 owner.claim.connection = connection;
             }

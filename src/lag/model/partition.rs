@@ -9,16 +9,19 @@ use super::{
     log::Log,
     offset_history::OffsetHistory,
     ownership::{Claim, Ownership, Role, Succession},
-    position::{FetchProgress, Start, Stream},
+    position::{FetchProgress, Start},
     sessions::Fetcher,
-    timestamp_index::TimestampIndex,
+    timestamp_index::{First, TimestampIndex},
 };
 use crate::observation::{
-    Cleaning, Client, ConnectionId, Isolation, Moment, Name, Offset, Records, Timestamp,
+    Cleaning, Client, ConnectionId, Isolation, Moment, Name, Offset, Records, Span, Timestamp,
 };
 
 /// A consumer without a group has no commit to trim its timestamp index by.
 const SPANS_WITHOUT_COMMIT: usize = 64;
+
+/// An empty answer further below the end than this is more likely a slow read of tiered storage.
+const MAX_UNSERVED: u64 = 16;
 
 #[derive(Debug)]
 pub struct GroupPartition {
@@ -26,6 +29,7 @@ pub struct GroupPartition {
     group: Name,
     group_slot: Slot,
     stall_after: Duration,
+    basis: Basis,
     ownership: Ownership,
     commit: CommitState,
     progress: FetchProgress,
@@ -36,11 +40,37 @@ pub struct GroupPartition {
     index: TimestampIndex,
     isolation: Option<Isolation>,
     waiting_since: Option<Moment>,
-    /// Until when its consumer was seen to be busy with records that arrived before these.
+    /// Until when its consumer had a reason not to commit: it was busy with records that arrived
+    /// before these, or the brokers were out of reach.
     queued_until: Moment,
+    /// Until when lagtap had a reason to see nothing of the partition.
+    blind_until: Moment,
+    /// When batch headers at the start of the backlog were last read.
+    sampled: Moment,
     uncounted: Deliveries,
     /// The group has counters for the topic, so that they start at 0.
     counted: bool,
+}
+
+/// What a consumer's backlog is counted from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    Commit,
+    /// It keeps its offsets elsewhere, or nowhere, so its position stands in for the commit.
+    Position,
+    /// It restores its state from this changelog and never commits it, so it has no backlog here.
+    Changelog,
+}
+
+/// How long a partition has stood still, as far as that is worth keeping over a restart.
+#[derive(Clone, Copy, Debug)]
+pub struct Clocks {
+    pub committed: Option<Offset>,
+    pub origin: Option<Offset>,
+    pub still_since: Moment,
+    pub waiting_since: Option<Moment>,
+    /// When the first uncommitted record was delivered.
+    pub delivered: Option<Moment>,
 }
 
 /// Counts that are yet to be added to the group's, which isn't always known when they are made.
@@ -72,6 +102,18 @@ impl GroupPartition {
 
     pub fn stall_after(&self) -> Duration {
         self.stall_after
+    }
+
+    pub fn basis(&self) -> Basis {
+        self.basis
+    }
+
+    pub fn blind_until(&self) -> Moment {
+        self.blind_until
+    }
+
+    pub fn sampled(&self) -> Moment {
+        self.sampled
     }
 
     pub fn ownership(&self) -> &Ownership {
@@ -117,7 +159,7 @@ impl GroupPartition {
 
     pub fn idle_since(&self) -> Moment {
         let assigned = self.ownership.latest().map(|owner| owner.since());
-        self.progress.fetched().max(assigned).unwrap_or_default()
+        self.progress.fetched().max(assigned).unwrap_or_default().max(self.blind_until)
     }
 
     /// The last commit that the broker accepted, unless it may have changed unseen.
@@ -127,12 +169,38 @@ impl GroupPartition {
 
     /// Where the backlog begins: at the commit, or at the origin if the group is known to have none.
     pub fn base(&self) -> Option<Offset> {
-        self.last_base().filter(|_| self.commit.is_known())
+        self.last_base().filter(|_| self.is_base_known())
+    }
+
+    /// Nothing suggests that the start of the backlog has moved unseen.
+    pub fn is_base_known(&self) -> bool {
+        match self.basis {
+            Basis::Commit | Basis::Changelog => self.commit.is_known(),
+            Basis::Position => self.progress.position().is_some(),
+        }
     }
 
     /// As [`Self::base`], even if it may have changed unseen.
     pub fn last_base(&self) -> Option<Offset> {
-        self.commit.last_seen()?.or(self.origin)
+        match self.basis {
+            Basis::Position => self.progress.position(),
+            Basis::Commit | Basis::Changelog => self.floor(),
+        }
+    }
+
+    /// The commit or the origin, below which nothing that was delivered matters any longer.
+    fn floor(&self) -> Option<Offset> {
+        self.commit.last_seen()?.or(self.origin.filter(|_| self.basis == Basis::Commit))
+    }
+
+    /// Where its consumer will go on, which for one that keeps hanging up is where it last asked.
+    pub fn position(&self) -> Option<Offset> {
+        self.progress.stuck_at().or(self.progress.position())
+    }
+
+    /// What is known of the first data record at or after `offset`.
+    pub fn first_record(&self, offset: Offset, log: &Log) -> First {
+        self.index.first(offset, log.start())
     }
 
     /// Since when the commit has stood still, but for time spent behind other partitions' records.
@@ -156,7 +224,7 @@ impl GroupPartition {
     /// them all itself.
     pub fn closure(&self, connections: &Connections) -> Option<Closure> {
         let mut last = connections.closure(self.ownership.latest()?.connection())?;
-        for stream in self.progress.streams() {
+        for stream in self.progress.live_streams() {
             let closure = connections.closure(stream.connection)?;
             last = Closure {
                 at: last.at.max(closure.at),
@@ -188,6 +256,7 @@ impl GroupPartition {
     ) -> Self {
         Self {
             slot,
+            basis: if group.is_empty() { Basis::Position } else { Basis::Commit },
             group,
             group_slot,
             stall_after,
@@ -201,6 +270,8 @@ impl GroupPartition {
             isolation: None,
             waiting_since: None,
             queued_until: Moment::default(),
+            blind_until: Moment::default(),
+            sampled: now,
             uncounted: Deliveries::default(),
             counted: false,
         }
@@ -223,29 +294,33 @@ impl GroupPartition {
     }
 
     /// A consumer takes the partition up. `groupless` is what was seen of its fetches while no
-    /// group was known for them.
+    /// group was known for them. The commit is doubted from `doubt`, unless it is known to have
+    /// stood still.
     pub fn assign(
         &mut self,
         claim: Claim,
         start: Start,
         groupless: Option<Self>,
         (now, wall): (Moment, Timestamp),
+        doubt: Option<Moment>,
     ) {
         let manual = claim.role == Role::Manual;
         let looked_up = self.ownership.offset_fetcher().is_some_and(|it| it.client == claim.client);
+        self.basis = if claim.role == Role::Groupless { Basis::Position } else { Basis::Commit };
         let succession = self.ownership.take_up(claim, now, wall);
         let (stayed, same) = (succession == Succession::Stayed, succession != Succession::Replaced);
         // Unless the consumer has just asked, others may have committed since it was last read.
-        if !stayed && !looked_up {
-            self.commit.mark_stale();
+        if let Some(moment) = doubt.filter(|_| !stayed && !looked_up) {
+            self.commit.doubt(moment);
         }
         if start == Start::Midway && !manual && !stayed {
             self.commit.interrupt(now);
         }
         match (start, groupless) {
             (Start::Fresh, _) => {
-                self.progress =
-                    FetchProgress::fresh(now, self.ever_sent.filter(|_| same && !manual));
+                // One that assigns itself partitions and looks its commit up is a new process.
+                let remembers = same && !(manual && looked_up);
+                self.progress = FetchProgress::fresh(now, self.ever_sent.filter(|_| remembers));
             }
             (Start::Midway, Some(groupless)) => {
                 self.adopt(groupless);
@@ -254,9 +329,53 @@ impl GroupPartition {
                     self.progress.admit_unseen_past();
                 }
             }
-            (Start::Midway, None) if same => {}
+            (Start::Midway, None) if same || self.basis == Basis::Position => {}
             (Start::Midway, None) => self.progress = FetchProgress::midway(now),
         }
+    }
+
+    /// The client that was taken for the owner was only looking, so nothing that it was sent counts.
+    pub fn disown(&mut self, now: Moment) {
+        self.ownership.disown(now);
+        (self.progress, self.origin, self.ever_sent) = Default::default();
+        self.arrivals.clear();
+        self.follow_base();
+    }
+
+    /// Takes up the clocks that an earlier lagtap saved.
+    pub fn restore(&mut self, clocks: &Clocks) {
+        self.commit.restore(clocks.committed, clocks.still_since);
+        (self.origin, self.waiting_since) = (clocks.origin, clocks.waiting_since);
+        self.queued_until = clocks.still_since;
+        if let Some((base, delivered)) = self.floor().zip(clocks.delivered) {
+            self.arrivals.reach(Offset(base.0.saturating_add(1)), delivered);
+        }
+        self.follow_base();
+    }
+
+    pub fn clocks(&self) -> Clocks {
+        Clocks {
+            committed: self.commit.last_seen().flatten(),
+            origin: self.origin,
+            still_since: self.still_since(),
+            waiting_since: self.waiting_since,
+            delivered: self.floor().and_then(|base| self.delivered_at(base)),
+        }
+    }
+
+    /// Says whether the partition is a changelog that its consumer only restores from.
+    pub fn restores(&mut self, changelog: bool) {
+        let basis = if changelog { Basis::Changelog } else { Basis::Commit };
+        if self.basis != Basis::Position && std::mem::replace(&mut self.basis, basis) != basis {
+            self.stop_waiting();
+            self.follow_base();
+        }
+    }
+
+    /// Its consumer has neither a commit nor a first fetch, and will start at `offset`.
+    pub fn expect_start(&mut self, offset: Offset) {
+        self.origin = Some(offset);
+        self.follow_base();
     }
 
     fn adopt(&mut self, groupless: Self) {
@@ -288,7 +407,12 @@ impl GroupPartition {
 
     /// The broker has accepted a commit of `offset` that passed through lagtap.
     pub fn accept_commit(&mut self, commit: &PartitionCommit, offset: Offset, now: Moment) {
-        self.progress.commit(offset, commit.role == CommitterRole::Owner);
+        let by_owner = self.ownership.is_committer(commit);
+        self.progress.commit(offset, by_owner);
+        if by_owner {
+            self.ownership.confirm_by_commit();
+        }
+        self.restores(false);
         if commit.role == CommitterRole::Outsider && !self.is_local() {
             self.ownership.follow_by_probes(now);
             // The last consumer's position says nothing of where the next will start.
@@ -328,27 +452,48 @@ impl GroupPartition {
 
     /// Lets go of what is known about offsets that the consumer is done with.
     fn follow_base(&mut self) {
-        let base = self.last_base();
+        let base = self.floor();
         self.index.set_floor(base);
         if let Some(base) = base {
             self.arrivals.forget_below(base);
         }
     }
 
-    /// A fetch of the partition was answered, with whatever result.
-    pub fn answer_fetch(&mut self, fetcher: &Fetcher, several: bool, connections: &Connections) {
-        let (connection, answered) = (fetcher.connection, fetcher.timing.answered);
-        let stream = Stream { connection, broker: fetcher.source.broker, answered };
-        self.progress.answer(stream, fetcher.max_wait, several, connections);
+    /// A fetch at `offset` was answered, with whatever result.
+    pub fn answer_fetch(
+        &mut self,
+        fetcher: &Fetcher,
+        offset: Option<Offset>,
+        several: bool,
+        surroundings: (&Connections, Duration),
+    ) {
+        self.progress.answer(fetcher, offset, several, surroundings);
         self.isolation = (!self.progress.is_shared()).then_some(fetcher.isolation);
-        self.ownership.confirm_by_fetch(connection);
+        self.ownership.confirm_by_fetch(fetcher.connection);
     }
 
     /// Keeps the times of the batches that a consumer's fetch at `offset` brought.
     pub fn index_records(&mut self, offset: Offset, records: &Records, wall: Timestamp) {
         self.index.learn(offset, records, wall);
-        if self.last_base().is_none() {
+        if self.floor().is_none() {
             self.index.keep_newest(SPANS_WITHOUT_COMMIT);
+        }
+    }
+
+    /// Keeps what a probe's fetch at `offset` brought.
+    pub fn sample(&mut self, offset: Offset, records: &Records, (now, wall): (Moment, Timestamp)) {
+        self.index_records(offset, records, wall);
+        self.sampled = now;
+    }
+
+    /// A fetch at `offset` brought nothing although the consumer can read up to `limit`, so there is
+    /// no record in between. Redpanda keeps batches of its own there.
+    pub fn learn_empty(&mut self, offset: Offset, limit: Offset, wall: Timestamp) {
+        if (1..=MAX_UNSERVED).contains(&offset.until(limit))
+            && self.index.records(offset, limit) > 0
+        {
+            let spans = vec![Span::hidden(offset, limit)];
+            self.index_records(offset, &Records { spans, ..Records::default() }, wall);
         }
     }
 
@@ -369,6 +514,9 @@ impl GroupPartition {
             self.origin = Some(offset);
             self.follow_base();
         }
+        if self.basis == Basis::Position && self.progress.position() != Some(end) {
+            self.queue_until(now);
+        }
         let data = records.spans.iter().rfind(|span| span.records > 0 && span.end > offset);
         self.progress.deliver(offset..end, data.map(|data| data.end), limit);
         if end == offset {
@@ -376,7 +524,7 @@ impl GroupPartition {
         }
         self.count(offset, records);
         self.ever_sent = self.ever_sent.max(Some(end));
-        if let Some(data) = data.filter(|data| Some(data.sure_end()) > self.last_base()) {
+        if let Some(data) = data.filter(|data| Some(data.sure_end()) > self.floor()) {
             self.arrivals.reach(data.sure_end(), now);
         }
     }
@@ -433,7 +581,8 @@ impl GroupPartition {
         let ownership = self.ownership.take_local(now);
         let group = (self.group.clone(), self.group_slot);
         let blank = Self::new(self.slot, group, self.stall_after, now);
-        *self = Self { ownership, progress: FetchProgress::midway(now), ..blank };
+        *self =
+            Self { ownership, basis: self.basis, progress: FetchProgress::midway(now), ..blank };
         self.commit.doubt(now);
     }
 
@@ -452,7 +601,14 @@ impl GroupPartition {
 
     /// Its consumer was busy until then with other partitions' records, which arrived earlier.
     pub fn queue_until(&mut self, moment: Moment) {
-        self.queued_until = moment;
+        self.queued_until = self.queued_until.max(moment);
+    }
+
+    /// Until now its consumer couldn't reach the brokers, or lagtap couldn't see it do so. That time
+    /// counts for no timer.
+    pub fn excuse(&mut self, now: Moment) {
+        self.blind_until = now;
+        self.queue_until(now);
     }
 
     /// A consumer that was reading before lagtap looked has been sent what lies below its position.

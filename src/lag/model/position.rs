@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, ops::Range, time::Duration};
 
-use super::connections::Connections;
+use super::{connections::Connections, sessions::Fetcher};
 use crate::observation::{ConnectionId, Moment, Offset};
 
 /// A consumer that seeks all the time must not grow lagtap. Past this, new gaps aren't reported.
@@ -28,6 +28,11 @@ pub struct FetchProgress {
     data_end: Option<Offset>,
     out_of_range: bool,
     base_when_refused: Option<Offset>,
+    /// Where its last fetch began, if that brought records.
+    last_fetch: Option<Offset>,
+    /// How many responses in a row it has hung up on.
+    hang_ups: u8,
+    reset_to: Option<Offset>,
 }
 
 /// How much lagtap has seen of what the consumer was sent in this assignment.
@@ -55,8 +60,21 @@ pub enum Start {
 #[derive(Clone, Copy, Debug)]
 pub struct Stream {
     pub connection: ConnectionId,
-    pub broker: SocketAddr,
+    broker: SocketAddr,
+    first: Moment,
     pub answered: Moment,
+    /// Its first fetch was at the position that an earlier connection had reached.
+    continues: bool,
+}
+
+impl Stream {
+    /// Whether `self`, which has just been answered, and `other` belong to two consumers. One
+    /// consumer has one connection to a broker, but a connection that was dropped in silence stays
+    /// open here after the client has replaced it. `patience` is how long that is waited for.
+    fn rivals(&self, other: &Self, patience: Duration) -> bool {
+        other.answered > self.first
+            || (!self.continues && self.answered.since(self.first) < patience)
+    }
 }
 
 /// Offsets that the consumer jumped over.
@@ -97,6 +115,12 @@ impl FetchProgress {
 
     pub fn streams(&self) -> &[Stream] {
         &self.streams
+    }
+
+    /// The streams but for those that a later one has replaced.
+    pub fn live_streams(&self) -> &[Stream] {
+        let replaced = if self.shared { 0 } else { self.streams.len().saturating_sub(1) };
+        &self.streams[replaced..]
     }
 
     pub fn stream(&self, connection: ConnectionId) -> Option<&Stream> {
@@ -176,6 +200,22 @@ impl FetchProgress {
         self.base_when_refused
     }
 
+    /// The highest bound of the log that it has looked up before its first fetch. Without a commit,
+    /// that is where it will start.
+    pub fn reset_to(&self) -> Option<Offset> {
+        self.reset_to
+    }
+
+    /// It hangs up on each response and asks for the same records again.
+    pub fn is_refetching(&self) -> bool {
+        self.hang_ups >= 2
+    }
+
+    /// The offset that it keeps asking for.
+    pub fn stuck_at(&self) -> Option<Offset> {
+        self.last_fetch.filter(|_| self.is_refetching())
+    }
+
     /// Whether a fetch on this connection may be for this partition.
     pub fn may_use(&self, connection: ConnectionId, connections: &Connections) -> bool {
         self.stream(connection).is_some()
@@ -204,6 +244,22 @@ impl FetchProgress {
         self.sent_earlier = self.sent_earlier.max(end);
     }
 
+    pub fn note_lookup(&mut self, bound: Offset) {
+        if self.awaits_first() {
+            self.reset_to = self.reset_to.max(Some(bound));
+        }
+    }
+
+    /// The client has closed its connection in the middle of a response.
+    pub fn hang_up(&mut self) {
+        self.count_hang_up();
+        self.last_fetch = None;
+    }
+
+    fn count_hang_up(&mut self) {
+        self.hang_ups = self.hang_ups.saturating_add(1);
+    }
+
     pub fn note_end_unlisted(&mut self, end: Option<Offset>) {
         self.end_unlisted = self.end_unlisted.or(end);
     }
@@ -217,6 +273,7 @@ impl FetchProgress {
             fetched: self.fetched,
             answered: self.answered,
             shared: self.shared,
+            hang_ups: self.hang_ups,
             ..Self::default()
         };
     }
@@ -236,30 +293,47 @@ impl FetchProgress {
         self.streams.clear();
     }
 
-    /// A fetch on `stream` was answered. One consumer has one connection to a broker, so a second
-    /// means a second consumer; a fetch from another broker means that the leader or the read
-    /// replica has moved.
+    /// A fetch at `offset` was answered. One from another broker than before means that the leader
+    /// or the read replica has moved.
     pub(super) fn answer(
         &mut self,
-        stream: Stream,
-        max_wait: Duration,
+        fetcher: &Fetcher,
+        offset: Option<Offset>,
         for_several_groups: bool,
-        connections: &Connections,
+        (connections, patience): (&Connections, Duration),
     ) {
+        let (connection, broker, answered) =
+            (fetcher.connection, fetcher.source.broker, fetcher.timing.answered);
+        let known = self.stream(connection).copied();
+        let again = offset.is_some() && offset == self.last_fetch;
+        let continues = again || (offset.is_some() && offset == self.position);
+        let stream = match known {
+            Some(known) => Stream { answered, ..known },
+            None => Stream { connection, broker, first: answered, answered, continues },
+        };
+        // A small response reaches the client whole before it hangs up.
+        let hung_up =
+            |old: &Stream| connections.closure(old.connection).is_some_and(|it| it.by_client);
+        match known {
+            None if again && self.streams.iter().any(hung_up) => self.count_hang_up(),
+            None if again || self.last_fetch.is_none() => {}
+            _ => self.hang_ups = 0,
+        }
         self.streams.retain(|other| {
-            other.connection != stream.connection
-                && other.broker == stream.broker
+            other.connection != connection
+                && other.broker == broker
                 && connections.is_open(other.connection)
         });
+        self.shared =
+            for_several_groups || self.streams.iter().any(|other| stream.rivals(other, patience));
         if self.streams.len() == MAX_STREAMS {
             self.streams.remove(0);
         }
         self.streams.reserve_exact(1);
         self.streams.push(stream);
-        self.shared = self.streams.len() > 1 || for_several_groups;
-        self.answered = Some(stream.answered);
+        self.answered = Some(answered);
         // The next request, if it comes at once, may be held for this long.
-        self.fetched = Some(stream.answered + max_wait);
+        self.fetched = Some(answered + fetcher.max_wait);
     }
 
     pub(super) fn refuse_as_out_of_range(&mut self, offset: Offset, base: Option<Offset>) {
@@ -289,6 +363,7 @@ impl FetchProgress {
         }
         sent.end = sent.end.max(range.end);
         self.position = Some(range.end);
+        self.last_fetch = (!range.is_empty()).then_some(range.start);
         self.data_end = self.data_end.max(data_end);
         self.caught_up = limit.is_some_and(|limit| range.end >= limit);
         self.out_of_range = false;

@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
-use foldhash::HashMap;
-
 use super::{clock::RequestTiming, connections::Connections};
 use crate::observation::{
     Client, ConnectionId, FetchRequest, Isolation, Moment, Offset, Partition, Source, Topic,
@@ -26,6 +24,8 @@ pub struct Fetcher {
     pub has_rack: bool,
     /// A throttled response lists no partitions, and so says nothing of them.
     pub throttled: bool,
+    /// The response held no records of any partition, so none was left out for want of room.
+    pub empty: bool,
 }
 
 /// The fetch offset of each partition; `None` for one that only a response has named.
@@ -44,7 +44,7 @@ pub struct Session {
 
 /// By broker and session id, since sessions belong to the broker and not to a connection.
 #[derive(Debug, Default)]
-pub struct Sessions(HashMap<(SocketAddr, i32), Session>);
+pub struct Sessions(BTreeMap<(SocketAddr, i32), Session>);
 
 impl Session {
     pub fn fetcher(&self) -> &Fetcher {

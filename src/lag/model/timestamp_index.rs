@@ -46,7 +46,7 @@ fn tolerance(age_millis: i64) -> i64 {
     EXACT_MILLIS.max(age_millis / EXACT_PARTS)
 }
 
-/// What is known of the first data record at or after the floor.
+/// What is known of the first data record at or after some offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct First {
     /// Its own time, or that of a later record standing in.
@@ -93,6 +93,7 @@ impl TimestampIndex {
     }
 
     fn append(&mut self, span: &Span) {
+        let span = &Span { times: span.times.filter(|_| !span.has_implausible_times()), ..*span };
         let before = self.spans.iter().rev().take(2).find_map(|span| span.times);
         if let Some((before, times)) = before.zip(span.times)
             && before.earliest.millis_since(times.earliest) > EXACT_MILLIS
@@ -111,8 +112,8 @@ impl TimestampIndex {
     }
 
     fn remember(&mut self) {
-        let time =
-            self.first(None).filter(|first| first.unseen.is_none()).and_then(|first| first.time);
+        let first = self.floor.map(|floor| self.first(floor, None));
+        let time = first.filter(|first| first.unseen.is_none()).and_then(|first| first.time);
         self.remembered = time.filter(|time| time.spread.is_some());
     }
 
@@ -208,12 +209,13 @@ impl TimestampIndex {
         self.disorder_below.is_some()
     }
 
-    /// `None` without a floor. Offsets below `log_start` that were never seen never will be.
-    pub fn first(&self, log_start: Option<Offset>) -> Option<First> {
-        let floor = self.floor?;
-        let mut first = First { time: self.remembered, offset: floor, unseen: None };
+    /// The first data record at or after `floor`. Offsets below `log_start` that were never seen
+    /// never will be.
+    pub fn first(&self, floor: Offset, log_start: Option<Offset>) -> First {
+        let time = self.remembered.filter(|_| self.floor == Some(floor));
+        let mut first = First { time, offset: floor, unseen: None };
         if first.time.is_some() {
-            return Some(first);
+            return first;
         }
         let gone_below = log_start.unwrap_or(floor);
         let mut at = floor;
@@ -252,9 +254,9 @@ impl TimestampIndex {
                     spread: spread.filter(|_| !missed && !cleaned),
                 }
             });
-            return Some(first);
+            return first;
         }
         first.unseen = first.unseen.or(Some(at.max(gone_below)));
-        Some(first)
+        first
     }
 }

@@ -122,10 +122,7 @@ impl Topics {
     pub fn learn(&mut self, metadata: TopicMetadata, context: &Context) -> Option<Name> {
         let TopicMetadata { name, id, error, mut leaders } = metadata;
         let name = name.or_else(|| self.names.get(&id?).cloned())?;
-        let missing = matches!(
-            error,
-            Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID)
-        );
+        let missing = error.is_some_and(ErrorCode::is_unknown_topic);
         if !self.by_name.contains_key(&name) && (missing || self.by_name.len() >= MAX_TOPICS) {
             return None;
         }
@@ -147,6 +144,11 @@ impl Topics {
             topic.deleted = false;
             leaders.sort_unstable();
             topic.leaders = leaders;
+            for (partition, state) in &mut topic.partitions {
+                state
+                    .log
+                    .describe(leader_among(&topic.leaders, *partition), id.map(|_| context.now()));
+            }
         }
         if let Some(id) = id {
             self.set_id(&name, id);
@@ -165,7 +167,10 @@ impl Topics {
             return None;
         }
         let new = context.track(group, key)?;
-        let groups = &mut self.entry(&key.0, context).partitions.entry(key.1).or_default().groups;
+        let topic = self.entry(&key.0, context);
+        let leader = topic.leader(key.1);
+        let PartitionState { log, groups } = &mut **topic.partitions.entry(key.1).or_default();
+        log.describe(leader, None);
         groups.reserve_exact(1 + groups.len() / 4);
         groups.push(new);
         groups.last_mut()
@@ -225,9 +230,7 @@ impl TopicState {
     }
 
     pub fn leader(&self, partition: Partition) -> Option<NodeId> {
-        let index =
-            self.leaders.binary_search_by_key(&partition, |&(partition, _)| partition).ok()?;
-        self.leaders[index].1
+        leader_among(&self.leaders, partition)
     }
 
     /// Those that are tracked.
@@ -241,6 +244,11 @@ impl TopicState {
 
     pub fn partition_mut(&mut self, partition: Partition) -> Option<&mut PartitionState> {
         self.partitions.get_mut(&partition).map(Box::as_mut)
+    }
+
+    /// A coordinator has refused a commit for want of this partition.
+    pub fn mark_missing(&mut self, partition: Partition) {
+        self.deleted |= self.partitions.get(&partition).is_some_and(|it| it.log.end().is_some());
     }
 
     /// A broker has answered a fetch of the partition, which proves that the topic exists.
@@ -260,6 +268,10 @@ impl TopicState {
             !state.groups.is_empty()
         });
     }
+}
+
+fn leader_among(leaders: &[(Partition, Option<NodeId>)], partition: Partition) -> Option<NodeId> {
+    leaders[leaders.binary_search_by_key(&partition, |&(partition, _)| partition).ok()?].1
 }
 
 impl PartitionState {
@@ -318,6 +330,8 @@ impl PartitionState {
     /// The topic was deleted and created again.
     pub fn start_over(&mut self, now: Moment) {
         self.groups.iter_mut().for_each(|state| state.start_over(now));
+        let leader = self.log.leader();
         self.log = Log::default();
+        self.log.describe(leader, Some(now));
     }
 }

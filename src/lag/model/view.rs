@@ -8,16 +8,21 @@ use super::{
     commit::CommitState,
     context::Context,
     log::Log,
-    ownership::{Ownership, Presence},
-    partition::GroupPartition,
+    ownership::{Ownership, Presence, RemoteOwnership},
+    partition::{Basis, GroupPartition},
     position::FetchProgress,
     topics::PartitionState,
 };
-use crate::observation::{Moment, Name, Partition};
+use crate::observation::{Moment, Name, Offset, Partition};
 
 /// Longer than a heartbeat interval, so that a member that reconnects to a restarted lagtap is
 /// never shown as a consumer without a group.
-const GROUPLESS_AFTER: Duration = Duration::from_secs(4);
+pub const GROUPLESS_AFTER: Duration = Duration::from_secs(4);
+
+/// A backlog that stands is sampled again after at least this many rounds of probes, and at most
+/// after this long.
+const RESAMPLE_ROUNDS: u32 = 6;
+const MAX_RESAMPLE_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub struct PartitionView<'a> {
@@ -65,9 +70,67 @@ impl<'a> PartitionView<'a> {
         self.state.waiting(self.log)
     }
 
+    /// Since when the cluster, the partition's leader or the group's coordinator has been out of reach.
+    pub fn cut_off_since(self) -> Option<Moment> {
+        let reach = self.context.reach();
+        reach.failures().next()?;
+        let group = self.context.groups().get(self.state.group());
+        reach.cut_off_since([self.log.leader(), group.and_then(|group| group.coordinator())])
+    }
+
+    pub fn is_cut_off(self) -> bool {
+        self.cut_off_since().is_some()
+    }
+
+    /// The latest moment at which the backlog is known to have begun where it seems to. A commit
+    /// that passes through lagtap is known all the time, and any other only when it is read.
+    pub fn base_as_of(self) -> Moment {
+        let confirmed = self.commit().confirmed();
+        let seen_until = match self.ownership().presence() {
+            _ if self.state.basis() == Basis::Position => self.now,
+            Presence::Local if self.commit().moves_unseen() => confirmed,
+            Presence::Local => self.now,
+            Presence::Departed(_) | Presence::Released(_) => confirmed,
+        };
+        seen_until.min(self.cut_off_since().map_or(self.now, |since| since.max(confirmed)))
+    }
+
+    /// Some reading that its figures rest on is too old to say how things stand now.
+    pub fn is_stale(self) -> bool {
+        let lifetime = self.context.settings().probe_lifetime() + self.context.settings().pause_age;
+        let watched = self.log.end_read().max(self.log.fetched());
+        self.is_cut_off()
+            || self.unconfirmed_for().is_some()
+            || watched.is_some_and(|read| self.now.since(read) > lifetime)
+    }
+
+    /// Where batch headers would tell more of the first record that is uncommitted or unfetched.
+    pub fn wanted_samples(self) -> impl Iterator<Item = Offset> {
+        let backlog = self.state.base().and_then(|base| self.unseen_from(base));
+        let unfetched = self.state.position().filter(|_| self.state.is_local());
+        let unfetched = unfetched.and_then(|position| self.unseen_from(position));
+        backlog.or_else(|| self.due_for_resampling()).into_iter().chain(unfetched)
+    }
+
+    fn unseen_from(self, offset: Offset) -> Option<Offset> {
+        let limit = self.log.limit(self.state.isolation())?;
+        self.state.first_record(offset, self.log).unseen.filter(|&unseen| unseen < limit)
+    }
+
+    /// Where the backlog begins, if no consumer has been sent that and it was sampled long ago.
+    /// Compaction may have thinned it since. The longer it stands, the more rarely it is read.
+    fn due_for_resampling(self) -> Option<Offset> {
+        let (base, interval) = (self.state.base()?, self.context.settings().probe_interval?);
+        let wait = (self.now.since(self.state.waiting_since()?) / 4)
+            .clamp(interval * RESAMPLE_ROUNDS, MAX_RESAMPLE_WAIT.max(interval * RESAMPLE_ROUNDS));
+        let sampled = self.state.sampled().max(self.commit().since());
+        let due = self.now.since(sampled) >= wait && self.progress().delivered_end() <= Some(base);
+        due.then(|| self.log.start().map_or(base, |start| start.max(base)))
+    }
+
     /// Whether a local consumer has stopped fetching the partition, if that can be told.
     pub fn paused(self) -> Option<bool> {
-        let client = self.ownership().local()?.client();
+        let client = self.ownership().local().filter(|_| !self.is_cut_off())?.client();
         let quiet = self.state.is_idle(self.context.settings().pause_age, self.now);
         // Its fetches may hide in a session that began unseen, or be another consumer's.
         let hidden = quiet
@@ -92,7 +155,7 @@ impl<'a> PartitionView<'a> {
     /// A response is passing that may take the position further than is known.
     pub fn is_being_sent(self) -> bool {
         let connections = self.context.connections();
-        let streams = self.progress().streams().iter();
+        let streams = self.progress().live_streams().iter();
         let mut open = streams.filter(|stream| connections.is_open(stream.connection)).peekable();
         match (open.peek(), self.ownership().latest()) {
             // Its first fetch of the partition may come on any connection.
@@ -120,17 +183,33 @@ impl<'a> PartitionView<'a> {
                 (settled || self.context.is_finishing()) && !self.is_unattributed()
             }
             Presence::Departed(_) if self.context.policy().keeps_departed => true,
-            Presence::Departed(_) => {
-                self.state.last_base().is_some() && self.unconfirmed_for().is_none()
-            }
+            Presence::Departed(_) if self.is_of_deleted_group() => false,
+            Presence::Departed(_) if self.state.last_base().is_none() => self.is_held_unseen(),
+            Presence::Departed(_) => self.unconfirmed_for().is_none(),
         }
+    }
+
+    /// A member holds it, and probes are all that lagtap has to follow it by.
+    pub fn is_held_unseen(self) -> bool {
+        !self.context.policy().sees_traffic
+            && matches!(self.ownership().remote(), RemoteOwnership::Member(_))
+    }
+
+    /// The group never committed here, and the broker no longer knows it.
+    pub fn is_of_deleted_group(self) -> bool {
+        *self.ownership().remote() == RemoteOwnership::NoGroup
+            && self.commit().last_seen() == Some(None)
     }
 
     /// Once a consumer has left, another may be committing. How long the commit has been too old
     /// to trust, if it is.
     pub fn unconfirmed_for(self) -> Option<Duration> {
-        let left = self.ownership().departed()?;
+        let left = self.ownership().departed().filter(|_| self.state.basis() != Basis::Position)?;
+        let left = left.max(self.state.blind_until());
         let settings = self.context.settings();
+        if self.is_cut_off() {
+            return None;
+        }
         if settings.probe_interval.is_none() {
             return Some(self.now.since(left));
         }

@@ -11,12 +11,18 @@ use super::plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample};
 use crate::{
     lag::{
         model::{
-            cluster::Cluster, context::Context, group::Group, keys::TopicPartition,
-            ownership::Presence, partition::GroupPartition, position::Start, view::PartitionView,
+            cluster::Cluster,
+            context::Context,
+            group::Group,
+            keys::TopicPartition,
+            ownership::Presence,
+            partition::{Basis, GroupPartition},
+            position::Start,
+            view::PartitionView,
         },
         outbox::{Outbox, ProbeRequests},
     },
-    observation::{Client, ClusterKey, Isolation, Moment, Name, Offset},
+    observation::{Client, ClusterKey, Isolation, Moment, Name},
 };
 
 /// The traffic usually tells within this long, so nothing is asked sooner.
@@ -60,18 +66,18 @@ pub fn gather(key: ClusterKey, cluster: &Cluster, outbox: &Outbox, now: Moment) 
                         .entry(state.group())
                         .or_insert_with(|| nothing_wanted_of(state.group(), context));
                     wanted.offsets.push((name.clone(), partition));
-                    wanted.describe |= !state.is_local();
+                    wanted.describe |= !state.is_local() || state.ownership().is_inferred();
                     wanted.lender = wanted.lender.take().or_else(|| lender(state));
                 }
-                if let Some(offset) = wants_sample(view).filter(|_| !topic.is_deleted())
-                    && sampled.insert((offset, isolation))
-                {
-                    samples.push(WantedSample {
+                if wants_samples(view) && !topic.is_deleted() {
+                    let new =
+                        view.wanted_samples().filter(|&offset| sampled.insert((offset, isolation)));
+                    samples.extend(new.map(|offset| WantedSample {
                         topic: name.clone(),
                         partition,
                         offset,
                         isolation,
-                    });
+                    }));
                 }
             }
             bounds.extend(wanted);
@@ -89,7 +95,7 @@ pub fn gather(key: ClusterKey, cluster: &Cluster, outbox: &Outbox, now: Moment) 
     ProbePlan { cluster: key, unnamed, bounds, groups: groups.into_values().collect(), samples }
 }
 
-/// A plan for those of the `urgent` commits that are still unknown.
+/// A plan for those of the `urgent` commits that haven't been read meanwhile.
 pub fn gather_urgent(
     key: ClusterKey,
     cluster: &Cluster,
@@ -98,7 +104,10 @@ pub fn gather_urgent(
     let mut groups = Vec::<WantedGroup>::new();
     for (group, key) in urgent {
         let state = cluster.topics().group_in(&group, &key);
-        let Some(lender) = state.filter(|it| !it.commit().is_known()).and_then(lender) else {
+        let Some(lender) = state
+            .filter(|it| !it.commit().is_known() || it.commit().confirmed() < it.progress().since())
+            .and_then(lender)
+        else {
             continue;
         };
         match groups.last_mut().filter(|last| last.group == group) {
@@ -183,7 +192,9 @@ fn wants_bounds(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
 fn wants_commit(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
     let commit = view.commit();
     match view.ownership().presence() {
-        _ if !view.state.has_group() => false,
+        _ if view.state.basis() == Basis::Position => false,
+        // It has no commit, and is paused for good.
+        Presence::Local if view.state.basis() == Basis::Changelog && commit.is_known() => false,
         Presence::Released(_) => false,
         Presence::Departed(_) => true,
         // A consumer looks its commit up before it fetches, if it ever does.
@@ -198,13 +209,11 @@ fn wants_commit(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
     }
 }
 
-fn wants_sample(view: PartitionView<'_>) -> Option<Offset> {
-    let PartitionView { log, state, .. } = view;
-    let needed = match view.ownership().presence() {
+fn wants_samples(view: PartitionView<'_>) -> bool {
+    match view.ownership().presence() {
+        _ if view.state.base().is_none() => false,
         Presence::Released(_) => false,
         Presence::Departed(_) => true,
         Presence::Local => view.paused() == Some(true) || is_behind(view),
-    };
-    let limit = log.limit(state.isolation()).filter(|_| needed && state.base().is_some())?;
-    state.index().first(log.start())?.unseen.filter(|&unseen| unseen < limit)
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::rule::Rule;
 use crate::{
-    finding::Kind,
+    finding::{Kind, State},
     lag::{
         builder::{FindingBuilder, Subject, between},
         events::{CommitOutcome, GroupChange, GroupView},
@@ -35,7 +35,7 @@ impl Rule for CommitNotOwner {
             GroupChange::Assigned { id, .. } | GroupChange::MemberRemoved(id) => {
                 reported.remove(id);
             }
-            GroupChange::Committing { commit, old, outcome: CommitOutcome::Stored }
+            GroupChange::Committing { commit, tracked, outcome: CommitOutcome::Stored }
                 if commit.role == CommitterRole::Trespasser =>
             {
                 let Some((id, offset)) = commit.member.as_ref().zip(commit.offset) else { return };
@@ -46,15 +46,21 @@ impl Rule for CommitNotOwner {
                 }
                 let summary =
                     format!("A member committed {offset} for a partition that it doesn't hold.");
+                let old = tracked.and_then(|view| view.state.committed());
                 let range = between(old.unwrap_or(offset), offset);
                 let finding = FindingBuilder::new(Kind::CommitNotOwner, range, summary, ADVICE)
                     .by(&commit.client)
                     .with("member", id)
                     .with("generation", commit.generation)
+                    .with("old_offset", old)
                     .with("new_offset", offset);
                 let subject =
                     Subject { group: view.name, topic: &commit.key.0, partition: commit.key.1 };
-                outbox.raise(subject, finding, view.context);
+                let finding = match tracked {
+                    Some(tracked) => finding.build_in(tracked, State::Event),
+                    None => finding.build(subject, view.context, State::Event),
+                };
+                outbox.raise(finding, view.context);
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! A consumer's commit is lower than the one before.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use super::rule::Rule;
 use crate::{
@@ -8,9 +8,13 @@ use crate::{
     lag::{
         builder::{FindingBuilder, count},
         events::PartitionEvent,
-        model::{commit::CommitterRole, view::PartitionView},
+        model::{
+            commit::{CommitterRole, PartitionCommit},
+            view::PartitionView,
+        },
         outbox::PartitionOutbox,
     },
+    observation::{Moment, Offset},
 };
 
 const ADVICE: &str = "Usually parallel workers commit in the order that they finish, a callback \
@@ -18,14 +22,22 @@ const ADVICE: &str = "Usually parallel workers commit in the order that they fin
     the range are delivered again, and the higher commit may have covered some that weren't done. \
     Commit only the lowest offset that is still outstanding.";
 
-/// librdkafka sends the commits that failed again, after newer ones that were queued behind them.
-const RETRIED_WITHIN: Duration = Duration::from_secs(3);
+/// librdkafka sends again the commits that it had queued when its connection to the coordinator
+/// broke, after newer ones. lagtap may never have seen their first try.
+const RESENT_WITHIN: Duration = Duration::from_secs(3);
 
-/// The same, for a commit that was seen to fail. A struggling broker makes retries slow.
-const FAILED_RETRIED_WITHIN: Duration = Duration::from_secs(60);
+/// It retries a commit that failed in the same way, and a struggling broker makes that slow.
+const RETRIED_WITHIN: Duration = Duration::from_secs(60);
 
+/// The commits that were lately seen to fail, and so may come again out of order.
 #[derive(Debug, Default)]
-pub struct CommitRewind;
+pub struct CommitRewind(Option<Box<Failed>>);
+
+#[derive(Debug)]
+struct Failed {
+    offsets: RangeInclusive<Offset>,
+    at: Moment,
+}
 
 impl Rule for CommitRewind {
     type Group = ();
@@ -37,16 +49,35 @@ impl Rule for CommitRewind {
         view: PartitionView<'_>,
         outbox: &mut PartitionOutbox<'_>,
     ) {
-        let PartitionEvent::Committing { commit, offset } = *event else { return };
+        let (commit, offset) = match *event {
+            PartitionEvent::Committing { commit, offset } => (commit, offset),
+            PartitionEvent::CommitFailed {
+                commit: PartitionCommit { offset: Some(offset), .. },
+                ..
+            } => {
+                let (low, high) = self
+                    .0
+                    .as_ref()
+                    .map_or((*offset, *offset), |it| it.offsets.clone().into_inner());
+                self.0 = Some(Box::new(Failed {
+                    offsets: low.min(*offset)..=high.max(*offset),
+                    at: view.now,
+                }));
+                return;
+            }
+            PartitionEvent::Tick => {
+                return drop(self.0.take_if(|failed| view.now.since(failed.at) >= RETRIED_WITHIN));
+            }
+            _ => return,
+        };
         let (known, asked) = (view.commit(), commit.timing.asked);
         let Some(old) = known.offset().filter(|&old| offset < old) else { return };
         // A probe that ran beside several commits may have read a later one than this.
         let before = known.is_by_owner() || known.since() <= asked;
         // Coming back from beyond the log's end is a repair, or the topic was created again.
         let repair = known.is_reset_asked() || view.log.end().is_some_and(|end| end < old);
-        let within =
-            if Some(offset) <= known.failed() { FAILED_RETRIED_WITHIN } else { RETRIED_WITHIN };
-        let retried = known.interrupted().is_some_and(|at| asked.since(at) < within);
+        let retried = self.0.as_ref().is_some_and(|failed| failed.offsets.contains(&offset))
+            || known.interrupted().is_some_and(|at| asked.since(at) < RESENT_WITHIN);
         if commit.role == CommitterRole::Owner && before && !repair && !retried {
             let summary = format!(
                 "The commit went back by {}, from {old} to {offset}.",

@@ -22,14 +22,22 @@ const ADVICE: &str = "The broker drops a group's offsets after offsets.retention
 /// How long the finding waits to say where the consumer restarted.
 const FIRST_FETCH_WITHIN: Duration = Duration::from_secs(5);
 
+/// How far a producer's clock may be ahead of lagtap's.
+const CLOCKS_AGREE_WITHIN: Duration = Duration::from_secs(1);
+
 #[derive(Debug, Default)]
 pub struct OffsetExpired(Option<Box<Expired>>);
 
 #[derive(Debug)]
 struct Expired {
     was: Offset,
+    /// When the broker was last known to have it.
+    confirmed: Moment,
+    /// Since when it had been the commit, so that every record below it is older.
+    committed: Moment,
     /// When a client was told that there is none. Until then only a probe knows.
     told: Option<Moment>,
+    restart: Option<Offset>,
 }
 
 impl Rule for OffsetExpired {
@@ -43,47 +51,79 @@ impl Rule for OffsetExpired {
         outbox: &mut PartitionOutbox<'_>,
     ) {
         match *event {
-            PartitionEvent::ReadingCommit { value: Some(_), .. } => self.0 = None,
+            PartitionEvent::ReadingCommit { value: Some(_), .. } => {
+                drop(self.0.take_if(|expired| expired.restart.is_none()))
+            }
+            PartitionEvent::Committing { .. } => {
+                drop(self.0.take_if(|expired| expired.told.is_none()))
+            }
             PartitionEvent::ReadingCommit { value: None, client } => {
-                if let Some(Some(was)) = view.commit().last_seen() {
-                    self.0 = Some(Box::new(Expired { was, told: None }));
+                let commit = view.commit();
+                if let Some(Some(was)) = commit.last_seen() {
+                    let (confirmed, committed) = (commit.confirmed(), commit.since());
+                    self.0 = Some(Box::new(Expired {
+                        was,
+                        confirmed,
+                        committed,
+                        told: None,
+                        restart: None,
+                    }));
                 }
                 if let Some(expired) = self.0.as_mut().filter(|_| client.is_some()) {
                     expired.told.get_or_insert(view.now);
                 }
             }
-            PartitionEvent::Committing { .. } => drop(self.0.take_if(|it| it.told.is_none())),
             PartitionEvent::Starting { offset, .. } => {
-                if let Some(expired) = self.0.take_if(|expired| expired.told.is_some()) {
-                    expired.report(Some(offset), view, outbox);
+                if let Some(expired) = self.0.as_mut().filter(|it| it.told.is_some()) {
+                    expired.restart.get_or_insert(offset);
                 }
+                // The topic was created again and refilled, and its offsets went with the old one.
+                self.0.take_if(|expired| expired.has_newer_record(offset, view));
+                self.settle(view, outbox);
             }
-            PartitionEvent::Tick => {
-                if let Some(expired) = self.0.take_if(|expired| expired.is_due(view)) {
-                    expired.report(None, view, outbox);
-                }
-            }
+            PartitionEvent::Tick => self.settle(view, outbox),
             _ => {}
         }
     }
 }
 
+impl OffsetExpired {
+    fn settle(&mut self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
+        // A client that asked and holds nothing was a tool, and nothing follows from what it was told.
+        let Some(expired) = &self.0 else { return };
+        let Some((told, owner)) = expired.told.zip(view.ownership().latest()) else { return };
+        if expired.restart.is_none() && !view.state.is_local() {
+            return;
+        }
+        let waited = view.now.since(told.max(owner.since()));
+        // A client whose Metadata has no topic ids doesn't show that its topic was created again.
+        let unidentified = view.log.identified().is_some_and(|at| at <= expired.confirmed);
+        let probe = view.context.settings().probe_interval.filter(|_| unidentified);
+        let restarted = expired.restart.is_some() || waited >= FIRST_FETCH_WITHIN;
+        let identified = probe.is_none_or(|interval| waited >= interval + FIRST_FETCH_WITHIN);
+        if !identified {
+            outbox.request_log_start();
+        }
+        if let Some(expired) =
+            self.0.take_if(|_| (restarted && identified) || view.context.is_finishing())
+        {
+            expired.report(view, outbox);
+        }
+    }
+}
+
 impl Expired {
-    /// A client that asked and holds nothing was a tool, and nothing follows from what it was told.
-    fn is_due(&self, view: PartitionView<'_>) -> bool {
-        self.told.zip(view.ownership().local()).is_some_and(|(told, owner)| {
-            view.context.is_finishing()
-                || view.now.since(told.max(owner.since())) >= FIRST_FETCH_WITHIN
-        })
+    /// Whether the record at `offset` lies below the lost commit, and is younger than it.
+    fn has_newer_record(&self, offset: Offset, view: PartitionView<'_>) -> bool {
+        let first = view.state.first_record(offset, view.log);
+        let written =
+            first.time.filter(|time| time.is_exact(view.context.wall())).map(|time| time.latest);
+        first.offset < self.was
+            && written > Some(view.context.wall_at(self.committed + CLOCKS_AGREE_WITHIN))
     }
 
-    fn report(
-        self,
-        restart: Option<Offset>,
-        view: PartitionView<'_>,
-        outbox: &mut PartitionOutbox<'_>,
-    ) {
-        let was = self.was;
+    fn report(self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
+        let Self { was, restart, .. } = self;
         // The topic was created again, and its offsets went with the old one.
         if view.log.end().is_some_and(|end| end < was) {
             return;

@@ -69,7 +69,7 @@ fn a_consumer_has_no_group_until_it_commits() {
     );
     assert_eq!(
         (row.unfetched_offsets, row.lag_records, row.uncommitted_offsets),
-        (Some(0), None, None)
+        (Some(0), Some(0), None)
     );
 
     story.commit(consumer, 60);

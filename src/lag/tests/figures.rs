@@ -186,7 +186,8 @@ fn a_dead_consumers_lag_goes_on_until_it_is_forgotten() {
     story.advance(seconds(15));
     let row = story.row();
     assert_eq!((row.lag_offsets, row.consumer, row.paused), (Some(200), ConsumerState::Gone, None));
-    assert_eq!((story.time_lag(), story.findings()), (Some((15, false)), vec![]));
+    // The commit was last read three seconds ago, and the lag is as of that reading.
+    assert_eq!((story.time_lag(), story.findings()), (Some((12, false)), vec![]));
 
     story.wait_out_stall();
     assert_eq!(story.findings(), [(ConsumerStall, 700..900)]);

@@ -19,7 +19,6 @@ use crate::{
     },
 };
 
-const DEAD: &str = "Dead";
 /// What a broker answers when it has this group protocol turned off.
 const UNSUPPORTED_VERSION: ErrorCode = ErrorCode(35);
 const GROUP_ID_NOT_FOUND: ErrorCode = ErrorCode(69);
@@ -37,14 +36,14 @@ impl Described {
         match error {
             Some(GROUP_ID_NOT_FOUND | UNSUPPORTED_VERSION) => Self::NotFound(description.group),
             Some(error) => Self::Refused(description.group, error),
-            None if &*description.state == DEAD => Self::NotFound(description.group),
+            None if &*description.state == Description::DEAD => Self::NotFound(description.group),
             None => Self::Found(description),
         }
     }
 
     /// How brokers describe a group that doesn't exist.
     pub fn dead(group: Name) -> Description {
-        Description { group, state: DEAD.into(), members: Vec::new() }
+        Description { group, state: Description::DEAD.into(), members: Vec::new() }
     }
 }
 

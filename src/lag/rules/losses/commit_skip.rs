@@ -8,7 +8,7 @@ use crate::{
     lag::{
         builder::{FindingBuilder, offsets},
         model::{
-            commit::{CommitterRole, PartitionCommit},
+            commit::PartitionCommit,
             position::{Gap, Jump},
             view::PartitionView,
         },
@@ -60,7 +60,7 @@ impl CommitSkip {
         outbox: &mut PartitionOutbox<'_>,
     ) {
         let progress = view.progress();
-        let judged = commit.role == CommitterRole::Owner
+        let judged = view.ownership().is_committer(commit)
             && progress.is_complete()
             && !view.ownership().is_doubted()
             && !retention.awaits_log_start();

@@ -6,7 +6,7 @@ use crate::{
     finding::Kind,
     lag::{
         builder::{FindingBuilder, offsets},
-        model::{ownership::RemoteOwnership, view::PartitionView},
+        model::{ownership::RemoteOwnership, partition::Basis, view::PartitionView},
         outbox::PartitionOutbox,
     },
     observation::{Moment, Offset},
@@ -68,7 +68,7 @@ impl RetentionLoss {
         let clamped = progress.awaits_first() && start == Some(offset);
         let from = progress.position().or(state.base().filter(|_| clamped));
         let Some(from) = from.filter(|&from| from < offset && has_begun(view)) else { return };
-        if !state.is_local() || (!state.has_group() && !progress.is_out_of_range()) {
+        if !state.is_local() || (state.basis() != Basis::Commit && !progress.is_out_of_range()) {
             return;
         }
         let unread = first_unread(from, view);
@@ -105,7 +105,7 @@ impl RetentionLoss {
             None => state.is_local() && (progress.is_out_of_range() || view.paused() == Some(true)),
             Some(_) => matches!(
                 view.ownership().remote(),
-                RemoteOwnership::Nobody | RemoteOwnership::Unasked
+                RemoteOwnership::Nobody | RemoteOwnership::NoGroup | RemoteOwnership::Unasked
             ),
         };
         let unread = first_unread(position, view)..start;

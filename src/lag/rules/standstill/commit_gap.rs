@@ -6,7 +6,7 @@ use crate::{
     finding::Kind,
     lag::{
         builder::{FindingBuilder, offsets, spoken},
-        model::view::PartitionView,
+        model::{partition::Basis, view::PartitionView},
         outbox::PartitionOutbox,
     },
     observation::Offset,
@@ -25,6 +25,8 @@ pub fn is_due(
 ) -> bool {
     let state = view.state;
     if view.progress().delivered_end() <= Some(base)
+        || state.basis() != Basis::Commit
+        || view.progress().is_refetching()
         || state.waiting_since().is_none()
         || view.paused() != Some(false)
     {

@@ -6,11 +6,7 @@ use crate::{
     finding::Kind,
     lag::{
         builder::FindingBuilder,
-        model::{
-            commit::{CommitterRole, PartitionCommit},
-            keys::TopicPartition,
-            view::PartitionView,
-        },
+        model::{commit::PartitionCommit, keys::TopicPartition, view::PartitionView},
         outbox::PartitionOutbox,
     },
     observation::Offset,
@@ -40,7 +36,7 @@ impl Habit {
 
     pub fn on_commit(&mut self, commit: &PartitionCommit, offset: Offset, view: PartitionView<'_>) {
         let progress = view.progress();
-        if commit.role == CommitterRole::Owner
+        if view.ownership().is_committer(commit)
             && progress.data_end().or(progress.position()).is_some_and(|end| offset >= end)
             && !view.is_being_sent()
         {

@@ -6,7 +6,7 @@ use crate::{
     finding::Kind,
     lag::{
         builder::{FindingBuilder, offsets, spoken},
-        model::{ownership::RemoteOwnership, view::PartitionView},
+        model::{ownership::RemoteOwnership, partition::Basis, view::PartitionView},
         outbox::PartitionOutbox,
     },
     observation::Offset,
@@ -22,11 +22,13 @@ pub fn is_due(grace: Duration, view: PartitionView<'_>, outbox: &mut PartitionOu
         return false;
     };
     let unfetched_since = match (ownership.departed(), ownership.remote()) {
+        (None, _) if view.progress().is_refetching() => Some(waiting_since),
         (None, _) => view.paused_since(),
         (Some(left), RemoteOwnership::Nobody) if !view.context.policy().sees_traffic => Some(left),
-        (Some(left), RemoteOwnership::Nobody | RemoteOwnership::Unasked) => {
-            ownership.latest().map(|_| left)
-        }
+        (
+            Some(left),
+            RemoteOwnership::Nobody | RemoteOwnership::NoGroup | RemoteOwnership::Unasked,
+        ) => ownership.latest().map(|_| left),
         // A member whose traffic isn't seen may well be fetching.
         (Some(_), _) => None,
     };
@@ -43,13 +45,17 @@ pub fn keep_open(base: Offset, view: PartitionView<'_>, outbox: &mut PartitionOu
 
 fn write(view: PartitionView<'_>, range: Range<Offset>) -> FindingBuilder {
     let (state, why) = match (view.state.is_local(), view.ownership().latest()) {
+        (true, _) if view.progress().is_refetching() => {
+            ("refetching", "the consumer hangs up on each response and asks again")
+        }
         (true, _) => ("paused", "the consumer has stopped fetching"),
         (false, Some(_)) => ("gone", "the consumer is gone"),
         (false, None) => ("gone", "no member holds the partition"),
     };
     let stall_after = view.state.stall_after();
+    let done = if view.state.basis() == Basis::Position { "fetched" } else { "committed" };
     let summary = format!(
-        "Nothing has been committed for over {} with a lag of {}, and {why}.",
+        "Nothing has been {done} for over {} with a lag of {}, and {why}.",
         spoken(stall_after),
         offsets(&range)
     );

@@ -26,7 +26,14 @@ const REFUSED: &str = "Look up the error, and check that the application handles
 #[derive(Debug, Default)]
 pub struct CommitRejected {
     pending: Option<Box<Refusal>>,
-    reported: Option<Moment>,
+    reported: Option<Box<Reported>>,
+}
+
+#[derive(Debug)]
+struct Reported {
+    at: Moment,
+    member: Option<Name>,
+    base: Offset,
 }
 
 #[derive(Debug)]
@@ -104,7 +111,7 @@ impl CommitRejected {
     }
 
     pub fn explains_exit(&self, left: Moment) -> bool {
-        self.reported.is_some_and(|at| at + LAST_COMMIT_WITHIN >= left)
+        self.reported.as_ref().is_some_and(|it| it.at + LAST_COMMIT_WITHIN >= left)
     }
 
     fn report(
@@ -114,6 +121,14 @@ impl CommitRejected {
         outbox: &mut PartitionOutbox<'_>,
     ) {
         let Some(base) = view.state.base().filter(|&base| base < refusal.offset) else { return };
+        // Every commit that a member had on its way is refused for the one eviction.
+        let member = refusal.member.clone();
+        let before = self.reported.replace(Box::new(Reported { at: view.now, member, base }));
+        if before
+            .is_some_and(|it| it.member.is_some() && it.member == refusal.member && it.base == base)
+        {
+            return;
+        }
         let (range, error) = (base..refusal.offset, refusal.error.name());
         let summary = format!(
             "The broker refused the commit of {} with {error}, which leaves {} uncommitted.",
@@ -128,6 +143,5 @@ impl CommitRejected {
         };
         let finding = FindingBuilder::new(Kind::CommitRejected, range, summary, advice);
         outbox.raise(finding.with("error", error).with("member", &refusal.member));
-        self.reported = Some(view.now);
     }
 }

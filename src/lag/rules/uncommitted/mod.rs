@@ -22,7 +22,10 @@ impl Rule for Uncommitted {
         outbox: &mut PartitionOutbox<'_>,
     ) {
         match *event {
-            PartitionEvent::CommitFailing { commit, error } => {
+            // Nothing is left of a deleted topic to deliver again.
+            PartitionEvent::CommitFailed { commit, error: Some(error) }
+                if !error.is_unknown_topic() =>
+            {
                 self.0.on_refusal(commit, error, view, outbox)
             }
             PartitionEvent::Committing { offset, .. } => self.0.on_commit(offset, view),

@@ -81,6 +81,7 @@ impl Application {
         (consumer.assignor, consumer.isolation) = (style.assignor, style.isolation);
         (consumer.resets_to_latest, consumer.batches) = (style.resets_to_latest, style.batches);
         consumer.uses_sessions = style.uses_sessions;
+        consumer.commits_unseen = style.committing == Committing::OutOfSight;
         let (queue, done, remembered, pending) = Default::default();
         Self { consumer, bug, style, queue, done, remembered, pending, commits: 0 }
     }

@@ -1,10 +1,14 @@
 //! A group's life: records are written and cleaned, and things go wrong that are nobody's bug.
 
+use std::net::Ipv4Addr;
+
 use fastrand::Rng;
 
 use super::{
     application::{Application, Style},
+    bystanders::Bystanders,
     record::Figures,
+    truth::Truth,
 };
 use crate::{
     finding::{Event, Finding, Kind},
@@ -12,7 +16,6 @@ use crate::{
         Settings,
         tests::world::{Consumer, SESSION_TIMEOUT, STALL_AFTER, World, seconds},
     },
-    snapshot::ConsumerState,
 };
 
 pub const GROUP: &str = "billing";
@@ -39,6 +42,8 @@ pub struct History {
     pub commits: u64,
     pub disturbances: u64,
     pub figures: Figures,
+    pub truth: Truth,
+    bystanders: Bystanders,
     /// All members share one lagtap, or each has its own.
     gateway: bool,
     shared_client_id: bool,
@@ -73,6 +78,8 @@ impl History {
             commits: 0,
             disturbances: 0,
             figures: Figures::new(),
+            truth: Truth::new(seed),
+            bystanders: Bystanders::new(bug.is_none()),
             gateway: rng.bool(),
             shared_client_id: rng.bool(),
             generation: 0,
@@ -113,30 +120,16 @@ impl History {
         if second % 20 == 19 {
             self.figures.add(&self.world);
         }
+        self.bystanders.step(&mut self.world, &mut self.rng, second);
         // After a restart, a member may be given the position of another with the same client id.
         let told_apart = !(self.gateway && self.shared_client_id);
         if self.bug.is_none() && told_apart && second.is_multiple_of(16) {
-            self.check_figures();
-        }
-    }
-
-    /// Wherever a lagtap shows a position, it is the consumer's.
-    fn check_figures(&mut self) {
-        for member in &self.members {
-            let consumer = &member.consumer;
-            for row in self.world.snapshot(consumer.tap).partitions {
-                let theirs =
-                    row.consumer == ConsumerState::Present && row.member_id == consumer.member;
-                if let Some(position) = row.position_offset.filter(|_| theirs) {
-                    let truth = consumer.sent.get(&(row.partition.0 as usize));
-                    assert_eq!(Some(&position.0), truth, "{row:?}");
-                }
-            }
+            self.truth.check_figures(&mut self.world, &self.members);
         }
     }
 
     fn write(&mut self, index: usize, surely: bool) {
-        let (now, committed) = (self.world.wall(), self.world.committed(GROUP, index));
+        let (now, committed) = (self.world.wall(), self.bystanders.deletable(&self.world, index));
         let (log, rng) = (&mut self.world.logs[index], &mut self.rng);
         match rng.u8(..if surely { 20 } else { 40 }) {
             ..20 => log.append(vec![now; rng.usize(1..6)]),
@@ -163,8 +156,17 @@ impl History {
         let (world, rng, member) = (&mut self.world, &mut self.rng, &mut self.members[who]);
         let (tap, soon) = (member.consumer.tap, second + rng.u32(1..8));
         // Timers go on through a refetch, so a slow consumer that had to start again would be told.
-        match rng.u8(..if self.style.slow { 4 } else { 11 }) {
+        match rng.u8(..if self.style.slow { 4 } else { 15 }) {
             0 => self.restart(tap),
+            11 => {
+                member.consumer.disconnect(world, rng.bool());
+                member.consumer.client.peer = Ipv4Addr::new(10, 0, 0, rng.u8(..)).into();
+                member.consumer.drop_session();
+                member.consumer.connect(world);
+            }
+            12 => member.consumer.replace_fetch_connection(world, rng.bool()),
+            13 => self.outage(),
+            14 => world.freeze(seconds(rng.u64(5..200))),
             1 => {
                 member.consumer.disconnect(world, rng.bool());
                 member.consumer.drop_session();
@@ -215,6 +217,9 @@ impl History {
 
     fn restart(&mut self, tap: usize) {
         self.world.restart(tap);
+        for consumer in self.bystanders.consumers().filter(|consumer| consumer.tap == tap) {
+            consumer.connect(&mut self.world);
+        }
         for member in self.members.iter_mut().filter(|member| member.consumer.tap == tap) {
             member.consumer.connect(&mut self.world);
             if self.rng.bool() {
@@ -223,9 +228,22 @@ impl History {
         }
     }
 
+    /// The cluster is down, for longer than `--stall-after` or not.
+    fn outage(&mut self) {
+        let consumers = self.members.iter_mut().map(|member| &mut member.consumer);
+        let mut consumers = Vec::from_iter(consumers.chain(self.bystanders.consumers()));
+        consumers.iter_mut().for_each(|consumer| consumer.disconnect(&mut self.world, false));
+        (0..self.rng.u8(2..100)).for_each(|_| self.world.fail_for_a_second());
+        for consumer in consumers {
+            consumer.drop_session();
+            consumer.connect(&mut self.world);
+        }
+    }
+
     /// A process that is killed has its connections closed. A host that vanishes doesn't.
     fn crash(&mut self, who: usize, second: u32) {
         let mut consumer = self.members.remove(who).consumer;
+        self.truth.note_exit(&consumer, &self.world);
         if self.rng.bool() {
             consumer.disconnect(&mut self.world, true);
         }
@@ -247,6 +265,7 @@ impl History {
         if cleanly {
             member.flush(&mut self.world, &mut self.rng);
         }
+        self.truth.note_exit(&member.consumer, &self.world);
         member.consumer.leave(&mut self.world);
         member.consumer.disconnect(&mut self.world, true);
     }

@@ -3,13 +3,15 @@
 
 mod application;
 mod bugs;
+mod bystanders;
 mod history;
 mod record;
+mod truth;
 
 use std::ops::Range;
 
 use self::{history::History, record::Record};
-use crate::finding::{Finding, Kind, Severity};
+use crate::finding::Kind;
 
 fn seeds() -> Range<u64> {
     let number = |name, default| std::env::var(name).map_or(default, |n| n.parse().expect(name));
@@ -18,31 +20,28 @@ fn seeds() -> Range<u64> {
 }
 
 #[test]
-fn correct_consumers_get_no_warning() {
-    let (mut warned, mut commits, mut disturbances) = (Vec::new(), 0, 0);
-    let mut misinformed = 0;
+fn correct_consumers_get_no_false_finding() {
+    let (mut misjudged, mut commits, mut disturbances, mut figures) = (Vec::new(), 0, 0, 0);
     let mut record = Record::create("correct");
     for seed in seeds() {
         let history = History::play(seed, None);
         record.add(seed, &history);
-        // `uncommitted_at_exit` is true of a member that crashes.
-        let is_false_info = |found: &Finding| found.kind != Kind::UncommittedAtExit;
-        misinformed += u32::from(history.findings().any(is_false_info));
-        if let Some(warning) = history.findings().find(|found| found.severity > Severity::Info) {
-            println!("SEED={seed} {:?}: {warning:?}", history.style);
-            warned.push(seed);
+        if let Some(found) = history.findings().find(|found| !history.truth.allows(found)) {
+            println!("SEED={seed} {:?}: {found:?}", history.style);
+            misjudged.push(seed);
         }
         commits += history.commits;
         disturbances += history.disturbances;
+        figures += history.truth.checked;
     }
     println!(
-        "warnings in {} of {} histories, with {commits} commits and {disturbances} disturbances",
-        warned.len(),
+        "a false finding in {} of {} histories, with {commits} commits, {disturbances} \
+         disturbances and {figures} time lags checked",
+        misjudged.len(),
         seeds().count()
     );
-    println!("a false finding of any severity in {misinformed}");
-    assert_eq!(warned, [0; 0]);
-    assert!(disturbances > seeds().count() as u64 && commits > disturbances);
+    assert_eq!(misjudged, [0; 0]);
+    assert!(disturbances > seeds().count() as u64 && commits > disturbances && figures > 0);
 }
 
 #[test]

@@ -29,6 +29,10 @@ pub struct Consumer {
     pub positions: BTreeMap<usize, u64>,
     /// Where the last response about each partition ended. A seek doesn't show until the next.
     pub sent: BTreeMap<usize, u64>,
+    /// The same, before any seek back.
+    pub sent_furthest: BTreeMap<usize, u64>,
+    /// Its commits don't pass through lagtap.
+    pub commits_unseen: bool,
     pub paused: BTreeSet<usize>,
     transactional_id: Name,
     coordinator: ConnectionId,
@@ -69,6 +73,8 @@ impl Consumer {
             uses_sessions: false,
             positions: BTreeMap::new(),
             sent: BTreeMap::new(),
+            sent_furthest: BTreeMap::new(),
+            commits_unseen: false,
             paused: BTreeSet::new(),
             transactional_id: format!("writer-{}", world.unique()).into(),
             coordinator: ConnectionId(0),
@@ -88,6 +94,15 @@ impl Consumer {
     pub fn disconnect(&mut self, world: &mut World, by_client: bool) {
         self.tell_broker(world, Observation::Closed { by_client });
         self.tell_coordinator(world, Observation::Closed { by_client });
+    }
+
+    /// Opens another connection to fetch on. The last is closed, or left open as if it had been
+    /// dropped in silence.
+    pub fn replace_fetch_connection(&mut self, world: &mut World, close: bool) {
+        if close {
+            self.tell_broker(world, Observation::Closed { by_client: true });
+        }
+        (self.broker, self.session) = (ConnectionId(world.unique()), None);
     }
 
     /// As after a fetch that failed in flight.
@@ -260,6 +275,8 @@ impl Consumer {
             let next = fetched.records.spans.last().map_or(offset, |span| span.end.0);
             self.positions.insert(index, next);
             self.sent.insert(index, next);
+            let furthest = self.sent_furthest.entry(index).or_default();
+            *furthest = next.max(*furthest);
             deliveries.push(Delivery { partition: index, records, reset: fetched.error.is_some() });
             let news = (fetched.high_watermark, fetched.log_start);
             if session.told.insert(index, news) != Some(news)

@@ -5,7 +5,7 @@ mod log;
 mod story;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
     time::Duration,
@@ -60,6 +60,7 @@ pub struct World {
     pub borrowing: bool,
     /// The consumers keep their offsets there, and Kafka's own store is empty.
     pub zookeeper: bool,
+    pub deleted_groups: Vec<Name>,
     next_id: u64,
 }
 
@@ -76,6 +77,7 @@ impl World {
             unreachable: false,
             borrowing: false,
             zookeeper: false,
+            deleted_groups: Vec::new(),
             next_id: 0,
         }
     }
@@ -217,6 +219,24 @@ impl World {
         }
     }
 
+    /// Every attempt on the only broker fails, for one second more.
+    pub fn fail_for_a_second(&mut self) {
+        for tap in 0..self.taps.len() {
+            let error = Some("Connection refused".into());
+            self.tell(tap, None, Observation::Reach { address: "kafka:9092".into(), error });
+        }
+        let could_not_probe = std::mem::replace(&mut self.unreachable, true);
+        self.tick(seconds(1));
+        self.unreachable = could_not_probe;
+    }
+
+    /// Every lagtap stands still for this long, and its clients with it.
+    pub fn freeze(&mut self, span: Duration) {
+        self.now = self.now + span;
+        let (now, wall) = (self.now, self.wall());
+        self.taps.iter_mut().for_each(|tap| tap.lag.resume(now, wall));
+    }
+
     /// Lets time pass, and then does what the engine and the prober do once a second.
     pub fn tick(&mut self, after: Duration) {
         self.now = self.now + after;
@@ -253,10 +273,12 @@ impl World {
         let all = Vec::from_iter(0..self.logs.len());
         let watching = self.settings.mode == Mode::Watch;
         if watching {
-            let mut groups = Vec::from_iter(self.stored.keys().map(|(group, _)| group.clone()));
-            groups.dedup();
+            let groups =
+                self.stored.keys().map(|it| &it.0).chain(self.assignments.keys().map(|it| &it.0));
+            let groups = Vec::from_iter(BTreeSet::from_iter(groups.cloned()));
             self.tell(tap, None, Observation::Groups(groups.clone()));
             for group in &groups {
+                self.tell(tap, None, self.describe(group));
                 self.tell(tap, None, self.offsets(group, &all, true));
             }
         }
@@ -292,7 +314,11 @@ impl World {
             host: "/10.0.0.9".into(),
             assignment: Some(in_topic(held.iter().copied().map(partition))),
         }));
-        let state = if members.is_empty() { "Empty" } else { "Stable" };
+        let state = match members.is_empty() {
+            true if self.deleted_groups.contains(group) => Description::DEAD,
+            true => "Empty",
+            false => "Stable",
+        };
         Observation::Described(Description { group: group.clone(), state: state.into(), members })
     }
 

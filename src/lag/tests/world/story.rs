@@ -126,6 +126,28 @@ impl Story {
         }
     }
 
+    /// With `--state-dir`, through the stored form.
+    pub fn restart_lagtap_with_state(&mut self) {
+        let saved = serde_json::to_string(&self.world.taps[0].lag.checkpoint()).unwrap();
+        self.world.restart(0);
+        self.world.taps[0].lag.restore(serde_json::from_str(&saved).unwrap());
+    }
+
+    /// The only broker is down for this long. Its consumers are left without connections.
+    pub fn outage(&mut self, span: Duration) {
+        for consumer in self.consumers.iter_mut().flatten() {
+            consumer.disconnect(&mut self.world, false);
+        }
+        (0..span.as_secs()).for_each(|_| self.world.fail_for_a_second());
+    }
+
+    pub fn reconnect(&mut self) {
+        for consumer in self.consumers.iter_mut().flatten() {
+            consumer.drop_session();
+            consumer.connect(&mut self.world);
+        }
+    }
+
     pub fn advance(&mut self, wait: Duration) {
         for _ in 0..wait.as_secs() {
             self.world.tick(seconds(1));

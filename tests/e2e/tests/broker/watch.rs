@@ -158,3 +158,46 @@ fn what_the_filters_exclude_takes_no_room_under_the_limit() {
     eventually("the limit to be passed", limit_passed);
     assert_eq!(tracked(), expected);
 }
+
+#[test]
+fn a_live_group_that_has_never_committed_is_listed_with_its_member() {
+    let scene = Scene::watched(Cluster::shared().topic("orders", 1), &[]);
+    scene.topic.produce(0, 10);
+    let consumer = Consumer::subscribed(&scene.kafka.bootstrap(), &scene.group, &scene.topic, &[]);
+    consumer.keep_polling();
+    eventually("its row", || scene.row().0["member_id"].is_string());
+    assert_eq!((scene.row().int("lag_offsets"), scene.row().int("lag_records")), (None, None));
+}
+
+#[test]
+fn the_time_lag_of_a_group_that_keeps_up_does_not_grow_between_probes() {
+    let scene =
+        Scene::watched(Cluster::shared().topic("orders", 1), &[&["--probe-interval", "6s"]]);
+    let consumer = Consumer::subscribed(&scene.kafka.bootstrap(), &scene.group, &scene.topic, &[]);
+    scene.topic.produce(0, 1);
+    consumer.consume(1);
+    let mut checked = 0;
+    eventually("two rounds of probes", || {
+        let newest = scene.topic.produce(0, 1).remove(0);
+        consumer.commit_at(&scene.topic, 0, newest.offset);
+        if let Some(lag) = scene.row().number("lag_seconds") {
+            assert!(lag < 4.0, "{:?}", scene.row());
+            checked += u32::from(scene.row().number("watermark_age_seconds") > Some(5.0));
+        }
+        checked > 2
+    });
+}
+
+#[test]
+fn a_backlog_that_is_compacted_after_the_first_probe_shrinks() {
+    let topic = Cluster::shared().topic_with("prices", 1, 1, crate::scene::SEGMENT_PER_SECOND);
+    let scene = Scene::watched(topic, &[]);
+    let prices =
+        Vec::from_iter((0..100).map(|i| Message::new("price").key(format!("{}", i % 10)).aged(60)));
+    scene.topic.send(0, &prices);
+    scene.topic.send(0, &[Message::new("price").key("last")]);
+    scene.kafka.admin().set_group_offsets(&scene.group, &[At::new(&scene.topic, 0, 0)]);
+    scene.await_figures(&[("lag_records", 101), ("lag_seconds_is_lower_bound", 0)]);
+    scene.topic.compact_away(0, 0);
+    scene.await_figures(&[("lag_records", 11)]);
+}

@@ -9,6 +9,7 @@ mod brokers;
 mod cable;
 mod certificates;
 mod fleet;
+mod outage;
 mod process;
 mod sasl;
 mod secrets;

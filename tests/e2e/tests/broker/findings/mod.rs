@@ -20,8 +20,10 @@ macro_rules! on_clients {
 mod app;
 mod audit;
 mod churn;
+mod endings;
 mod handovers;
 mod healthy;
+mod identity;
 mod lookalikes;
 mod losses;
 mod options;

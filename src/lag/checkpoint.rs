@@ -1,0 +1,228 @@
+//! What outlives a restart: findings, stall clocks and topic ids. It is a type of its own, in
+//! wall-clock time, so that the model can change without changing the stored format.
+
+use std::{net::IpAddr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{
+    model::{
+        cluster::Cluster,
+        context::Context,
+        ownership::{Claim, Departure, Role},
+        partition::{Basis, Clocks, GroupPartition},
+        position::Start,
+        topics::Topics,
+    },
+    outbox::Outbox,
+};
+use crate::{
+    finding::{Finding, State},
+    observation::{
+        Client, ClusterKey, ConnectionId, Moment, Name, Offset, Partition, TopicId, TopicMetadata,
+    },
+};
+
+/// Keeps the file to a few megabytes. Partitions with an open finding are saved beyond it.
+const MAX_PARTITIONS: usize = 10_000;
+
+/// The same, for topics that no tracked group reads yet.
+const MAX_TOPICS: usize = 10_000;
+
+const CLOCKS_SAVED_EVERY_MILLIS: i64 = 5000;
+
+/// No connection has this id, so it counts as closed.
+const NO_CONNECTION: ConnectionId = ConnectionId(u64::MAX);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub(super) clusters: Vec<SavedCluster>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedCluster {
+    pub name: Name,
+    pub is_upstream: bool,
+    /// In milliseconds since the Unix epoch, as every time here is.
+    saved_at: i64,
+    /// A client that had its metadata before the restart goes on fetching by id alone.
+    topic_ids: Vec<(Name, String)>,
+    partitions: Vec<SavedPartition>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct SavedPartition {
+    group: Name,
+    topic: Name,
+    partition: Partition,
+    committed_offset: Option<Offset>,
+    first_offset: Option<Offset>,
+    still_since: i64,
+    waiting_since: Option<i64>,
+    delivered_at: Option<i64>,
+    consumer: Option<SavedConsumer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct SavedConsumer {
+    host: IpAddr,
+    client_id: Name,
+    /// `None` if it assigns itself partitions.
+    member_id: Option<Name>,
+    commits: bool,
+}
+
+impl Checkpoint {
+    /// Whether it is worth writing over `older`. A busy consumer's clocks change all the time, so
+    /// those are written only now and then, and `at_exit`.
+    pub fn supersedes(&self, older: &Self, at_exit: bool) -> bool {
+        let is_newer = |(new, old): (&SavedCluster, &SavedCluster)| {
+            let ticking = !(new.partitions.is_empty() && old.partitions.is_empty());
+            let ids = |saved: &SavedCluster| {
+                Vec::from_iter(saved.findings.iter().map(|it| (it.id.clone(), it.state)))
+            };
+            (ticking && (at_exit || new.saved_at - old.saved_at >= CLOCKS_SAVED_EVERY_MILLIS))
+                || (&new.name, &new.topic_ids) != (&old.name, &old.topic_ids)
+                || new.partitions.is_empty() != old.partitions.is_empty()
+                || ids(new) != ids(old)
+        };
+        // An engine that has just failed gives none.
+        self.clusters.len() > older.clusters.len()
+            || self.clusters.iter().zip(&older.clusters).any(is_newer)
+    }
+
+    pub(super) fn new<'a>(
+        clusters: impl Iterator<Item = (ClusterKey, &'a Cluster, &'a Outbox)>,
+    ) -> Self {
+        Self {
+            clusters: clusters
+                .map(|(key, model, outbox)| SavedCluster::new(key, model, outbox))
+                .collect(),
+        }
+    }
+}
+
+impl SavedCluster {
+    fn new(key: ClusterKey, model: &Cluster, outbox: &Outbox) -> Self {
+        let context = model.context();
+        let (mut topic_ids, mut partitions) = (Vec::new(), Vec::new());
+        for (name, topic) in model.topics().by_name().iter().filter(|(_, it)| !it.is_deleted()) {
+            let has_room = topic_ids.len() < MAX_TOPICS || topic.partitions().next().is_some();
+            let id = topic.id().filter(|_| has_room);
+            topic_ids.extend(id.map(|id| (name.clone(), Uuid::from_bytes(id.0).to_string())));
+            for (partition, tracked) in topic.partitions() {
+                for state in tracked.groups().iter().filter(|state| state.has_group()) {
+                    let followed = state.is_local() || state.ownership().departed().is_some();
+                    let matters = state.waiting_since().is_some() || state.ownership().is_manual();
+                    let is_open = outbox.open_kinds(state.slot()).next().is_some();
+                    if is_open || (followed && matters && partitions.len() < MAX_PARTITIONS) {
+                        partitions.push(SavedPartition::new((name, partition), state, context));
+                    }
+                }
+            }
+        }
+        Self {
+            name: context.cluster().clone(),
+            is_upstream: key == ClusterKey::UPSTREAM,
+            saved_at: context.wall().0,
+            topic_ids,
+            partitions,
+            findings: outbox.store().findings().map(|finding| Finding::clone(finding)).collect(),
+        }
+    }
+
+    pub(super) fn restore(self, model: &mut Cluster, outbox: &mut Outbox) {
+        let (context, topics, ..) = model.parts_mut();
+        context.learn_cluster_id(self.name);
+        for (name, id) in self.topic_ids {
+            let id = Uuid::parse_str(&id).ok().map(|id| TopicId(id.into_bytes()));
+            topics.learn(
+                TopicMetadata { name: Some(name), id, error: None, leaders: Vec::new() },
+                context,
+            );
+        }
+        for saved in self.partitions {
+            saved.restore(self.saved_at, topics, context);
+        }
+        for finding in self.findings {
+            let settings = context.settings();
+            if settings.ignores(finding.kind, &finding.group, &finding.topic)
+                || !settings.topics.admits(&finding.topic)
+                || context.admit_group(&finding.group).is_none()
+            {
+                continue;
+            }
+            let key = (finding.topic.clone(), finding.partition);
+            outbox.store_mut().count(&finding);
+            match (finding.state, topics.group_in(&finding.group, &key)) {
+                (State::Open, Some(state)) => outbox.reopen(state.slot(), finding),
+                (State::Open, None) => {}
+                (State::Resolved | State::Event, _) => outbox.store_mut().remember(finding),
+            }
+        }
+    }
+}
+
+impl SavedPartition {
+    fn new(
+        (topic, partition): (&Name, Partition),
+        state: &GroupPartition,
+        context: &Context,
+    ) -> Self {
+        let (clocks, wall) = (state.clocks(), |moment| context.wall_at(moment).0);
+        let owner = state.ownership().latest().filter(|_| !state.ownership().is_inferred());
+        Self {
+            group: state.group().clone(),
+            topic: topic.clone(),
+            partition,
+            committed_offset: clocks.committed,
+            first_offset: clocks.origin,
+            still_since: wall(clocks.still_since),
+            waiting_since: clocks.waiting_since.map(wall),
+            delivered_at: clocks.delivered.map(wall),
+            consumer: owner.map(|owner| SavedConsumer {
+                host: owner.client().peer,
+                client_id: owner.client().id.clone(),
+                member_id: owner.member().cloned(),
+                commits: state.basis() != Basis::Position,
+            }),
+        }
+    }
+
+    /// The clocks go on from where they were. While lagtap was down its clients were cut off, so
+    /// that time doesn't count.
+    fn restore(self, saved_at: i64, topics: &mut Topics, context: &mut Context) {
+        let (now, wall, key) = (context.now(), context.wall(), (self.topic, self.partition));
+        if topics.group_in(&self.group, &key).is_some() {
+            return;
+        }
+        let Some(state) = topics.track(&self.group, &key, context) else { return };
+        if let Some(SavedConsumer { host, client_id, member_id, commits }) = self.consumer {
+            let unjoined = if commits { Role::Manual } else { Role::Groupless };
+            let (client, role) =
+                (Client { peer: host, id: client_id }, member_id.map_or(unjoined, Role::Member));
+            state.assign(
+                Claim { client, role, connection: NO_CONNECTION },
+                Start::Midway,
+                None,
+                (now, wall),
+                None,
+            );
+            state.ownership_mut().depart(Departure::Lost, now);
+            state.ownership_mut().finish_leaving();
+        }
+        state.ownership_mut().follow_by_probes(now);
+        let moment = |time: i64| -> Moment {
+            now - Duration::from_millis(saved_at.saturating_sub(time).try_into().unwrap_or(0))
+        };
+        state.restore(&Clocks {
+            committed: self.committed_offset,
+            origin: self.first_offset,
+            still_since: moment(self.still_since),
+            waiting_since: self.waiting_since.map(moment),
+            delivered: self.delivered_at.map(moment),
+        });
+    }
+}

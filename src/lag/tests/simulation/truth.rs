@@ -1,0 +1,89 @@
+//! What really happened in a history, to hold lagtap's findings and figures against.
+
+use std::ops::Range;
+
+use super::application::Application;
+use crate::{
+    finding::{Finding, Kind},
+    lag::tests::world::{Consumer, World},
+    observation::Name,
+    snapshot::{ConsumerState, PartitionRow},
+};
+
+pub struct Truth {
+    seed: u64,
+    /// What consumers had been sent and hadn't committed when they ended, by group and partition.
+    left_behind: Vec<(Name, usize, Range<u64>)>,
+    /// How many time lags were checked.
+    pub checked: u64,
+}
+
+impl Truth {
+    pub fn new(seed: u64) -> Self {
+        Self { seed, left_behind: Vec::new(), checked: 0 }
+    }
+
+    pub fn note_exit(&mut self, consumer: &Consumer, world: &World) {
+        for (&index, &sent) in &consumer.sent_furthest {
+            let committed = world.committed(&consumer.group, index).unwrap_or(0);
+            self.left_behind.push((consumer.group.clone(), index, committed..sent));
+        }
+    }
+
+    /// All that is true of a correct consumer is that it ended with prefetched records.
+    pub fn allows(&self, found: &Finding) -> bool {
+        let (from, to) = (found.from_offset.unwrap().0, found.to_offset.unwrap().0);
+        found.kind == Kind::UncommittedAtExit
+            && self.left_behind.iter().any(|(group, index, left)| {
+                (group, *index) == (&found.group, found.partition.0 as usize)
+                    && left.start <= from
+                    && to <= left.end
+            })
+    }
+
+    /// Wherever a lagtap shows a position it is the consumer's, and a time lag is right or marked.
+    pub fn check_figures(&mut self, world: &mut World, members: &[Application]) {
+        for Application { consumer, .. } in members {
+            for row in world.snapshot(consumer.tap).partitions {
+                if row.consumer != ConsumerState::Present || row.member_id != consumer.member {
+                    continue;
+                }
+                if let Some(position) = row.position_offset {
+                    let truth = consumer.sent.get(&(row.partition.0 as usize));
+                    assert_eq!(Some(&position.0), truth, "SEED={} {row:?}", self.seed);
+                }
+                self.check_time_lags(&row, consumer, world);
+            }
+        }
+    }
+
+    /// A time lag is that of the offset beside it, as of when that was read. So an exact one may
+    /// trail the truth by as long as a commit made out of sight goes unread, and by no more.
+    fn check_time_lags(&mut self, row: &PartitionRow, consumer: &Consumer, world: &World) {
+        let (index, now) = (row.partition.0 as usize, world.wall());
+        let read_lately = row.last_commit_timestamp_seconds.is_some() && !consumer.commits_unseen;
+        let figures = [
+            (row.committed_offset, row.lag_seconds, row.lag_seconds_is_lower_bound, read_lately),
+            (
+                row.position_offset,
+                row.unfetched_seconds,
+                row.unfetched_seconds_is_lower_bound,
+                true,
+            ),
+        ];
+        for (offset, lag, is_lower_bound, is_current) in figures {
+            let Some((offset, lag)) = offset.zip(lag).filter(|&(_, lag)| lag > 0.0) else {
+                continue;
+            };
+            let Some(written) = world.logs[index].first_time(offset.0, consumer.isolation) else {
+                continue;
+            };
+            let truth = now.millis_since(written) as f64 / 1000.0;
+            let slack = f64::max(1.0, truth / 100.0);
+            let exact = is_current && !is_lower_bound.unwrap().0 && row.position_offset.is_some();
+            let fits = lag <= truth + slack && (!exact || lag >= truth - slack);
+            assert!(fits, "SEED={} {lag} for {truth}: {row:?}", self.seed);
+            self.checked += 1;
+        }
+    }
+}
