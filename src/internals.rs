@@ -1,6 +1,7 @@
 //! What the benchmarks and the fuzz targets reach for. Not a stable interface.
 
 pub mod exercise;
+pub mod exercise_capture;
 pub mod recording;
 
 pub use crate::lag::{Lag, Settings};

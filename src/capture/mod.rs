@@ -15,6 +15,8 @@ pub mod live;
 pub mod packet;
 mod reassembly;
 mod reporter;
+#[cfg(test)]
+mod tests;
 mod topic_ids;
 mod tracker;
 

@@ -92,6 +92,8 @@ pub struct Reporter {
     last: (Moment, Last),
     /// Bytes have gone missing since the last exchange that was read whole.
     has_gap: bool,
+    /// Its opening wasn't seen, and the lag core hasn't been told so yet.
+    is_joined_late: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,6 +139,7 @@ impl Reporter {
             software: None,
             last: (Moment::default(), Last::Hole),
             has_gap: false,
+            is_joined_late: !was_opened,
         })
     }
 
@@ -244,6 +247,10 @@ impl Observer for Reporting<'_> {
         this.choose_source(client_id, at, around);
         if let Some((at, software)) = this.software.take() {
             this.send(at, at, software, around);
+        }
+        // An idle connection wakes to refresh its Metadata, which is no reason to doubt its client.
+        if !matches!(what, Observation::Metadata(_)) && std::mem::take(&mut this.is_joined_late) {
+            this.send(sent, sent, Observation::Hole, around);
         }
         let lead = sent.max(Moment(at.0.saturating_sub(FETCH_LEAD.as_nanos() as u64)));
         match &what {

@@ -1,8 +1,8 @@
-//! Writes each recorded exchange into a directory, as input for the fuzz targets.
+//! Writes the recorded exchanges and packets into a directory, as input for the fuzz targets.
 
 use std::{env, fs, io, path::PathBuf};
 
-use lagtap::internals::{exercise::Input, recording::Recording};
+use lagtap::internals::{exercise::Input, exercise_capture, recording::Recording};
 // lagtap is built with calls into libFuzzer.
 use libfuzzer_sys as _;
 
@@ -17,6 +17,9 @@ fn main() -> io::Result<()> {
         if let Some(input) = Input::write(index as u8, &client, &broker) {
             fs::write(directory.join(index.to_string()), input)?;
         }
+    }
+    for (index, input) in exercise_capture::seeds().into_iter().enumerate() {
+        fs::write(directory.join(format!("capture-{index}")), input)?;
     }
     Ok(())
 }

@@ -14,7 +14,13 @@ pub fn lose_observations(ingest: &mut Ingest<'_>, client: Option<&Client>) {
         transactions::end(ingest, &id, Outcome::Unseen);
     }
     ingest.context.lose_sight_of_members(affected);
+    if let Some(client) = client {
+        let now = ingest.now();
+        ingest.context.clients_mut().note_hole(client, now);
+    }
     ingest.each(|one| {
+        // Its next fetch would be taken for its first.
+        one.state.ownership_mut().forget_offset_fetcher(affected);
         if client.is_none_or(|client| one.state.ownership().was_of(client)) {
             one.state.lose_sight(one.context.now());
             one.tell(PartitionEvent::EvidenceLost);

@@ -16,6 +16,9 @@ const STILL_FETCHING: Duration = Duration::from_secs(6);
 /// Nothing is known of when a group that the filter excludes stops consuming.
 const REMEMBER_FILTERED_OUT: Duration = Duration::from_secs(3600);
 
+/// Longer than a consumer that is reading goes without a fetch that lagtap can read.
+const REMEMBER_HOLE: Duration = Duration::from_secs(60);
+
 /// How many of a client's fetches lagtap can put a topic and partition to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FetchVisibility {
@@ -31,6 +34,7 @@ pub struct Clients {
     partly_visible: BTreeSet<Client>,
     fetched_unnamed: BTreeMap<Client, Moment>,
     filtered_out: BTreeMap<Client, Moment>,
+    holes: BTreeMap<Client, Moment>,
 }
 
 impl Clients {
@@ -90,7 +94,18 @@ impl Clients {
         self.filtered_out.insert(client.clone(), now);
     }
 
+    /// Some of its traffic was lost.
+    pub fn note_hole(&mut self, client: &Client, now: Moment) {
+        self.holes.insert(client.clone(), now);
+    }
+
+    /// Whether it may lately have fetched a partition without lagtap knowing.
+    pub fn may_have_fetched_unseen(&self, client: &Client) -> bool {
+        self.holes.contains_key(client) || self.partly_visible.contains(client)
+    }
+
     pub fn expire(&mut self, now: Moment) {
+        self.holes.retain(|_, at| now.since(*at) < REMEMBER_HOLE);
         self.filtered_out.retain(|_, heard| now.since(*heard) < REMEMBER_FILTERED_OUT);
     }
 }

@@ -296,6 +296,10 @@ impl Ownership {
         self.offset_fetcher = Some(Box::new(fetcher));
     }
 
+    pub fn forget_offset_fetcher(&mut self, affected: impl Fn(&Client) -> bool) {
+        self.offset_fetcher.take_if(|fetcher| affected(&fetcher.client));
+    }
+
     pub fn expire_offset_fetcher(&mut self, now: Moment) {
         self.offset_fetcher.take_if(|fetcher| now.since(fetcher.at) >= REMEMBER_OFFSET_FETCHER);
     }

@@ -68,7 +68,8 @@ impl Rule for ExternalCommit {
 impl Moved {
     fn report(self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
         let Self { client, old, new, .. } = self;
-        if view.ownership().is_manual() && view.ownership().was_of(&client) {
+        let consumes = view.ownership().is_manual() && view.ownership().was_of(&client);
+        if consumes || view.context.clients().may_have_fetched_unseen(&client) {
             return;
         }
         let from = old.map_or(String::new(), |old| format!(" from {old}"));
