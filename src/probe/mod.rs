@@ -41,6 +41,11 @@ use crate::{
 /// time is prompt.
 const POLL: Duration = Duration::from_secs(1);
 
+/// A listener starts among consumers that are already running. Learning their assignments, the names
+/// of their topics and their offsets takes a round each, so its first rounds come sooner.
+const CATCH_UP_FOR: Duration = Duration::from_secs(15);
+const CATCH_UP_INTERVAL: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub how: How,
@@ -104,10 +109,13 @@ async fn keep_probing(
 }
 
 async fn rounds(mut clusters: Clusters) {
-    let interval = clusters.context.settings.interval;
+    let Settings { interval: usual, watch, .. } = clusters.context.settings;
+    let (started, listens) = (Instant::now(), !watch && !clusters.context.network.has_relay());
     let mut last_round: Option<Instant> = None;
     loop {
         let now = Instant::now();
+        let is_catching_up = listens && now - started < CATCH_UP_FOR;
+        let interval = if is_catching_up { usual.min(CATCH_UP_INTERVAL) } else { usual };
         if last_round.is_none_or(|last| now - last >= interval) && clusters.round().await {
             last_round = Some(now);
         }

@@ -20,6 +20,10 @@ impl Network {
         Self { brokers, clients: relay.map(Relay::borrowables) }
     }
 
+    pub(super) fn has_relay(&self) -> bool {
+        self.clients.is_some()
+    }
+
     /// The brokers to which `client` has a connection that may be borrowed now.
     pub(super) fn borrowable_nodes(&self, key: ClusterKey, client: &Client) -> Vec<NodeId> {
         self.clients.as_ref().map(|clients| clients.nodes(key, client)).unwrap_or_default()
