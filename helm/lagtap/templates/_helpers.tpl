@@ -23,6 +23,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- $_ := set $values "resources" ($component.resources | default $values.resources) }}
 {{- $_ := set $values.intercept "enabled" false }}
+{{- $_ := set $values "sniff" (dict "enabled" false) }}
 {{- toYaml $values }}
 {{- end }}
 

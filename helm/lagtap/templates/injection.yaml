@@ -8,7 +8,9 @@
 {{- $_ := required "injection needs MutatingAdmissionPolicy: Kubernetes 1.36, or 1.34 with that feature gate and admissionregistration.k8s.io/v1beta1 turned on. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" $api }}
 {{- $name := printf "%s-%s" .Release.Namespace (include "lagtap.fullname" .) }}
 {{- $values := include "lagtap.valuesFor" (list . .Values.injection) | fromYaml }}
-{{- $_ := set $values.intercept "enabled" true }}
+{{- $sniffs := (.Values.lagtap.sniff).enabled | default false }}
+{{- $_ := set $values.sniff "enabled" $sniffs }}
+{{- $_ := set $values.intercept "enabled" (not $sniffs) }}
 {{- /* A pod that names a Secret or ConfigMap that its namespace lacks never starts. */}}
 {{- $_ := mergeOverwrite $values (dict "upstream" "" "configMap" "" "tls" (dict "enabled" false "caSecret" "" "clientSecret" "") "sasl" (dict "secret" "") "clientConfig" (dict "secret" "") "intercept" (dict "certSecret" "")) }}
 {{- $ownOptions := list (dict "configMapRef" (dict "name" "lagtap" "optional" true)) }}
@@ -25,7 +27,7 @@ spec:
     namespaceSelector:
       matchLabels: {{- .Values.injection.namespaceSelector.matchLabels | default dict | toYaml | nindent 8 }}
       matchExpressions:
-        # These levels forbid NET_ADMIN, so the pod would be refused.
+        # These levels forbid NET_ADMIN and NET_RAW, so the pod would be refused.
         - key: pod-security.kubernetes.io/enforce
           operator: NotIn
           values: [baseline, restricted]
@@ -41,9 +43,10 @@ spec:
         operations: [CREATE]
         resources: [pods]
   matchConditions:
-    # There the redirect rules would be the node's, and would outlive the pod.
+    # There the redirect rules would be the node's and outlive the pod, and a listener would hear every pod.
     - name: not-on-the-host-network
       expression: "!object.spec.?hostNetwork.orValue(false)"
+    {{- if not $sniffs }}
     # The rules spare Istio's and Linkerd's proxies by their usual users. Any other would make a loop.
     {{- $spared := list "1337" "2102" }}
     {{- range $values.intercept.exemptUids }}
@@ -58,6 +61,7 @@ spec:
         {{- if not (has "5678" $spared) }}
         && !(object.metadata.?labels[?"kuma.io/sidecar-injection"].orValue("") in ["enabled", "true"])
         {{- end }}
+    {{- end }}
     - name: has-no-lagtap-yet
       expression: >-
         !object.spec.containers.exists(c, c.name == "lagtap") &&

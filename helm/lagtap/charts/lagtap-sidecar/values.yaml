@@ -4,7 +4,7 @@ image:
   tag: 0.1.0
   pullPolicy: IfNotPresent
 
-# The cluster's bootstrap servers, as HOST:PORT,... Required, except in intercept mode or with clientConfig.
+# The cluster's bootstrap servers, as HOST:PORT,... Required, except with intercept, sniff or clientConfig.
 upstream: ""
 # Where clients bootstrap. Brokers get the 100 ports after it.
 port: 19092
@@ -56,6 +56,11 @@ intercept:
   certSecret: ""
   # More users whose connections are left alone, such as a mesh's proxy. Istio's and Linkerd's always are.
   exemptUids: []
+
+# Only listens to the pod's packets: no redirect rules, and the application never depends on lagtap.
+# It can't read TLS. The container starts as root with NET_RAW, which lagtap gives up at once.
+sniff:
+  enabled: false
 
 # Intercept mode leaves this user's connections alone, so the application must run as another.
 uid: 19718

@@ -19,13 +19,14 @@ fn legacy_pod(label: &str) -> Value {
 }
 
 /// Installs the policy for these namespaces alone, and gives the first pod that it has changed.
-fn inject_into(namespaces: &[&Namespace], broker_port: u16) -> Value {
+fn inject_into(namespaces: &[&Namespace], broker_port: u16, sniff: bool) -> Value {
     let names: Vec<_> = namespaces.iter().map(|namespace| &namespace.name).collect();
     let only = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": names});
     let values = json!({
         "lagtap": {
             "image": {"repository": "lagtap"},
             "intercept": {"brokerPorts": [9093, broker_port], "exemptUids": [4000], "certSecret": "only-in-the-release"},
+            "sniff": {"enabled": sniff},
             "clientConfig": {"secret": "only-in-the-release"},
             "sasl": {"secret": "only-in-the-release"},
         },
@@ -46,7 +47,7 @@ fn inject_into(namespaces: &[&Namespace], broker_port: u16) -> Value {
 #[test]
 fn only_a_labelled_pod_that_can_take_the_sidecar_gets_it() {
     let [open, guarded, other] = ["privileged", "baseline", "privileged"].map(Namespace::new);
-    inject_into(&[&open, &guarded], 9092);
+    inject_into(&[&open, &guarded], 9092, false);
     let admitted = |namespace: &Namespace, label, spec: Value| {
         let mut pod = legacy_pod(label);
         pod["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
@@ -91,7 +92,7 @@ fn an_injected_pod_reports_a_consumer_whose_settings_are_unchanged() {
         let port = broker.parse::<SocketAddr>().unwrap().port();
         let shop = Namespace::new("privileged");
         shop.store("ConfigMap", "lagtap", json!({"LAGTAP_CLUSTER_NAME": "from-the-namespace"}));
-        let pod = inject_into(&[&shop], port);
+        let pod = inject_into(&[&shop], port, false);
         let [sidecar, intercept] =
             ["lagtap", "lagtap-intercept"].map(|name| Container::of(&shop, &pod, name));
         assert_eq!(sidecar.args[1], r#"--ignore=commit_gap:^"quoted"\.<é>$"#);
@@ -107,5 +108,21 @@ fn an_injected_pod_reports_a_consumer_whose_settings_are_unchanged() {
         await_lag(&lagtap, &group, 60.0);
         let labels = [("kafka_cluster", "from-the-namespace")];
         assert_eq!(lagtap.metrics().value("lagtap_uncommitted_offsets", &labels), Some(60.0));
+    });
+}
+
+#[test]
+fn a_pod_that_is_only_listened_to_has_no_rules_and_does_not_wait_for_lagtap() {
+    namespace::enter(|| {
+        let kafka = Cluster::builder().start();
+        let (topic, shop) = (kafka.topic("orders", 1), Namespace::new("privileged"));
+        let pod = inject_into(&[&shop], 9092, true);
+        assert_eq!(list(&pod["spec"]["initContainers"]).len(), 1);
+        let sidecar = Container::of(&shop, &pod, "lagtap");
+        assert_eq!((&*sidecar.args[0], sidecar.spec.get("startupProbe")), ("sniff", None));
+
+        let lagtap = sidecar.start_as(sidecar.confined());
+        let (group, _consumer) = fall_behind(&topic, &kafka.bootstrap(), &[]);
+        await_lag(&lagtap, &group, 60.0);
     });
 }

@@ -110,10 +110,11 @@ impl Container {
         self.start_as(command)
     }
 
-    /// Returns once the startup probe has passed.
+    /// Returns once the startup probe has passed, or without one, once `lagtap health` does.
     pub fn start_as(&self, mut command: Command) -> Running {
         let process = Process::spawn("lagtap", &mut command);
-        let probe = &self.spec["startupProbe"]["exec"]["command"];
+        let health = serde_json::json!(["lagtap", "health"]);
+        let probe = self.spec.pointer("/startupProbe/exec/command").unwrap_or(&health);
         assert_eq!(probe[0], "lagtap");
         eventually("the startup probe", || {
             assert_eq!(process.status(), None, "lagtap has exited");

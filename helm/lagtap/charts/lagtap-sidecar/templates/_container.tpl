@@ -24,6 +24,8 @@ args:
 ports:
   - name: lagtap-metrics
     containerPort: {{ .metricsPort }}
+{{- /* The application must start even if a lagtap that only listens can't. */}}
+{{- if ne $command "sniff" }}
 {{- /* A mesh sends HTTP probes through its own proxy, which may start only after lagtap. */}}
 startupProbe:
   exec:
@@ -31,16 +33,21 @@ startupProbe:
   timeoutSeconds: 5
   periodSeconds: 1
   failureThreshold: 60
+{{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 resources: {{- toYaml .resources | nindent 2 }}
 securityContext:
-  runAsNonRoot: true
-  runAsUser: {{ int .uid }}
+  {{- /* Kubernetes gives an added capability no effect in another user's container. */}}
+  runAsNonRoot: {{ ne $command "sniff" }}
+  runAsUser: {{ ternary 0 (int .uid) (eq $command "sniff") }}
   runAsGroup: {{ int .uid }}
   readOnlyRootFilesystem: true
   allowPrivilegeEscalation: false
   capabilities:
     drop: [ALL]
+    {{- if eq $command "sniff" }}
+    add: [NET_RAW]
+    {{- end }}
   seccompProfile:
     type: RuntimeDefault
 {{- end }}
@@ -51,7 +58,7 @@ securityContext:
   value: "{{ .bindHost }}:{{ .metricsPort }}"
 - name: LAGTAP_STATE_DIR
   value: /var/lib/lagtap
-{{- if or .upstream (not (or .intercept.enabled (.clientConfig).secret)) }}
+{{- if or .upstream (not (or .intercept.enabled (.sniff).enabled (.clientConfig).secret)) }}
 - name: LAGTAP_UPSTREAM
   value: {{ required "lagtap.upstream is required: the Kafka cluster's bootstrap servers, as HOST:PORT,..." .upstream | quote }}
 {{- end }}

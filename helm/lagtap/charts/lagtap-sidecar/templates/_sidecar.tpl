@@ -1,6 +1,6 @@
 {{/* The address to give the application as its bootstrap server. */}}
 {{- define "lagtap.bootstrap" -}}
-{{ ternary .upstream (printf "127.0.0.1:%d" (int .port)) .intercept.enabled }}
+{{ ternary .upstream (printf "127.0.0.1:%d" (int .port)) (or .intercept.enabled (.sniff).enabled false) }}
 {{- end }}
 
 {{/*
@@ -11,12 +11,16 @@ probe, which could take the application out of service, and no liveness probe, w
 the application's connections over a slow HTTP answer.
 */}}
 {{- define "lagtap.initContainers" -}}
+{{- $sniffs := (.sniff).enabled | default false -}}
+{{- if and $sniffs .intercept.enabled }}
+{{- fail "lagtap.sniff.enabled and lagtap.intercept.enabled exclude each other: lagtap either listens or relays" }}
+{{- end -}}
 {{- $intercept := printf "127.0.0.1:%d" (int .intercept.port) -}}
-- {{ include "lagtap.container" (dict "command" "proxy" "values" .) | indent 2 | trim }}
+- {{ include "lagtap.container" (dict "command" (ternary "sniff" "proxy" $sniffs) "values" .) | indent 2 | trim }}
   restartPolicy: Always
   env:
     {{- include "lagtap.env" . | nindent 4 }}
-    {{- if or .upstream (.clientConfig).secret }}
+    {{- if and (or .upstream (.clientConfig).secret) (not $sniffs) }}
     - name: LAGTAP_LISTEN
       value: 127.0.0.1:{{ int .port }}
     {{- end }}
