@@ -27,7 +27,7 @@ mod tests;
 pub use self::{
     checkpoint::Checkpoint,
     core::Lag,
-    policy::{Mode, Policy},
+    policy::Mode,
     probe_plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample},
     settings::{Filter, NamedConsumer, Scope, Settings},
 };

@@ -113,7 +113,7 @@ impl Drawing<'_> {
                     (self.bar(&format!("held c{}", self.colours[&held.client]), since, until, &title))
                 }
                 @for hole in group.unaccounted.iter().filter(|it| is_here(&it.offsets)).take(MAX_MARKS) {
-                    @let class = if hole.cause == NOT_OBSERVED { "unseen" } else { "hole" };
+                    @let class = if hole.cause == NOT_OBSERVED { "passed unseen" } else { "passed hole" };
                     @let title = format!("{}: {}", words::range(&hole.offsets), hole.cause);
                     (self.bar(class, hole.since.unwrap_or(end), hole.until.unwrap_or(end), &title))
                 }

@@ -282,6 +282,18 @@ fn topic_ids_come_from_a_file_when_the_capture_has_no_metadata() {
 }
 
 #[test]
+fn the_report_can_be_the_audits_page_in_the_captures_own_time() {
+    let page = scratch_dir().join("audit.html");
+    let words = format!("analyze {} --report {}", save(&rewinding().pcap()), page.display());
+    assert_eq!(outcome(&mut lagtap(&words)).0, 3);
+    let page = fs::read_to_string(page).unwrap();
+    for words in ["FAILED: 1 finding", "commit_rewind", "40 offsets, 0 of them repeats"] {
+        assert!(page.contains(words), "{words}: {page}");
+    }
+    assert!(!page.contains(&jiff::Timestamp::now().strftime("%F").to_string()), "{page}");
+}
+
+#[test]
 fn wrong_input_is_named_and_no_capture_is_overwritten() {
     let capture = save(&healthy().pcap());
     let [text, zstd, empty] =

@@ -4,6 +4,7 @@
 //! lagtap's figures was wrong. A missed target is only marked, since that may be the machine's noise.
 
 mod alone;
+mod audit;
 mod machine;
 mod memory;
 mod real;
@@ -46,6 +47,9 @@ fn main() {
     }
     if choice.has("threads") {
         alone::threads();
+    }
+    if choice.has("report") {
+        audit::measure();
     }
     if choice.has("scale") {
         scale::measure();

@@ -63,7 +63,7 @@ impl Deliveries {
 
     pub fn on_group(&mut self, change: &GroupChange<'_>, view: GroupView<'_>) {
         if let GroupChange::Committing { commit, outcome, .. } = change
-            && *outcome != CommitOutcome::Stored
+            && matches!(outcome, CommitOutcome::Aborted | CommitOutcome::Unknown)
         {
             // Rare enough for a search. It tells a consumer that fails from one that never tries.
             let mut all = self.open.values_mut();
@@ -98,6 +98,9 @@ impl Deliveries {
             }
             PartitionEvent::Committing { offset, .. } => {
                 self.open.entry(slot).and_modify(|open| open.found_commit(Some(offset)));
+            }
+            PartitionEvent::CommitFailing { .. } => {
+                self.open.entry(slot).and_modify(|open| open.commit_failed());
             }
             PartitionEvent::ReadingCommit { value, .. } => {
                 self.open.entry(slot).and_modify(|open| open.found_commit(value));

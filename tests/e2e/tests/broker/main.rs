@@ -10,6 +10,7 @@ mod incidents;
 mod offsets;
 mod probes;
 mod random;
+mod report;
 mod scene;
 mod transparency;
 mod watch;

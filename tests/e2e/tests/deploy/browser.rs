@@ -54,8 +54,12 @@ impl Browser {
         let created = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", created["sessionId"].as_str().unwrap());
         browser.resize(DESKTOP, 600);
-        browser.post("/url", json!({"url": format!("http://{admin}/")}));
+        browser.visit(&format!("http://{admin}/"));
         browser
+    }
+
+    pub fn visit(&self, url: &str) {
+        self.post("/url", json!({"url": url}));
     }
 
     #[track_caller]

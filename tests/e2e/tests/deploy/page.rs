@@ -67,6 +67,30 @@ fn the_demo_shows_its_incidents_above_its_healthy_group() {
         "[...new Set(performance.getEntriesByType('resource').map(r => new URL(r.name).host))]";
     assert_eq!(page.evaluate(origins), json!([admin]));
     assert_eq!(page.errors(), NONE);
+    assert_shows_the_audit(
+        &page,
+        log.split_once(" is in file://").unwrap().1.lines().next().unwrap(),
+    );
+}
+
+fn assert_shows_the_audit(page: &Browser, path: &str) {
+    page.visit(&format!("file://{path}"));
+    let (groups, statuses) = (page.texts("h2 .name"), page.texts("h2 .badge"));
+    assert_eq!(
+        (groups.len(), &*groups[4], &*statuses[0]),
+        (5, "shipping", "critical"),
+        "{groups:?}"
+    );
+    for mark in ["held", "commit"] {
+        let drawn = format!("document.querySelector('#group-4 .lane .{mark}').offsetWidth > 0");
+        assert_eq!(page.evaluate(&drawn), true, "{mark}");
+    }
+    for scheme in ["dark", "light"] {
+        page.prefer(scheme);
+        page.screenshot(&format!("audit-{scheme}"), DESKTOP);
+    }
+    page.screenshot("audit-phone", PHONE);
+    assert_eq!(page.errors(), NONE);
 }
 
 #[test]
