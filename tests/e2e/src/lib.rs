@@ -25,6 +25,7 @@
 //! | `LAGTAP_TEST_CLUSTER` | The file that `make cluster` names: [`Cluster::shared`] then starts no brokers |
 //! | `LAGTAP_TEST_LOGS` | A directory for the whole logs of a failing test's processes; `RUST_LOG=lagtap=trace` fills lagtap's |
 
+pub mod capture;
 mod cluster;
 pub mod java;
 pub mod librdkafka;

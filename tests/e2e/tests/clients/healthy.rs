@@ -58,7 +58,9 @@ pub fn has_the_right_lag_and_no_finding(stage: &Stage, client: &Client) -> Strin
 pub fn goes_through_rebalances_and_a_restart(client: &Client) {
     // A client that loses its connection may rejoin as a stranger, and the group then stands still
     // until the old member's session has run out.
-    let mut stage = Stage::new(client.broker, Duration::from_secs(75));
+    let stall_after = Duration::from_secs(75);
+    let mut stage = Stage::new(client.broker, stall_after);
+    let listeners = stage.listen(client.broker, stall_after);
     let mut log = Log::new(client.broker, "upheaval");
     log.write_to_each(10);
     let mut members = vec![stage.start(client, &log, "healthy")];
@@ -90,6 +92,9 @@ pub fn goes_through_rebalances_and_a_restart(client: &Client) {
     }
     holds_for(GRACE, "no finding", || undeserved(stage.findings(&log), &members).is_empty());
     stage.assert_all_was_read();
+    if let Some(listeners) = listeners {
+        assert_eq!(undeserved(listeners.findings(client), &members), []);
+    }
 }
 
 /// After a rebalance, kafka-go's Reader still hands out the records that it had queued, and commits

@@ -1,6 +1,7 @@
 //! Every client in `tests/clients`, through lagtap, on the newest Kafka and on the oldest.
 
 mod bugs;
+mod captured;
 mod features;
 mod fixtures;
 mod healthy;
@@ -28,11 +29,13 @@ struct Client {
 /// The healthy consumer and the buggy one share a lagtap, an address and, by default, a client id.
 fn tells_healthy_from_buggy(client: &Client) {
     let stage = stage::Stage::new(client.broker, stage::STALL_AFTER);
+    let listeners = stage.listen(client.broker, stage::STALL_AFTER);
     let version = std::thread::scope(|scope| {
         scope.spawn(|| client.bug.is_found(&stage, client));
         healthy::has_the_right_lag_and_no_finding(&stage, client)
     });
     stage.assert_all_was_read();
+    listeners.into_iter().for_each(|listeners| listeners.assert_agree_with(&stage.lagtap, client));
     table::check_row(client, &version, &stage.lagtap.metrics());
 }
 

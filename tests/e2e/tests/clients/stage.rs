@@ -5,6 +5,7 @@ use std::time::Duration;
 use lagtap_e2e::{Finding, Lagtap, eventually_eq};
 
 use crate::Client;
+use crate::captured::Listeners;
 use crate::log::{Broker, Log, PARTITIONS};
 use crate::program::Running;
 
@@ -14,17 +15,28 @@ pub const STALL_AFTER: Duration = Duration::from_secs(15);
 /// Time for a finding that is due to be confirmed by a probe and published.
 pub const GRACE: Duration = Duration::from_secs(3);
 
+fn with_options<T>(stall_after: Duration, start: impl FnOnce(&[&str]) -> T) -> T {
+    let stall_after = format!("{}s", stall_after.as_secs());
+    // Shorter than the long polls of franz-go, kafka-go and KafkaJS, which are no pause.
+    start(&["--stall-after", &stall_after, "--pause-age", "4s", "--probe-interval", "1s"])
+}
+
 pub struct Stage {
     pub lagtap: Lagtap,
 }
 
 impl Stage {
     pub fn new(broker: Broker, stall_after: Duration) -> Self {
-        let stall_after = format!("{}s", stall_after.as_secs());
-        // Shorter than the long polls of franz-go, kafka-go and KafkaJS, which are no pause.
-        let options =
-            ["--stall-after", &stall_after, "--pause-age", "4s", "--probe-interval", "1s"];
-        Self { lagtap: Lagtap::proxy(&broker.bootstrap(), &options) }
+        Self {
+            lagtap: with_options(stall_after, |options| {
+                Lagtap::proxy(&broker.bootstrap(), options)
+            }),
+        }
+    }
+
+    /// `sniff` and `tcpdump` beside the proxy, if the tests run where they may capture.
+    pub fn listen(&self, broker: Broker, stall_after: Duration) -> Option<Listeners> {
+        with_options(stall_after, |options| Listeners::beside(&self.lagtap, broker, options))
     }
 
     pub fn start(&self, client: &Client, log: &Log, behaviour: &str) -> Running {
