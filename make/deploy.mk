@@ -1,12 +1,13 @@
 # The image, the charts, the fleet's rules and the status page, each against the real thing.
 
 KUBERNETES := $(CURDIR)/target/deploy/kubernetes
+COLLECTOR := $(CURDIR)/target/deploy/collector
 HELM := $(KUBERNETES)/bin/helm
 SHELL_SCRIPTS = $(shell git ls-files | xargs shfmt --find)
 
-.PHONY: test-deploy test-image screenshot deploy-tools lint-deploy lint-shell
+.PHONY: test-deploy test-image screenshot deploy-tools lint-deploy lint-collector lint-shell
 
-test-deploy: need-java e2e-binary deploy-tools ## Test the charts, rules, dashboard and page
+test-deploy: need-java e2e-binary deploy-tools $(COLLECTOR) ## Test the charts, rules, dashboard, pages and OTLP
 	$(E2E) --test deploy -- --test-threads 6 $(ONLY)
 
 test-image: need-rust need-java ## Build both images with buildah, and run them; needs root
@@ -25,6 +26,17 @@ $(KUBERNETES)/.done: tests/deploy/conda.txt
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge --file $<
 	touch $@
+
+# Unoptimised, it builds sooner. The linter takes the same flag, and so shares what was compiled.
+COLLECTOR_FLAGS := -buildvcs=false -gcflags='all=-N -l'
+
+$(COLLECTOR): $(wildcard tests/deploy/collector/*)
+	$(call need,command -v go,Go is missing. Install it from https://go.dev/dl)
+	go -C tests/deploy/collector build $(COLLECTOR_FLAGS) -ldflags='-s -w' -o $@ .
+
+lint-collector:
+	! gofmt -d tests/deploy/collector | grep .
+	go -C tests/deploy/collector vet $(COLLECTOR_FLAGS) .
 
 lint-deploy: deploy-tools
 	$(call need,command -v promtool,promtool is missing. Install it with `apt install prometheus`)

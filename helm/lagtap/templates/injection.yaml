@@ -12,7 +12,7 @@
 {{- $_ := set $values.sniff "enabled" $sniffs }}
 {{- $_ := set $values.intercept "enabled" (not $sniffs) }}
 {{- /* A pod that names a Secret or ConfigMap that its namespace lacks never starts. */}}
-{{- $_ := mergeOverwrite $values (dict "upstream" "" "configMap" "" "tls" (dict "enabled" false "caSecret" "" "clientSecret" "") "sasl" (dict "secret" "") "clientConfig" (dict "secret" "") "intercept" (dict "certSecret" "")) }}
+{{- $_ := mergeOverwrite $values (dict "upstream" "" "configMap" "" "tls" (dict "enabled" false "caSecret" "" "clientSecret" "") "otlp" (dict "headersSecret" "" "caSecret" "") "sasl" (dict "secret" "") "clientConfig" (dict "secret" "") "intercept" (dict "certSecret" "")) }}
 {{- $ownOptions := list (dict "configMapRef" (dict "name" "lagtap" "optional" true)) }}
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicy

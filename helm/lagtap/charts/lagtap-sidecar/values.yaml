@@ -45,6 +45,22 @@ sasl:
   # The user name itself, for a Secret that has none, as Strimzi's don't.
   username: ""
 
+# Writes the audit log to the container's standard output, for `lagtap report`.
+audit:
+  enabled: false
+
+# Pushes metrics, findings and audit lines to an OpenTelemetry Collector or a Datadog Agent.
+otlp:
+  # Its OTLP/HTTP receiver, such as http://collector.monitoring.svc:4318. $(NODE_IP) is the pod's node.
+  endpoint: ""
+  serviceName: ""
+  # More attributes of the resource. The pod's name and namespace are always there.
+  attributes: {}
+  # A Secret with the key headers, in the form of OTEL_EXPORTER_OTLP_HEADERS.
+  headersSecret: ""
+  # A Secret with the key ca.crt. Without one, the image's public roots are trusted.
+  caSecret: ""
+
 # Redirects the pod's Kafka connections to lagtap, so that the application's settings stay as they are.
 intercept:
   enabled: false

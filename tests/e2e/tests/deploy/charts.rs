@@ -9,6 +9,7 @@ use lagtap_e2e::{Cluster, Listener, Ports, Properties, Topic, eventually_eq, sas
 use lagtap_e2e::{checkout, scratch_dir, unique};
 use serde_json::{Value, json};
 
+use crate::collector::{Collector, attributes};
 use crate::kubelet::{Container, Running, list};
 use crate::kubernetes::Namespace;
 
@@ -96,6 +97,39 @@ fn another_chart_gets_a_sidecar_with_its_secrets_and_config() {
     drop(consumer);
     topic.produce(0, 5);
     await_lag(&lagtap, &group, 65.0);
+}
+
+#[test]
+fn a_sidecars_values_lead_to_a_collector_and_to_a_report() {
+    let (namespace, collector) = (Namespace::new("baseline"), Collector::start(None));
+    namespace.store("Secret", "otlp", json!({"headers": "api-key=sesame"}));
+    namespace.store("Secret", "ca", json!({"ca.crt": read(&Cluster::shared().certs().ca)}));
+    let (mut values, ports) = on_loopback(Listener::Plaintext);
+    values["options"]["broker-ports"] = broker_ports(&ports).into();
+    values["options"]["audit-interval"] = "1s".into();
+    values["audit"] = json!({"enabled": true});
+    values["otlp"] = json!({
+        "endpoint": collector.url.replace("localhost", "$(NODE_IP)"), "serviceName": "billing",
+        "attributes": {"team": "pay, ments"}, "headersSecret": "otlp", "caSecret": "ca",
+    });
+    let pod = install_consumer(&namespace, values);
+    let sidecar = Container::of(&namespace, &pod, "lagtap");
+    assert_eq!(sidecar.env["OTEL_EXPORTER_OTLP_HEADERS"], "api-key=sesame");
+    assert!(read(&sidecar.env["OTEL_EXPORTER_OTLP_CERTIFICATE"]).contains("BEGIN CERTIFICATE"));
+
+    let (lagtap, topic) = (sidecar.start(), Cluster::shared().topic("orders", 1));
+    let _consumer = fall_behind(&topic, &ports.address(LISTEN), &[]);
+    // The container's log, with lagtap's own lines in between.
+    eventually_eq("the report", true, || {
+        let report = lagtap_e2e::tools::attempt(
+            lagtap_e2e::Lagtap::command_line("report").arg(file(lagtap.process.log())),
+        );
+        report.is_ok_and(|text| text.contains("100 offsets, 0 of them repeats"))
+    });
+    eventually_eq("log records", false, || collector.log_records().is_empty());
+    let resource = attributes(&collector.requests("resourceLogs")[0]["resource"]);
+    assert_eq!([&resource["service.name"], &resource["team"]], ["billing", "pay, ments"]);
+    assert_eq!(resource["k8s.pod.name"], pod["metadata"]["name"]);
 }
 
 #[test]

@@ -67,7 +67,9 @@ impl Container {
                 data.find(|(key, _)| secret["key"] == **key).unwrap().1
             } else if let Some(field) = from.get("fieldRef") {
                 let path = format!("/{}", text(&field["fieldPath"]).replace('.', "/"));
-                text(pod.pointer(&path).unwrap()).into()
+                // No node has taken the pod, and this machine stands in for one.
+                let node = (path == "/status/hostIP").then_some("127.0.0.1");
+                node.unwrap_or_else(|| text(pod.pointer(&path).unwrap())).into()
             } else {
                 let written = text(&variable["value"]).to_owned();
                 env.iter()
@@ -122,13 +124,13 @@ impl Container {
                 .is_ok()
         });
         let port = &named(list(&self.spec["ports"]).iter(), "lagtap-metrics")["containerPort"];
-        Running { metrics: format!("127.0.0.1:{port}"), _process: process }
+        Running { metrics: format!("127.0.0.1:{port}"), process }
     }
 }
 
 pub struct Running {
     metrics: String,
-    _process: Process,
+    pub process: Process,
 }
 
 impl Running {

@@ -2,11 +2,13 @@
 
 mod browser;
 mod charts;
+mod collector;
 mod fleet;
 mod http;
 mod injection;
 mod kubelet;
 mod kubernetes;
+mod otlp;
 mod page;
 mod prometheus;
 mod rules;

@@ -84,6 +84,13 @@ securityContext:
 - name: LAGTAP_UPSTREAM_KEY
   value: /etc/lagtap/client/{{ .tls.keyKey | default "tls.key" }}
 {{- end }}
+{{- if (.audit).enabled }}
+- name: LAGTAP_AUDIT_LOG
+  value: "-"
+{{- end }}
+{{- if (.otlp).endpoint }}
+{{ include "lagtap.otlpEnv" .otlp }}
+{{- end }}
 {{- if .sasl.secret }}
 - name: LAGTAP_SASL_MECHANISM
   value: {{ .sasl.mechanism }}
@@ -106,9 +113,39 @@ securityContext:
 {{- end }}
 {{- end }}
 
+{{/* Takes the `otlp` values. */}}
+{{- define "lagtap.otlpEnv" -}}
+{{- range $name, $field := dict "NODE_IP" "status.hostIP" "OTLP_POD_NAME" "metadata.name" "OTLP_POD_NAMESPACE" "metadata.namespace" -}}
+- name: {{ $name }}
+  valueFrom:
+    fieldRef:
+      fieldPath: {{ $field }}
+{{ end -}}
+- name: LAGTAP_OTLP_ENDPOINT
+  value: {{ quote .endpoint }}
+- name: OTEL_RESOURCE_ATTRIBUTES
+  value: "k8s.pod.name=$(OTLP_POD_NAME),k8s.namespace.name=$(OTLP_POD_NAMESPACE)
+    {{- range $key, $value := .attributes }},{{ urlquery $key }}={{ urlquery $value | replace "+" "%20" }}{{ end }}"
+{{- with .serviceName }}
+- name: OTEL_SERVICE_NAME
+  value: {{ quote . }}
+{{- end }}
+{{- with .headersSecret }}
+- name: OTEL_EXPORTER_OTLP_HEADERS
+  valueFrom:
+    secretKeyRef:
+      name: {{ quote . }}
+      key: headers
+{{- end }}
+{{- if .caSecret }}
+- name: OTEL_EXPORTER_OTLP_CERTIFICATE
+  value: /etc/lagtap/otlp-ca/ca.crt
+{{- end }}
+{{- end }}
+
 {{/* The Secrets in use, by their directory under /etc/lagtap. */}}
 {{- define "lagtap.secrets" -}}
-{{- range $directory, $secret := dict "ca" .tls.caSecret "client" .tls.clientSecret "sasl" .sasl.secret "client-config" (.clientConfig).secret "intercept" (and .intercept.enabled .intercept.certSecret) | merge (deepCopy (.extraSecrets | default dict)) }}
+{{- range $directory, $secret := dict "otlp-ca" (.otlp).caSecret "ca" .tls.caSecret "client" .tls.clientSecret "sasl" .sasl.secret "client-config" (.clientConfig).secret "intercept" (and .intercept.enabled .intercept.certSecret) | merge (deepCopy (.extraSecrets | default dict)) }}
 {{- if $secret }}
 {{ $directory }}: {{ $secret | quote }}
 {{- end }}
