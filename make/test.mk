@@ -20,7 +20,7 @@ test-faults: need-all e2e-binary ## Run the tests that disturb brokers or lagtap
 test-root: need-root e2e-binary ## Run the tests that need root, or more programs than `make test` does
 	$(E2E) --test root -- --test-threads 4 $(ONLY)
 
-demo: e2e-binary ## Play four incidents through lagtap; ONCE=1 exits afterwards, MOCK=1 needs no Java
+demo: e2e-binary ## Play five incidents through lagtap; ONCE=1 exits afterwards, MOCK=1 needs no Java
 	@cargo run --locked -p lagtap-e2e --bin demo -- $(if $(ONCE),--once) $(if $(MOCK),--mock)
 
 cluster: need-all ## Keep a test cluster running, for quicker test runs

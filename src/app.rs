@@ -85,7 +85,7 @@ impl App {
         let finding_changed = Arc::new(Notify::new());
         let notify = finding_changed.clone();
         sinks.add(move |event| {
-            if matches!(event, Event::Finding(_)) {
+            if event.is_finding() {
                 notify.notify_one();
             }
         });
@@ -194,6 +194,9 @@ impl App {
                 log::finding("still open at exit", finding);
             }
         }
+        for finding in snapshot.group_findings.iter().filter(|it| it.state == State::Open) {
+            log::group_finding("still open at exit", finding);
+        }
         self.audit.flush(&self.engine).await;
     }
 
@@ -236,11 +239,13 @@ pub fn event_sinks(
     mut on_finding: impl FnMut(&Finding) + Send + 'static,
 ) -> EventSinks {
     let mut sinks = EventSinks::default();
-    sinks.add(move |event| {
-        if let Event::Finding(finding) = event {
+    sinks.add(move |event| match event {
+        Event::Finding(finding) => {
             log::finding("finding", finding);
             on_finding(finding);
         }
+        Event::GroupFinding(finding) => log::group_finding("finding", finding),
+        _ => {}
     });
     if let Some(sink) = audit.sink() {
         sinks.add(sink);

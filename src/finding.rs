@@ -36,8 +36,16 @@ macro_rules! with_kinds {
             CommitNotOwner, "commit_not_owner", Warning => commit_not_owner::CommitNotOwner;
             OffsetExpired, "offset_expired", Warning => offset_expired::OffsetExpired;
             UncommittedAtExit, "uncommitted_at_exit", Info;
-            StartMismatch, "start_mismatch", Info => start_mismatch::StartMismatch;
+            StartMismatch, "start_mismatch", Info => starts::Starts;
             ExternalCommit, "external_commit", Info => external_commit::ExternalCommit;
+            RequestRefused, "request_refused", Warning => request_refused::RequestRefused;
+            TransactionStall, "transaction_stall", Warning => transaction_stall::TransactionStall;
+            StartSkip, "start_skip", Warning;
+            LogTruncated, "log_truncated", Critical => log_truncated::LogTruncated;
+            DuplicateConsumer, "duplicate_consumer", Warning => duplicate_consumer::DuplicateConsumer;
+            JoinRefused, "join_refused", Warning => join_refused::JoinRefused;
+            RebalanceStuck, "rebalance_stuck", Warning => rebalance_stuck::RebalanceStuck;
+            RebalanceLoop, "rebalance_loop", Warning => rebalance_loop::RebalanceLoop;
         }
     };
 }
@@ -125,6 +133,16 @@ pub enum State {
     Event,
 }
 
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Resolved => "resolved",
+            Self::Event => "event",
+        }
+    }
+}
+
 /// Words that are usually constant.
 pub type Text = Cow<'static, str>;
 
@@ -164,12 +182,34 @@ pub struct Finding {
     pub evidence: BTreeMap<Text, serde_json::Value>,
 }
 
+/// A lasting finding about a group as a whole. Its fields mean what those of a [`Finding`] do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupFinding {
+    pub schema: u32,
+    pub id: Name,
+    #[serde(serialize_with = "rfc3339", deserialize_with = "from_rfc3339")]
+    pub time: Timestamp,
+    #[serde(serialize_with = "rfc3339", deserialize_with = "from_rfc3339")]
+    pub since: Timestamp,
+    pub kind: Kind,
+    pub severity: Severity,
+    pub state: State,
+    pub kafka_cluster: Name,
+    pub group: Name,
+    pub client_id: Option<Name>,
+    pub summary: String,
+    pub advice: Text,
+    pub evidence: BTreeMap<Text, serde_json::Value>,
+}
+
 /// Something that just happened. Serializes to the body of an audit line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Event {
     /// Raised, opened or resolved. A lasting finding whose range only moves is not told again.
     Finding(Finding),
+    #[serde(rename = "group_finding")]
+    GroupFinding(GroupFinding),
     Assignment(AssignmentEvent),
     /// Only with `Settings::tell_commits`.
     Commit(CommitEvent),
@@ -180,6 +220,12 @@ pub enum Event {
     Holding(Holding),
     Delivery(Box<Delivery>),
     Membership(Membership),
+}
+
+impl Event {
+    pub fn is_finding(&self) -> bool {
+        matches!(self, Self::Finding(_) | Self::GroupFinding(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -6,7 +6,7 @@ use crate::{
     admin::{About, Sources},
     config::Compat,
     engine::Engine,
-    finding::{Finding, Kind, SCHEMA, Severity, State},
+    finding::{Finding, GroupFinding, Kind, SCHEMA, Severity, State},
     lag::{Mode, Settings},
     observation::{Offset, Partition, Timestamp},
     output::Spool,
@@ -44,6 +44,26 @@ pub fn finding(group: &str) -> Finding {
     }
 }
 
+pub fn group_finding(group: &str) -> GroupFinding {
+    let Finding { schema, time, since, severity, state, kafka_cluster, client_id, .. } =
+        finding(group);
+    GroupFinding {
+        schema,
+        id: "00000000000000b2".into(),
+        time,
+        since,
+        kind: Kind::JoinRefused,
+        severity,
+        state,
+        kafka_cluster,
+        group: group.into(),
+        client_id,
+        summary: "The broker has refused to let app join the group.".into(),
+        advice: "List both assignors.".into(),
+        evidence: Default::default(),
+    }
+}
+
 const LOG: LogFigures = LogFigures {
     log_start_offset: Some(Offset(200)),
     log_end_offset: Some(Offset(1000)),
@@ -62,6 +82,12 @@ pub fn row(group: &str, partition: i32) -> PartitionRow {
         member_id: Some("app-1".into()),
         member_host: Some("/10.0.0.7".into()),
         consumer: ConsumerState::Present,
+        state: if partition == 0 {
+            PartitionState::NotCommitting
+        } else {
+            PartitionState::CatchingUp
+        },
+        state_since_seconds: 1_700_000_001.0,
         committed_offset: Some(Offset(100)),
         position_offset: Some(Offset(700)),
         lag_offsets: Some(900),
@@ -75,6 +101,10 @@ pub fn row(group: &str, partition: i32) -> PartitionRow {
         unfetched_seconds: Some(12.5),
         unfetched_seconds_is_lower_bound: Some(Flag(false)),
         stale: Flag(false),
+        produce_rate: Some(20.0),
+        commit_rate: Some(33.0),
+        catch_up_seconds: Some(60.0),
+        held_offsets: Some(10),
         compaction_detected: Some(Flag(false)),
         retention_detected: Some(Flag(true)),
         retention_headroom_seconds: Some(2.5),
@@ -119,6 +149,7 @@ pub fn snapshot(group: &str, partitions: i32) -> Snapshot {
                 version: "4.1.0".into(),
             }],
             topics: vec![("orders".into(), counters)],
+            delays: GroupDelays::default(),
             findings: vec![FindingCount {
                 topic: "orders".into(),
                 kind: Kind::CommitGap,

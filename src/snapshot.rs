@@ -2,18 +2,21 @@
 //!
 //! Unknown is `None`. Each list is sorted by its names, and no two entries share them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 
 use crate::{
-    finding::{Finding, Kind, Severity},
+    finding::{Finding, GroupFinding, Kind, Severity},
     observation::{Name, Offset, Partition, Timestamp},
 };
 
 /// The upper bounds, in seconds, of the delivery-to-commit histogram's buckets.
 pub const COMMIT_DELAY_BOUNDS: [f64; 12] =
     [0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, 7200.0];
+
+/// The same, for how long commits and rebalances take.
+pub const DURATION_BOUNDS: [f64; 10] = [0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 10.0, 30.0, 60.0, 300.0];
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -23,6 +26,8 @@ pub struct Snapshot {
     pub groups: Vec<GroupRow>,
     /// The open ones, and the latest 1,000 others, oldest first.
     pub findings: Vec<Arc<Finding>>,
+    /// The open ones, and the latest 200 others of each cluster, oldest first.
+    pub group_findings: Vec<Arc<GroupFinding>>,
     /// Partitions that are fetched, but by which group the evidence doesn't say.
     pub unattributed_partitions: u64,
     pub tracked_partitions: u64,
@@ -73,6 +78,9 @@ pub struct PartitionRow {
     pub member_id: Option<Name>,
     pub member_host: Option<Name>,
     pub consumer: ConsumerState,
+    pub state: PartitionState,
+    /// When it took that state, to within ten seconds.
+    pub state_since_seconds: f64,
     pub committed_offset: Option<Offset>,
     pub position_offset: Option<Offset>,
     pub lag_offsets: Option<u64>,
@@ -87,6 +95,10 @@ pub struct PartitionRow {
     pub unfetched_seconds_is_lower_bound: Option<Flag>,
     /// The figures rest on a reading that is too old to say how things stand now.
     pub stale: Flag,
+    pub produce_rate: Option<f64>,
+    pub commit_rate: Option<f64>,
+    pub catch_up_seconds: Option<f64>,
+    pub held_offsets: Option<u64>,
     pub compaction_detected: Option<Flag>,
     pub retention_detected: Option<Flag>,
     pub retention_headroom_seconds: Option<f64>,
@@ -108,6 +120,47 @@ pub enum ConsumerState {
     Gone,
     /// Held by a consumer whose traffic this lagtap doesn't see, or possibly so.
     Elsewhere,
+}
+
+/// Why a partition is behind, or that it isn't. The first that applies is the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "&str")]
+pub enum PartitionState {
+    Unreachable,
+    Refused,
+    Rebalancing,
+    Throttled,
+    HeldByTransaction,
+    Unknown,
+    NoConsumer,
+    Paused,
+    NotCommitting,
+    Stuck,
+    FallingBehind,
+    CatchingUp,
+    KeepingUp,
+    CaughtUp,
+}
+
+impl From<PartitionState> for &'static str {
+    fn from(state: PartitionState) -> Self {
+        match state {
+            PartitionState::Unreachable => "unreachable",
+            PartitionState::Refused => "refused",
+            PartitionState::Rebalancing => "rebalancing",
+            PartitionState::Throttled => "throttled",
+            PartitionState::HeldByTransaction => "held_by_transaction",
+            PartitionState::Unknown => "unknown",
+            PartitionState::NoConsumer => "no_consumer",
+            PartitionState::Paused => "paused",
+            PartitionState::NotCommitting => "not_committing",
+            PartitionState::Stuck => "stuck",
+            PartitionState::FallingBehind => "falling_behind",
+            PartitionState::CatchingUp => "catching_up",
+            PartitionState::KeepingUp => "keeping_up",
+            PartitionState::CaughtUp => "caught_up",
+        }
+    }
 }
 
 /// Serializes to 0 or 1, as the metric of the same name reads.
@@ -153,6 +206,42 @@ pub struct GroupRow {
     pub consumers: Vec<ConsumerInfo>,
     pub topics: Vec<(Name, TopicCounters)>,
     pub findings: Vec<FindingCount>,
+    pub delays: GroupDelays,
+}
+
+/// What has held a group up.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GroupDelays {
+    pub throttled_seconds: f64,
+    /// By the API's and the error's name.
+    pub refused_requests: Vec<(&'static str, String, u64)>,
+    pub rebalance_durations: Durations,
+    pub commit_durations: Durations,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Durations {
+    /// Not cumulative. The last counts what is above every bound of [`DURATION_BOUNDS`].
+    pub buckets: [u64; DURATION_BOUNDS.len() + 1],
+    pub sum: f64,
+}
+
+impl Durations {
+    pub fn add(&mut self, took: Duration) {
+        let seconds = took.as_secs_f64();
+        self.buckets[DURATION_BOUNDS.partition_point(|&bound| bound < seconds)] += 1;
+        self.sum += seconds;
+    }
+}
+
+/// One group's backlog in one topic, as an entry of `/api/v1/history`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct BacklogSeries {
+    pub kafka_cluster: Name,
+    pub group: Name,
+    pub topic: Name,
+    /// Seconds since the Unix epoch, and records. Oldest first.
+    pub points: Vec<(f64, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,12 +12,13 @@ use super::{
     About, Sources,
     guidance::{self, NextStep},
     now_seconds,
+    summary::{Trouble, troubles},
 };
 use crate::{
     counters::ProbeResult,
-    finding::{Finding, SCHEMA},
+    finding::{Finding, GroupFinding, SCHEMA, State},
     output::write_json,
-    snapshot::{Flag, PartitionRow, Snapshot},
+    snapshot::{BacklogSeries, Flag, PartitionRow, Snapshot},
 };
 
 pub fn partitions(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
@@ -25,7 +26,19 @@ pub fn partitions(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
 }
 
 pub fn findings(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
-    write_json(out, &BTreeMap::from([("findings", &snapshot.findings)]))
+    #[derive(Serialize)]
+    struct Findings<'a> {
+        findings: &'a [Arc<Finding>],
+        group_findings: &'a [Arc<GroupFinding>],
+    }
+    write_json(
+        out,
+        &Findings { findings: &snapshot.findings, group_findings: &snapshot.group_findings },
+    )
+}
+
+pub fn history(out: &mut dyn Write, history: &[BacklogSeries]) -> io::Result<()> {
+    write_json(out, &BTreeMap::from([("history", history)]))
 }
 
 /// Both lists from one moment, and what is needed to explain why they may be empty.
@@ -47,10 +60,12 @@ struct Status<'a> {
     observation_errors: BTreeMap<&'static str, u64>,
     limits_passed: BTreeMap<&'static str, u64>,
     cautions: Vec<String>,
-    /// Only while there is no partition.
+    /// Only while there is no partition, and no finding says why.
     next_step: Option<NextStep>,
+    troubles: Vec<Trouble>,
     partitions: &'a [PartitionRow],
     findings: &'a [Arc<Finding>],
+    group_findings: &'a [Arc<GroupFinding>],
 }
 
 pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io::Result<()> {
@@ -71,9 +86,13 @@ pub fn status(out: &mut dyn Write, snapshot: &Snapshot, sources: &Sources) -> io
         observation_errors: by_label(counters.observation_errors.read()),
         limits_passed: limits_passed(snapshot, sources),
         cautions: guidance::cautions(snapshot, sources),
-        next_step: snapshot.partitions.is_empty().then(|| guidance::next_step(snapshot, sources)),
+        next_step: (snapshot.partitions.is_empty()
+            && snapshot.group_findings.iter().all(|it| it.state != State::Open))
+        .then(|| guidance::next_step(snapshot, sources)),
         partitions: &snapshot.partitions,
         findings: &snapshot.findings,
+        group_findings: &snapshot.group_findings,
+        troubles: troubles(snapshot, now_seconds()),
     };
     write_json(out, &status)
 }

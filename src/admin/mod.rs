@@ -8,6 +8,7 @@ mod page;
 mod routes;
 mod server;
 mod stream;
+mod summary;
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},

@@ -17,7 +17,7 @@ use super::{
     Sources, api,
     metrics::{self, Format},
     negotiate, page,
-    stream::{Streamed, Turns},
+    stream::{Streamed, Turn, Turns},
 };
 use crate::snapshot::Snapshot;
 
@@ -87,6 +87,11 @@ impl Routes {
             "/api/v1/findings" => {
                 self.live(request, JSON, |out, snapshot, _| api::findings(out, &snapshot)).await
             }
+            "/api/v1/history" => {
+                let turn = self.turns.wait().await;
+                let history = self.sources.engine.history().await;
+                streamed(request, turn, JSON, move |out| api::history(out, &history))
+            }
             "/api/v1/status" => {
                 self.live(request, JSON, |out, snapshot, all| api::status(out, &snapshot, all))
                     .await
@@ -95,7 +100,7 @@ impl Routes {
                 Some((content_type, text)) => fixed(StatusCode::OK, content_type, text),
                 None => missing(
                     "not found; lagtap has /, /metrics, /healthz, /readyz, /api/v1/partitions, \
-                     /api/v1/findings and /api/v1/status\n",
+                     /api/v1/findings, /api/v1/history and /api/v1/status\n",
                 ),
             },
         }
@@ -117,28 +122,37 @@ impl Routes {
         content_type: &'static str,
         write: impl FnOnce(&mut dyn Write, Snapshot, &Arc<Sources>) -> io::Result<()> + Send + 'static,
     ) -> Answer {
-        let gzip = negotiate::wants_gzip(&request.headers);
         let turn = self.turns.wait().await;
         let (snapshot, sources) = (self.sources.engine.snapshot().await, self.sources.clone());
-        let body = turn.stream(gzip, move |out| {
+        streamed(request, turn, content_type, move |out| {
             // On Linux this lowers the priority of the calling thread alone.
             #[cfg(target_os = "linux")]
             if snapshot.partitions.len() >= MANY_PARTITIONS {
                 let _ = rustix::process::nice(10);
             }
             write(out, snapshot, &sources)
-        });
-        let Ok(body) = body else {
-            return fixed(StatusCode::SERVICE_UNAVAILABLE, TEXT, "lagtap can't start a thread\n");
-        };
-        let mut answer = Response::new(Either::Right(body));
-        let headers = answer.headers_mut();
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-        if gzip {
-            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-        }
-        answer
+        })
     }
+}
+
+/// An answer that is written while it is sent.
+fn streamed(
+    request: &Parts,
+    turn: Turn,
+    content_type: &'static str,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+) -> Answer {
+    let gzip = negotiate::wants_gzip(&request.headers);
+    let Ok(body) = turn.stream(gzip, write) else {
+        return fixed(StatusCode::SERVICE_UNAVAILABLE, TEXT, "lagtap can't start a thread\n");
+    };
+    let mut answer = Response::new(Either::Right(body));
+    let headers = answer.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    if gzip {
+        headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    answer
 }
 
 fn fixed(status: StatusCode, content_type: &'static str, text: &'static str) -> Answer {

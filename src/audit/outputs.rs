@@ -60,7 +60,7 @@ impl Outputs {
                 Numbered { event, instance: instance(), seq: numbers.next().unwrap_or_default() };
             let mut line = Vec::new();
             if write_json(&mut line, &numbered).is_ok() {
-                outputs.send(line, matches!(event, Event::Finding(_)));
+                outputs.send(line, event.is_finding());
             }
         })
     }

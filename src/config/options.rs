@@ -121,6 +121,9 @@ pub struct Tracking {
     /// A partition unfetched for this long counts as paused, and is probed
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::duration)]
     pub pause_age: Duration,
+    /// Rates and trends are taken over this long
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = values::positive_duration)]
+    pub trend_window: Duration,
     /// How long a departed consumer's partitions are still reported
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = values::duration)]
     pub forget_after: Duration,

@@ -271,6 +271,7 @@ fn tracked(mode: Mode, tracking: &Tracking) -> Result<lag::Settings> {
         stall_after: tracking.stall_after.unwrap_or(usual_stall),
         ignore: tracking.ignore.concat(),
         pause_age: tracking.pause_age,
+        trend_window: tracking.trend_window,
         forget_after: tracking.forget_after,
         groups: filter(&tracking.groups, &tracking.exclude_groups)?,
         topics: filter(&tracking.topics, &tracking.exclude_topics)?,

@@ -30,7 +30,7 @@ use crate::{
     finding::Event,
     lag::{Checkpoint, Lag, ProbePlan, Settings},
     observation::{Moment, Observed},
-    snapshot::Snapshot,
+    snapshot::{BacklogSeries, Snapshot},
 };
 
 /// How often timers are checked. A snapshot checks them too, so it is never behind.
@@ -61,6 +61,7 @@ enum Request {
     ProbePlan(oneshot::Sender<Vec<ProbePlan>>),
     EndHoldings(oneshot::Sender<bool>),
     Finish(oneshot::Sender<Snapshot>),
+    History(oneshot::Sender<Vec<BacklogSeries>>),
     Checkpoint(oneshot::Sender<Checkpoint>),
     Restore(Checkpoint),
 }
@@ -124,6 +125,10 @@ impl Engine {
     /// Empty if the lag core failed while making it.
     pub async fn snapshot(&self) -> Snapshot {
         self.request(Request::Snapshot).await
+    }
+
+    pub async fn history(&self) -> Vec<BacklogSeries> {
+        self.request(Request::History).await
     }
 
     /// One entry for each cluster that lagtap wants to know something about.
@@ -263,6 +268,7 @@ impl Core {
                 _ = reply.send(self.lag.end_holdings());
             }
             Message::Request(Request::Checkpoint(reply)) => drop(reply.send(self.lag.checkpoint())),
+            Message::Request(Request::History(reply)) => drop(reply.send(self.lag.history())),
             Message::Request(Request::Restore(checkpoint)) => self.lag.restore(checkpoint),
             Message::Request(Request::Finish(reply)) => {
                 failpoints::panic_on("finish-panic");

@@ -18,7 +18,7 @@ const OFFSETS: [&str; 4] =
 pub struct FindingBuilder {
     kind: Kind,
     severity: Severity,
-    range: Range<Offset>,
+    range: Option<Range<Offset>>,
     summary: String,
     advice: Text,
     evidence: BTreeMap<Text, serde_json::Value>,
@@ -34,9 +34,22 @@ pub struct Subject<'a> {
 }
 
 impl FindingBuilder {
-    pub fn new(kind: Kind, range: Range<Offset>, summary: String, advice: impl Into<Text>) -> Self {
+    pub fn new(
+        kind: Kind,
+        range: impl Into<Option<Range<Offset>>>,
+        summary: String,
+        advice: impl Into<Text>,
+    ) -> Self {
         let (severity, evidence) = (kind.severity(), BTreeMap::new());
-        Self { kind, severity, range, summary, advice: advice.into(), evidence, client: None }
+        Self {
+            kind,
+            severity,
+            range: range.into(),
+            summary,
+            advice: advice.into(),
+            evidence,
+            client: None,
+        }
     }
 
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
@@ -90,8 +103,8 @@ impl FindingBuilder {
             group: subject.group.clone(),
             topic: subject.topic.clone(),
             partition: subject.partition,
-            from_offset: Some(self.range.start),
-            to_offset: Some(self.range.end),
+            from_offset: self.range.as_ref().map(|range| range.start),
+            to_offset: self.range.map(|range| range.end),
             client_id: self.client,
             summary: self.summary,
             advice: self.advice,

@@ -18,7 +18,7 @@ use super::{
     outbox::Outbox,
 };
 use crate::{
-    finding::{Finding, State},
+    finding::{Finding, GroupFinding, State},
     observation::{
         Client, ClusterKey, ConnectionId, Moment, Name, Offset, Partition, TopicId, TopicMetadata,
     },
@@ -50,6 +50,9 @@ pub struct SavedCluster {
     topic_ids: Vec<(Name, String)>,
     partitions: Vec<SavedPartition>,
     findings: Vec<Finding>,
+    /// One that is open comes with what tells it from others of its kind.
+    #[serde(default)]
+    group_findings: Vec<(Option<Name>, GroupFinding)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,7 +84,11 @@ impl Checkpoint {
         let is_newer = |(new, old): (&SavedCluster, &SavedCluster)| {
             let ticking = !(new.partitions.is_empty() && old.partitions.is_empty());
             let ids = |saved: &SavedCluster| {
-                Vec::from_iter(saved.findings.iter().map(|it| (it.id.clone(), it.state)))
+                let of_groups =
+                    saved.group_findings.iter().map(|(_, it)| (it.id.clone(), it.state));
+                Vec::from_iter(
+                    saved.findings.iter().map(|it| (it.id.clone(), it.state)).chain(of_groups),
+                )
             };
             (ticking && (at_exit || new.saved_at - old.saved_at >= CLOCKS_SAVED_EVERY_MILLIS))
                 || (&new.name, &new.topic_ids) != (&old.name, &old.topic_ids)
@@ -130,6 +137,11 @@ impl SavedCluster {
             topic_ids,
             partitions,
             findings: outbox.store().findings().map(|finding| Finding::clone(finding)).collect(),
+            group_findings: outbox
+                .groups()
+                .all()
+                .map(|(key, it)| (key.cloned(), GroupFinding::clone(it)))
+                .collect(),
         }
     }
 
@@ -145,6 +157,15 @@ impl SavedCluster {
         }
         for saved in self.partitions {
             saved.restore(self.saved_at, topics, context);
+        }
+        for (key, finding) in self.group_findings {
+            let (ignored, now) =
+                (context.settings().ignores(finding.kind, &finding.group, ""), context.now());
+            if let Some(group) = context.admit_group(&finding.group).filter(|_| !ignored) {
+                group.mark_consuming(now);
+                outbox.store_mut().count_for_group(&finding);
+                outbox.groups_mut().restore(key, finding);
+            }
         }
         for finding in self.findings {
             let settings = context.settings();

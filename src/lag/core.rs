@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{
     checkpoint::{Checkpoint, SavedCluster},
     findings::MAX_RECENT,
+    history::History,
     ingest::{self, Ingest},
     listeners::Listeners,
     model::{
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     finding::{Event, State},
     observation::{ClusterKey, Moment, Name, Observed, Timestamp},
-    snapshot::Snapshot,
+    snapshot::{BacklogSeries, Snapshot},
 };
 
 #[derive(Debug)]
@@ -39,6 +40,7 @@ pub struct Lag {
 struct Followed {
     model: Cluster,
     listeners: Listeners,
+    history: History,
 }
 
 impl Followed {
@@ -85,7 +87,7 @@ impl Lag {
             let name = given
                 .map_or_else(|| ClusterName::Learnt(placeholder_name(key)), ClusterName::Given);
             let model = Cluster::new(Context::new(self.settings.clone(), name, self.clock));
-            Followed { model, listeners: Listeners::default() }
+            Followed { model, listeners: Listeners::default(), history: History::default() }
         });
         cluster.model.parts_mut().0.allow(free);
         cluster
@@ -120,7 +122,7 @@ impl Lag {
         };
         if let Some(index) = self.saved.iter().position(is_it) {
             let saved = self.saved.swap_remove(index);
-            let Followed { model, listeners } = self.cluster(key);
+            let Followed { model, listeners, .. } = self.cluster(key);
             saved.restore(model, listeners.outbox_mut());
         }
     }
@@ -140,6 +142,7 @@ impl Lag {
             self.index_bytes += ingest::tick(&mut cluster.ingest(), self.clock);
             cluster.listeners.deliveries.settle(cluster.model.topics(), cluster.model.context());
             cluster.listeners.outbox_mut().store_mut().tick(cluster.model.context().now());
+            cluster.history.tick(&cluster.model, cluster.listeners.outbox());
         }
         if self.index_bytes > self.settings.max_index_bytes {
             self.shrink_index();
@@ -169,9 +172,16 @@ impl Lag {
         clusters.sort_by_key(|cluster| cluster.model.context().cluster());
         clusters.dedup_by_key(|cluster| cluster.model.context().cluster());
         for cluster in clusters {
-            report(&cluster.model, cluster.listeners.outbox(), now, &mut snapshot);
+            report(
+                &cluster.model,
+                cluster.listeners.outbox(),
+                &cluster.history,
+                now,
+                &mut snapshot,
+            );
         }
         snapshot.findings.sort_by_key(|finding| finding.time);
+        snapshot.group_findings.sort_by_key(|finding| finding.time);
         let past = snapshot.findings.iter().filter(|finding| finding.state != State::Open).count();
         let mut excess = past.saturating_sub(MAX_RECENT);
         snapshot.findings.retain(|finding| {
@@ -180,6 +190,10 @@ impl Lag {
             !forget
         });
         snapshot
+    }
+
+    pub fn history(&self) -> Vec<BacklogSeries> {
+        self.clusters.values().flat_map(|it| it.history.series(&it.model)).collect()
     }
 
     pub fn probe_plan(&self, now: Moment) -> Vec<ProbePlan> {

@@ -7,7 +7,9 @@ use super::model::{
     commit::PartitionCommit, context::Context, group::Group, keys::TopicPartition, member::Member,
     position::Start, view::PartitionView,
 };
-use crate::observation::{Client, ErrorCode, Moment, Name, Offset, Records};
+use crate::observation::{
+    Client, ConnectionId, ErrorCode, Moment, Name, Offset, Records, RefusedApi,
+};
 
 pub trait Listener {
     fn on_partition(&mut self, event: &PartitionEvent<'_>, view: PartitionView<'_>);
@@ -40,6 +42,9 @@ pub enum PartitionEvent<'a> {
     OffsetsRead,
     /// The partition's leader has confirmed that its log ends short of the commit.
     CommitBeyondEnd { commit: Offset, end: Offset },
+    /// These offsets, which the group had been sent or had committed, have gone from the log. It is
+    /// `proven` if the leader said so, and not merely gave a lower high watermark.
+    Truncated { cut: Range<Offset>, proven: bool },
     /// A Fetch response was cut short, so the consumer may have been sent more than is known.
     DeliveryUncounted,
     /// Observations were lost, or can't be told from another consumer's.
@@ -74,6 +79,15 @@ pub enum GroupChange<'a> {
         tracked: Option<PartitionView<'a>>,
         outcome: CommitOutcome,
     },
+    JoinRefused {
+        by: &'a (ConnectionId, Client),
+        api: RefusedApi,
+        error: ErrorCode,
+    },
+    /// About a second has passed. It is told before the group's partitions are.
+    Tick,
+    /// The same, while its coordinator is out of reach.
+    OutOfSight,
     /// The group has long had no series for this topic.
     TopicForgotten(&'a Name),
     /// The group is about to be forgotten.

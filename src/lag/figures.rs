@@ -1,14 +1,13 @@
 //! The figures of one group in one partition.
 
 use super::{
+    history::History,
     model::{
-        log::Log,
-        ownership::{Presence, RemoteOwnership},
-        partition::Basis,
-        timestamp_index::RecordTime,
+        log::Log, ownership::RemoteOwnership, partition::Basis, timestamp_index::RecordTime,
         view::PartitionView,
     },
     outbox::Outbox,
+    states,
 };
 use crate::{
     observation::{Moment, Name, Offset},
@@ -31,7 +30,7 @@ pub fn log_figures(log: &Log, now: Moment) -> LogFigures {
     }
 }
 
-pub fn row(view: PartitionView<'_>, outbox: &Outbox) -> PartitionRow {
+pub fn row(view: PartitionView<'_>, outbox: &Outbox, history: &History) -> PartitionRow {
     let PartitionView { topic, partition, log, state, context, now } = view;
     let (committed, base, position) = (state.committed(), state.base(), state.position());
     let ownership = state.ownership();
@@ -51,6 +50,12 @@ pub fn row(view: PartitionView<'_>, outbox: &Outbox) -> PartitionRow {
     let deleted = committed.zip(log.start()).map(|(commit, start)| commit.until(start));
     let threatened = base.filter(|_| waiting > Some(0) && !topic.ends_with(PURGED_SUFFIX));
     let (client_id, member_id, member_host) = consumer(view);
+    let word = states::state(view, outbox);
+    let rates = state
+        .trend()
+        .rates(context.settings().trend_window)
+        .filter(|_| !view.is_stale() && base.is_some());
+    let rounded = |rate: f64| (rate * 100.0).round() / 100.0;
     PartitionRow {
         kafka_cluster: context.cluster().clone(),
         group: state.group().clone(),
@@ -59,12 +64,13 @@ pub fn row(view: PartitionView<'_>, outbox: &Outbox) -> PartitionRow {
         client_id,
         member_id,
         member_host,
-        consumer: match (ownership.presence(), ownership.remote()) {
-            (Presence::Local, _) => ConsumerState::Present,
-            (_, RemoteOwnership::Nobody | RemoteOwnership::NoGroup) => ConsumerState::Gone,
-            (_, RemoteOwnership::Unasked) if ownership.latest().is_some() => ConsumerState::Gone,
-            _ => ConsumerState::Elsewhere,
+        consumer: match ownership.is_local() {
+            true => ConsumerState::Present,
+            false if ownership.is_vacant() => ConsumerState::Gone,
+            false => ConsumerState::Elsewhere,
         },
+        state: word,
+        state_since_seconds: context.wall_at(history.state_since(view, word)).as_seconds(),
         committed_offset: committed,
         position_offset: position,
         lag_offsets: committed
@@ -84,6 +90,10 @@ pub fn row(view: PartitionView<'_>, outbox: &Outbox) -> PartitionRow {
         unfetched_seconds: unfetched_time.map(|(seconds, _)| seconds),
         unfetched_seconds_is_lower_bound: unfetched_time.map(|(_, exact)| Flag(!exact)),
         stale: Flag(view.is_stale()),
+        produce_rate: rates.map(|rates| rounded(rates.produce)),
+        commit_rate: rates.map(|rates| rounded(rates.commit)),
+        catch_up_seconds: states::catch_up_seconds(view, word),
+        held_offsets: view.held_offsets(),
         compaction_detected: base.map(|base| Flag(state.index().compacted(base) == Some(true))),
         retention_detected: deleted.map(|deleted| Flag(deleted > 0)),
         retention_headroom_seconds: threatened

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    finding::{Event, Finding, Kind, Severity, State},
+    finding::{Event, Finding, GroupFinding, Kind, Severity, State},
     observation::{Moment, Name, Timestamp},
 };
 
@@ -51,10 +51,22 @@ struct Flood {
 
 impl FindingStore {
     pub fn count(&mut self, finding: &Finding) {
-        let key = (finding.topic.clone(), finding.kind, finding.severity);
-        let counts = self.counts.entry(finding.group.clone()).or_default();
-        let (count, last) = counts.entry(key).or_insert((0, finding.time));
-        (*count, *last) = (*count + 1, finding.time);
+        self.add(
+            &finding.group,
+            (finding.topic.clone(), finding.kind, finding.severity),
+            finding.time,
+        );
+    }
+
+    /// It counts under the empty topic.
+    pub fn count_for_group(&mut self, finding: &GroupFinding) {
+        self.add(&finding.group, (Name::default(), finding.kind, finding.severity), finding.since);
+    }
+
+    fn add(&mut self, group: &Name, key: (Name, Kind, Severity), time: Timestamp) {
+        let (count, last) =
+            self.counts.entry(group.clone()).or_default().entry(key).or_insert((0, time));
+        (*count, *last) = (*count + 1, time);
     }
 
     pub fn counts(&self, group: &str) -> Option<&Counts> {

@@ -35,7 +35,7 @@ impl Listener for Listeners {
             PartitionEvent::Tick => outbox.withdraw_requests(),
             PartitionEvent::OutOfSight => outbox.mark_stale(true),
             PartitionEvent::Review { .. } => outbox.mark_stale(false),
-            PartitionEvent::Dismissed => outbox.resolve_all(),
+            PartitionEvent::Dismissed => outbox.resolve_unconfirmed(),
             PartitionEvent::Forgetting => {
                 outbox.resolve_all();
                 outbox.withdraw_requests();
@@ -53,12 +53,16 @@ impl Listener for Listeners {
             self.outbox.store_mut().tell(event);
         }
         self.groups.entry(view.group.slot()).on_group(change, view, &mut self.outbox);
-        if let GroupChange::TopicForgotten(topic) = change {
-            self.outbox.store_mut().forget_counts_of(view.name, topic);
-        }
-        if let GroupChange::Forgetting = change {
-            self.groups.clear(view.group.slot());
-            self.outbox.store_mut().forget_counts(view.name);
+        match change {
+            GroupChange::OutOfSight => self.outbox.groups_mut().mark_stale(view.name),
+            GroupChange::TopicForgotten(topic) => {
+                self.outbox.store_mut().forget_counts_of(view.name, topic)
+            }
+            GroupChange::Forgetting => {
+                self.groups.clear(view.group.slot());
+                self.outbox.forget_group(view);
+            }
+            _ => {}
         }
     }
 }

@@ -12,6 +12,8 @@ mod deliveries;
 mod events;
 mod figures;
 mod findings;
+mod group_outbox;
+mod history;
 mod ingest;
 mod listeners;
 mod model;
@@ -21,6 +23,7 @@ mod probe_plan;
 mod report;
 mod rules;
 mod settings;
+mod states;
 #[cfg(test)]
 mod tests;
 

@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 use super::{
     builder::FindingBuilder,
+    events::GroupView,
     findings::{FindingId, FindingStore},
+    group_outbox::{GroupFindingBuilder, GroupFindings},
     model::{
         context::Context,
         keys::{Slot, SlotTable, TopicPartition},
@@ -13,7 +15,7 @@ use super::{
     },
 };
 use crate::{
-    finding::{Finding, Kind, State},
+    finding::{Event, Finding, Kind, State},
     observation::{Moment, Name, Offset},
 };
 
@@ -23,6 +25,7 @@ const ROUND_TAKES: Duration = Duration::from_secs(2);
 #[derive(Debug, Default)]
 pub struct Outbox {
     store: FindingStore,
+    groups: GroupFindings,
     partitions: SlotTable<Pending>,
     /// The commits that should be read before the next round of probes is due.
     urgent: BTreeSet<(Name, TopicPartition)>,
@@ -40,7 +43,11 @@ struct Pending {
 struct Open {
     id: FindingId,
     kind: Kind,
-    range: Range<Offset>,
+    range: Option<Range<Offset>>,
+    /// Which of its kind's causes it gives.
+    cause: &'static str,
+    /// When a rule that needs no commit last found it true.
+    confirmed: Option<Moment>,
     /// What it says was true when last seen, and can't be checked now.
     stale: bool,
 }
@@ -67,6 +74,40 @@ impl Outbox {
         &mut self.store
     }
 
+    pub fn groups(&self) -> &GroupFindings {
+        &self.groups
+    }
+
+    pub fn groups_mut(&mut self) -> &mut GroupFindings {
+        &mut self.groups
+    }
+
+    /// Makes `wanted` the group's open findings of this kind.
+    pub fn set_for_group(
+        &mut self,
+        kind: Kind,
+        mut wanted: Vec<GroupFindingBuilder>,
+        view: GroupView<'_>,
+    ) {
+        wanted.retain(|_| !view.context.settings().ignores(kind, view.name, ""));
+        // The slowest of them, a loop, takes this long to be seen again after a restart.
+        let awaits_evidence = view.context.now().since(view.group.known_since())
+            < view.group.stall_after().saturating_mul(3);
+        for finding in self.groups.set(kind, wanted, awaits_evidence, view) {
+            if finding.state == State::Open {
+                self.store.count_for_group(&finding);
+            }
+            self.store.tell(Event::GroupFinding(finding));
+        }
+    }
+
+    pub fn forget_group(&mut self, view: GroupView<'_>) {
+        for finding in self.groups.resolve(view.name, view.context.wall(), |_, _, _| true) {
+            self.store.tell(Event::GroupFinding(finding));
+        }
+        self.store.forget_counts(view.name);
+    }
+
     pub fn open_kinds(&self, slot: Slot) -> impl Iterator<Item = Kind> {
         self.partitions.get(slot).into_iter().flat_map(|it| &it.open).map(|open| open.kind)
     }
@@ -85,12 +126,12 @@ impl Outbox {
 
     /// Takes up a lasting finding that an earlier lagtap left open. It is stale until it is reviewed.
     pub fn reopen(&mut self, slot: Slot, finding: Finding) {
-        let Some((from, to)) = finding.from_offset.zip(finding.to_offset) else { return };
+        let range = finding.from_offset.zip(finding.to_offset).map(|(from, to)| from..to);
         let open = &mut self.partitions.entry(slot).open;
         if let Err(index) = open.binary_search_by_key(&finding.kind, |open| open.kind) {
             let (kind, id) = (finding.kind, self.store.reopen(finding));
             self.store.mark_stale(id, true);
-            open.insert(index, Open { id, kind, range: from..to, stale: true });
+            open.insert(index, Open { id, kind, range, cause: "", confirmed: None, stale: true });
         }
     }
 
@@ -123,14 +164,26 @@ impl PartitionOutbox<'_> {
         self.outbox.raise(builder.build_in(self.view, State::Event), self.view.context);
     }
 
+    fn open(&self, kind: Kind) -> Option<&Open> {
+        let pending = self.outbox.partitions.get(self.view.state.slot())?;
+        pending.open.iter().find(|open| open.kind == kind)
+    }
+
     /// The range of the lasting finding of this kind, if one is open.
     pub fn open_range(&self, kind: Kind) -> Option<&Range<Offset>> {
-        let pending = self.outbox.partitions.get(self.view.state.slot())?;
-        pending.open.iter().find(|open| open.kind == kind).map(|open| &open.range)
+        self.open(kind)?.range.as_ref()
+    }
+
+    pub fn open_cause(&self, kind: Kind) -> Option<&'static str> {
+        self.open(kind).map(|open| open.cause)
     }
 
     pub fn is_open(&self, kind: Kind) -> bool {
-        self.open_range(kind).is_some()
+        self.open(kind).is_some()
+    }
+
+    pub fn is_open_for_group(&self, kind: Kind) -> bool {
+        self.outbox.groups.is_open(self.view.state.group(), kind)
     }
 
     /// Opens a lasting finding, or brings it up to date if its range has moved.
@@ -140,45 +193,71 @@ impl PartitionOutbox<'_> {
         range: Range<Offset>,
         write: impl FnOnce(PartitionView<'_>, Range<Offset>) -> FindingBuilder,
     ) {
-        if self.open_range(kind) == Some(&range) {
+        self.keep_open_as(kind, "", Some(range.clone()), |view, _| write(view, range));
+    }
+
+    /// The same, for one whose `cause` may change too, or whose range may be unknown.
+    pub fn keep_open_as(
+        &mut self,
+        kind: Kind,
+        cause: &'static str,
+        range: Option<Range<Offset>>,
+        write: impl FnOnce(PartitionView<'_>, Option<Range<Offset>>) -> FindingBuilder,
+    ) {
+        if self.open(kind).is_some_and(|open| (open.cause, &open.range) == (cause, &range)) {
             return;
         }
         let finding = write(self.view, range.clone()).build_in(self.view, State::Open);
         match self.pending().open.binary_search_by_key(&kind, |open| open.kind) {
             Ok(index) => {
                 let open = &mut self.pending().open[index];
-                (open.range, open.stale) = (range, false);
+                (open.range, open.cause, open.stale) = (range, cause, false);
                 let id = open.id;
                 self.outbox.store.update(id, finding);
             }
             Err(index) => {
                 let Some(finding) = self.outbox.admit(finding, self.view.context) else { return };
                 let id = self.outbox.store.open(finding);
-                self.pending().open.insert(index, Open { id, kind, range, stale: false });
+                self.pending()
+                    .open
+                    .insert(index, Open { id, kind, range, cause, confirmed: None, stale: false });
             }
         }
     }
 
+    /// The open finding of this kind is true now, whatever is known of the commit.
+    pub fn confirm(&mut self, kind: Kind) {
+        let now = self.view.now;
+        let open = self.pending().open.iter_mut().find(|open| open.kind == kind);
+        open.into_iter().for_each(|open| open.confirmed = Some(now));
+    }
+
     /// Says of the open findings whether lagtap has lost sight of what they are about.
-    pub fn mark_stale(&mut self, stale: bool) {
-        let open = &mut self.outbox.partitions.entry(self.view.state.slot()).open;
-        for open in open.iter_mut().filter(|open| open.stale != stale) {
-            open.stale = stale;
-            self.outbox.store.mark_stale(open.id, stale);
+    pub fn mark_stale(&mut self, out_of_sight: bool) {
+        for open in &mut self.outbox.partitions.entry(self.view.state.slot()).open {
+            let stale = out_of_sight && open.confirmed != Some(self.view.now);
+            if std::mem::replace(&mut open.stale, stale) != stale {
+                self.outbox.store.mark_stale(open.id, stale);
+            }
         }
     }
 
     pub fn resolve(&mut self, kind: Kind) {
-        self.resolve_if(|open| open == kind);
+        self.resolve_if(|open| open.kind == kind);
+    }
+
+    pub fn resolve_unconfirmed(&mut self) {
+        let now = self.view.now;
+        self.resolve_if(|open| open.confirmed != Some(now));
     }
 
     pub fn resolve_all(&mut self) {
         self.resolve_if(|_| true);
     }
 
-    fn resolve_if(&mut self, ends: impl Fn(Kind) -> bool) {
+    fn resolve_if(&mut self, ends: impl Fn(&Open) -> bool) {
         let open = &mut self.outbox.partitions.entry(self.view.state.slot()).open;
-        for ended in open.extract_if(.., |open| ends(open.kind)) {
+        for ended in open.extract_if(.., |open| ends(open)) {
             self.outbox.store.resolve(ended.id, self.view.context.wall());
         }
     }

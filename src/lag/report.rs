@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     figures::{log_figures, row},
+    history::History,
     model::{
         cluster::Cluster, context::Context, group::Group, member::Protocol, view::PartitionView,
     },
@@ -14,7 +15,13 @@ use crate::{
     snapshot::{ClusterRow, ConsumerInfo, FindingCount, GroupRow, Outage, Snapshot, TopicRow},
 };
 
-pub fn report(cluster: &Cluster, outbox: &Outbox, now: Moment, snapshot: &mut Snapshot) {
+pub fn report(
+    cluster: &Cluster,
+    outbox: &Outbox,
+    history: &History,
+    now: Moment,
+    snapshot: &mut Snapshot,
+) {
     let context = cluster.context();
     // Topics and partitions are met in order, so the rows of each group come out sorted.
     let mut rows = BTreeMap::<&Name, Vec<_>>::new();
@@ -62,7 +69,7 @@ pub fn report(cluster: &Cluster, outbox: &Outbox, now: Moment, snapshot: &mut Sn
         }
     }
     snapshot.partitions.reserve(rows.values().map(Vec::len).sum());
-    snapshot.partitions.extend(rows.into_values().flatten().map(|view| row(view, outbox)));
+    snapshot.partitions.extend(rows.into_values().flatten().map(|view| row(view, outbox, history)));
     for (name, group) in context.groups() {
         if group.consumes() || outbox.store().counts(name).is_some() {
             let others = non_members.remove(name).unwrap_or_default();
@@ -71,6 +78,7 @@ pub fn report(cluster: &Cluster, outbox: &Outbox, now: Moment, snapshot: &mut Sn
     }
     snapshot.clusters.push(cluster_row(context, untimed_topics, now));
     snapshot.findings.extend(outbox.store().findings().cloned());
+    snapshot.group_findings.extend(outbox.groups().all().map(|(_, finding)| finding.clone()));
 }
 
 fn cluster_row(context: &Context, untimed_topics: Vec<Name>, now: Moment) -> ClusterRow {
@@ -135,6 +143,7 @@ fn group_row(
             .map(|(topic, counters)| (topic.clone(), counters.clone()))
             .collect(),
         findings: findings.collect(),
+        delays: group.delays().counts(),
     }
 }
 

@@ -23,6 +23,7 @@ pub struct Settings {
     /// The first that matches applies.
     pub consumers: Vec<NamedConsumer>,
     pub pause_age: Duration,
+    pub trend_window: Duration,
     pub forget_after: Duration,
     /// `None` when probes are off.
     pub probe_interval: Option<Duration>,
@@ -67,6 +68,7 @@ impl Default for Settings {
             ignore: Vec::new(),
             consumers: Vec::new(),
             pause_age: Duration::from_secs(10),
+            trend_window: Duration::from_secs(120),
             forget_after: Duration::from_secs(3600),
             probe_interval: Some(Duration::from_secs(10)),
             groups: Filter::default(),

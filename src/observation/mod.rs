@@ -3,6 +3,7 @@
 //! An [`Observation`] is one whole exchange, request and response together. It means the same
 //! whether a client or a probe asked.
 
+mod signal;
 mod span;
 mod units;
 
@@ -12,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+pub use signal::{EpochEnd, RefusedApi, Signal};
 pub use span::{Batch, BatchKind, Cleaning, Records, Span, thin, thin_to};
 pub use units::{
     ClusterKey, ConnectionId, ErrorCode, Isolation, Moment, Name, NodeId, Offset, Partition,
@@ -90,6 +92,7 @@ pub enum Observation {
         address: Name,
         error: Option<Name>,
     },
+    Signal(Signal),
     /// A frame on this connection that may have mattered could not be observed.
     Hole,
     /// The last observation of a client connection.
@@ -152,7 +155,8 @@ pub struct PerTopic<T> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FetchResponse {
     pub error: Option<ErrorCode>,
-    pub throttled: bool,
+    /// How long a quota holds the client's next fetch back.
+    pub throttle: Duration,
     pub session_id: i32,
     pub topics: Vec<PerTopic<Fetched>>,
 }
@@ -167,6 +171,12 @@ pub struct Fetched {
     /// The broker named a preferred read replica, and so sent no records.
     pub redirected: bool,
     pub records: Records,
+}
+
+impl FetchResponse {
+    pub fn is_throttled(&self) -> bool {
+        !self.throttle.is_zero()
+    }
 }
 
 impl Fetched {

@@ -228,6 +228,8 @@ pub struct Records {
     /// pushed as if dense from the end of the one before, and the first as its last offset alone,
     /// so what lies between the fetch offset and the first span is not a hole.
     pub legacy: bool,
+    /// The last batch's (KIP-101).
+    pub leader_epoch: Option<i32>,
 }
 
 impl Records {

@@ -74,13 +74,25 @@ impl ErrorCode {
     pub const COORDINATOR_NOT_AVAILABLE: Self = Self(15);
     pub const NOT_COORDINATOR: Self = Self(16);
     pub const ILLEGAL_GENERATION: Self = Self(22);
+    pub const INCONSISTENT_GROUP_PROTOCOL: Self = Self(23);
     pub const UNKNOWN_MEMBER_ID: Self = Self(25);
     pub const REBALANCE_IN_PROGRESS: Self = Self(27);
     pub const TOPIC_AUTHORIZATION_FAILED: Self = Self(29);
+    pub const GROUP_AUTHORIZATION_FAILED: Self = Self(30);
     pub const MEMBER_ID_REQUIRED: Self = Self(79);
+    pub const FENCED_INSTANCE_ID: Self = Self(82);
     pub const UNKNOWN_TOPIC_ID: Self = Self(100);
     pub const FENCED_MEMBER_EPOCH: Self = Self(110);
+    pub const UNRELEASED_INSTANCE_ID: Self = Self(111);
+    pub const UNSUPPORTED_ASSIGNOR: Self = Self(112);
     pub const STALE_MEMBER_EPOCH: Self = Self(113);
+
+    /// A leader has moved, or isn't ready: LEADER_NOT_AVAILABLE, NOT_LEADER_OR_FOLLOWER,
+    /// REPLICA_NOT_AVAILABLE, FENCED_LEADER_EPOCH, UNKNOWN_LEADER_EPOCH, OFFSET_NOT_AVAILABLE and
+    /// INCONSISTENT_TOPIC_ID.
+    const LEADER_MOVES: [i16; 7] = [5, 6, 9, 74, 75, 78, 103];
+    const COORDINATOR_LOAD_IN_PROGRESS: Self = Self(14);
+    const UNSTABLE_OFFSET_COMMIT: Self = Self(88);
 
     pub fn from_wire(raw: i16) -> Option<Self> {
         (raw != 0).then_some(Self(raw))
@@ -88,6 +100,24 @@ impl ErrorCode {
 
     pub fn is_unknown_topic(self) -> bool {
         matches!(self, Self::UNKNOWN_TOPIC_OR_PARTITION | Self::UNKNOWN_TOPIC_ID)
+    }
+
+    /// It only tells the client to look elsewhere, or to ask again, and so is no refusal.
+    pub fn is_routine(self) -> bool {
+        Self::LEADER_MOVES.contains(&self.0)
+            || self.is_unknown_topic()
+            || matches!(
+                self,
+                Self::REQUEST_TIMED_OUT
+                    | Self::COORDINATOR_LOAD_IN_PROGRESS
+                    | Self::COORDINATOR_NOT_AVAILABLE
+                    | Self::NOT_COORDINATOR
+                    | Self::ILLEGAL_GENERATION
+                    | Self::REBALANCE_IN_PROGRESS
+                    | Self::MEMBER_ID_REQUIRED
+                    | Self::UNSTABLE_OFFSET_COMMIT
+                    | Self::STALE_MEMBER_EPOCH
+            )
     }
 
     /// The coordinator may have written a commit that it answered with this: it gave up waiting for

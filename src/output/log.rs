@@ -8,7 +8,7 @@ use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 use super::{Sink, Spool, inert, write_patiently};
 use crate::{
     config::LogFormat,
-    finding::{Finding, Severity, State},
+    finding::{Finding, GroupFinding, Severity, State},
 };
 
 /// Flush the spool before exit.
@@ -30,35 +30,43 @@ pub fn start(format: LogFormat) -> io::Result<Spool> {
     Ok(spool)
 }
 
-/// Logs the finding's summary after `prefix`, at the level of its severity.
-pub fn finding(prefix: &str, finding: &Finding) {
-    let state = match finding.state {
-        State::Open => "open",
-        State::Resolved => "resolved",
-        State::Event => "event",
+/// Logs a finding's summary after `prefix`, at the level of its severity, with further `fields`.
+macro_rules! log_finding {
+    ($prefix:ident, $found:ident, $($fields:tt)*) => {
+        match ($found.state, $found.severity) {
+            (State::Resolved, _) | (_, Severity::Info) => log_finding!(@ Level::INFO, $prefix, $found, $($fields)*),
+            (_, Severity::Warning) => log_finding!(@ Level::WARN, $prefix, $found, $($fields)*),
+            (_, Severity::Critical) => log_finding!(@ Level::ERROR, $prefix, $found, $($fields)*),
+        }
     };
-    macro_rules! log_at {
-        ($level:expr) => {
-            tracing::event!(
-                $level,
-                kind = finding.kind.name(),
-                severity = finding.severity.name(),
-                state,
-                group = &*finding.group,
-                topic = &*finding.topic,
-                partition = finding.partition.0,
-                from_offset = finding.from_offset.map(|offset| offset.0),
-                to_offset = finding.to_offset.map(|offset| offset.0),
-                "{prefix}: {}",
-                finding.summary
-            )
-        };
-    }
-    match (finding.state, finding.severity) {
-        (State::Resolved, _) | (_, Severity::Info) => log_at!(Level::INFO),
-        (_, Severity::Warning) => log_at!(Level::WARN),
-        (_, Severity::Critical) => log_at!(Level::ERROR),
-    }
+    (@ $level:expr, $prefix:ident, $found:ident, $($fields:tt)*) => {
+        tracing::event!(
+            $level,
+            kind = $found.kind.name(),
+            severity = $found.severity.name(),
+            state = $found.state.name(),
+            group = &*$found.group,
+            $($fields)*
+            "{}: {}",
+            $prefix,
+            $found.summary
+        )
+    };
+}
+
+pub fn finding(prefix: &str, finding: &Finding) {
+    log_finding!(
+        prefix,
+        finding,
+        topic = &*finding.topic,
+        partition = finding.partition.0,
+        from_offset = finding.from_offset.map(|offset| offset.0),
+        to_offset = finding.to_offset.map(|offset| offset.0),
+    );
+}
+
+pub fn group_finding(prefix: &str, finding: &GroupFinding) {
+    log_finding!(prefix, finding,);
 }
 
 /// The subscriber formats an event whole, and writes it with one call.

@@ -270,9 +270,9 @@ impl Pass {
         connection.send(&request.bytes).await?;
         let (response, size) = connection.scan(&request).await?;
         let mut response = response.ok().flatten();
-        context.count(Via::Own, key::FETCH, response.as_ref().map(|it| it.throttled));
+        context.count(Via::Own, key::FETCH, response.as_ref().map(|it| it.is_throttled()));
         self.budget.bytes += size;
-        self.throttled = response.as_ref().is_some_and(|response| response.throttled);
+        self.throttled = response.as_ref().is_some_and(|response| response.is_throttled());
         if self.throttled {
             return Ok(None);
         }

@@ -21,6 +21,7 @@ pub mod key {
     pub const SASL_HANDSHAKE: i16 = 17;
     pub const API_VERSIONS: i16 = 18;
     pub const INIT_PRODUCER_ID: i16 = 22;
+    pub const OFFSET_FOR_LEADER_EPOCH: i16 = 23;
     pub const END_TXN: i16 = 26;
     pub const TXN_OFFSET_COMMIT: i16 = 28;
     pub const SASL_AUTHENTICATE: i16 = 36;
@@ -107,6 +108,7 @@ pub(super) fn row(key: i16) -> Option<Row> {
         key::CONSUMER_GROUP_HEARTBEAT => (1, 0, In::Observe, Out::Observe),
         key::STREAMS_GROUP_HEARTBEAT => (1, 0, In::Observe, Out::Observe),
         key::INIT_PRODUCER_ID => (6, 2, In::Observe, Out::Observe),
+        key::OFFSET_FOR_LEADER_EPOCH => (4, 4, In::Observe, Out::Observe),
         key::TXN_OFFSET_COMMIT => (6, 3, In::Observe, Out::Observe),
         key::END_TXN => (5, 3, In::Observe, Out::Observe),
 

@@ -1,10 +1,12 @@
 //! The families about groups, topics and partitions.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use super::family::{Histogram, Label, Labels, Number, Sink, known, labels};
+use crate::finding::{Kind, State};
 use crate::snapshot::{
-    COMMIT_DELAY_BOUNDS, Flag, GroupRow, LogFigures, PartitionRow, Snapshot, TopicCounters,
+    COMMIT_DELAY_BOUNDS, DURATION_BOUNDS, Durations, Flag, GroupDelays, GroupRow, LogFigures,
+    PartitionRow, Snapshot, TopicCounters,
 };
 
 /// A name, its help, and how to read it from a row.
@@ -50,6 +52,12 @@ const PARTITION_FIGURES: &[Figure<PartitionRow>] = &[
     ("lagtap_stale", "1 when the figures rest on a reading that is too old.", |row| {
         known(Some(row.stale))
     }),
+    ("lagtap_catch_up_seconds", "When the backlog will be gone; an estimate.", |row| {
+        known(row.catch_up_seconds)
+    }),
+    ("lagtap_held_offsets", "Offsets that an open transaction holds back.", |row| {
+        known(row.held_offsets)
+    }),
     ("lagtap_compaction_detected", "1 when the committed offset was compacted away.", |row| {
         known(row.compaction_detected)
     }),
@@ -91,8 +99,10 @@ pub fn write(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {
         clusters.map(|row| (labels!(kafka_cluster = &row.kafka_cluster), known(row.up.map(Flag))));
     out.gauges("lagtap_kafka_up", "1 while a broker of the cluster answers.", up)?;
     partitions(out, &snapshot.partitions)?;
+    open_findings(out, snapshot)?;
     topics(out, snapshot)?;
     groups(out, &snapshot.groups)?;
+    delays(out, &snapshot.groups)?;
     deliveries(out, &snapshot.groups)?;
     findings(out, &snapshot.groups)
 }
@@ -101,13 +111,40 @@ fn partitions(out: &mut impl Sink, rows: &[PartitionRow]) -> fmt::Result {
     for (name, help, read) in PARTITION_FIGURES {
         out.gauges(name, help, rows.iter().map(|row| (group_partition(row), read(row))))?;
     }
-    let open = rows.iter().flat_map(|row| {
-        row.finding_active.iter().map(|kind| {
-            let what = labels!(kind = kind.name(), severity = kind.severity().name());
-            ((group_partition(row), what), Some(Number::Whole(1)))
-        })
+    let states = rows.iter().map(|row| {
+        ((group_partition(row), labels!(state = <&str>::from(row.state))), Some(Number::Whole(1)))
     });
-    out.gauges("lagtap_finding_active", "1 while a lasting finding is open.", open)
+    out.gauges("lagtap_partition_state", "1 for the state that the partition is in.", states)
+}
+
+fn open_findings(out: &mut impl Sink, snapshot: &Snapshot) -> fmt::Result {
+    let of_partitions = snapshot
+        .partitions
+        .iter()
+        .flat_map(|row| row.finding_active.iter().map(move |&kind| (group_partition(row), kind)));
+    let open = snapshot.group_findings.iter().filter(|found| found.state == State::Open);
+    let open =
+        BTreeSet::from_iter(open.map(|found| (&found.kafka_cluster, &found.group, found.kind)));
+    let of_groups = open.into_iter().map(|(cluster, group, kind)| {
+        let none = Label::Absent;
+        (
+            labels!(
+                kafka_cluster = cluster,
+                group = group,
+                topic = none,
+                partition = none,
+                client_id = none
+            ),
+            kind,
+        )
+    });
+    let series = of_partitions.chain(of_groups).map(|(place, kind): (_, Kind)| {
+        (
+            (place, labels!(kind = kind.name(), severity = kind.severity().name())),
+            Some(Number::Whole(1)),
+        )
+    });
+    out.gauges("lagtap_finding_active", "1 while a lasting finding is open.", series)
 }
 
 fn group_partition(row: &PartitionRow) -> Labels<'_, 5> {
@@ -165,6 +202,38 @@ fn groups(out: &mut impl Sink, rows: &[GroupRow]) -> fmt::Result {
         })
     });
     out.gauges("lagtap_consumer_info", "1 for each kind of consumer in the group.", consumers)
+}
+
+fn delays(out: &mut impl Sink, rows: &[GroupRow]) -> fmt::Result {
+    let throttled =
+        rows.iter().filter(|row| !row.consumers.is_empty() || row.delays.throttled_seconds > 0.0);
+    let throttled = throttled.map(|row| (group(row), row.delays.throttled_seconds));
+    out.counters(
+        "lagtap_throttled_seconds",
+        "How long quotas have held the group back.",
+        throttled,
+    )?;
+
+    let refused = rows.iter().flat_map(|row| {
+        let counts = row.delays.refused_requests.iter();
+        counts.map(|(api, error, count)| ((group(row), labels!(api = *api, error = error)), *count))
+    });
+    out.counters("lagtap_refused_requests", "Requests that the broker refused.", refused)?;
+
+    let mut histogram = |name, help, read: fn(&GroupDelays) -> &Durations| {
+        let series = rows.iter().filter_map(|row| {
+            let Durations { buckets, sum } = read(&row.delays);
+            let histogram = Histogram { bounds: &DURATION_BOUNDS, counts: buckets, sum: *sum };
+            buckets.iter().any(|&count| count > 0).then(|| (group(row), histogram))
+        });
+        out.histograms(name, help, series)
+    };
+    histogram("lagtap_rebalance_duration_seconds", "How long a member took to rejoin.", |it| {
+        &it.rebalance_durations
+    })?;
+    histogram("lagtap_commit_duration_seconds", "How long the broker took over a commit.", |it| {
+        &it.commit_durations
+    })
 }
 
 fn deliveries(out: &mut impl Sink, rows: &[GroupRow]) -> fmt::Result {

@@ -32,9 +32,15 @@ fn every_figure_of_the_api_is_the_metric_of_the_same_name() {
     let Value::Object(row) = serde_json::to_value(samples::row("billing", 0)).unwrap() else {
         panic!("a row is an object")
     };
-    let figures: Vec<_> =
-        row.iter().filter(|(name, figure)| figure.is_number() && *name != "partition").collect();
-    assert_eq!(figures.len(), 23);
+    let figures: Vec<_> = row
+        .iter()
+        .filter(|(name, figure)| {
+            figure.is_number()
+                && !["partition", "state_since_seconds", "produce_rate", "commit_rate"]
+                    .contains(&name.as_str())
+        })
+        .collect();
+    assert_eq!(figures.len(), 25);
     for (name, figure) in figures {
         let found = [PLACE, &PLACE.replace(r#"group="billing","#, "")]
             .into_iter()

@@ -1,6 +1,9 @@
 //! The report as JUnit XML: a test case for the command, for the traffic, and for each group.
 
-use super::{Judged, Report, plain::explain};
+use super::{
+    Judged, Report,
+    plain::{explain, explain_for_group},
+};
 use crate::{capture::advice::Origin, output::inert};
 
 struct Case {
@@ -62,6 +65,17 @@ impl Report {
                 }),
                 output: [group.lines(), explained(&others)].concat(),
             });
+            cases.extend(self.group_findings_of(group).map(|judged| {
+                let (finding, lines) = (&judged.finding, explain_for_group(judged));
+                Case {
+                    class: "lagtap.groups",
+                    name: format!("{} has no {}", group.name(), finding.kind),
+                    failure: judged
+                        .fails
+                        .then(|| (finding.kind.name(), finding.summary.clone(), lines.clone())),
+                    output: if judged.fails { Vec::new() } else { lines },
+                }
+            }));
         }
         cases
     }

@@ -23,7 +23,7 @@ use crate::{
     config::values::FailOn,
     counters::{Counters, ObservationError},
     failure::{FAILED, FINDINGS, Failure},
-    finding::{Finding, Kind, SCHEMA, Severity},
+    finding::{Finding, GroupFinding, Kind, SCHEMA, Severity},
     observation::Name,
     output::write_json,
     snapshot::{PartitionRow, Snapshot},
@@ -123,6 +123,7 @@ pub struct Report {
     groups: Vec<Group>,
     /// The gravest first.
     findings: Vec<Judged>,
+    group_findings: Vec<Judged<GroupFinding>>,
     /// What the run's audit lines say, if a page is to be written.
     #[serde(skip)]
     pub audit: Option<crate::report::Report>,
@@ -139,9 +140,9 @@ struct Group {
 }
 
 #[derive(Serialize)]
-struct Judged {
+struct Judged<F = Finding> {
     #[serde(flatten)]
-    finding: Arc<Finding>,
+    finding: Arc<F>,
     /// `--fail-on` covers it.
     fails: bool,
 }
@@ -166,8 +167,14 @@ impl Report {
             )
         });
 
+        let group_findings = Vec::from_iter(snapshot.group_findings.iter().map(|finding| Judged {
+            fails: fail_on.iter().any(|rule| rule.covers(finding.kind, finding.severity)),
+            finding: finding.clone(),
+        }));
+        let fails = findings.iter().any(|it| it.fails) || group_findings.iter().any(|it| it.fails);
+
         let (verdict, exit_status) = match trial.command_status {
-            0 if findings.iter().any(|judged| judged.fails) => (Verdict::Findings, FINDINGS),
+            0 if fails => (Verdict::Findings, FINDINGS),
             0 if trial.is_faulty => (Verdict::LagtapFailed, FAILED),
             0 if trial.is_blind => (Verdict::NoTraffic, FAILED),
             0 => (Verdict::Passed, 0),
@@ -182,6 +189,7 @@ impl Report {
             unattributed_partitions: snapshot.unattributed_partitions,
             groups: groups(snapshot, &findings),
             findings,
+            group_findings,
             audit: None,
         }
     }
@@ -193,6 +201,15 @@ impl Report {
             (Err(failure), 0) => Err(failure),
             (Err(failure), status) => Err(Failure { status, ..failure }),
         }
+    }
+
+    fn group_findings_of<'a>(
+        &'a self,
+        group: &'a Group,
+    ) -> impl Iterator<Item = &'a Judged<GroupFinding>> {
+        self.group_findings.iter().filter(|Judged { finding, .. }| {
+            finding.group == group.group && finding.kafka_cluster == group.kafka_cluster
+        })
     }
 
     fn findings_of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Judged> {

@@ -4,7 +4,7 @@ use super::{Captured, Group, Judged, Report, Verdict};
 use crate::{
     admin::guidance::{self, NextStep},
     cli::text::{self, number, paragraph},
-    finding::{Finding, State},
+    finding::{Finding, GroupFinding, Kind, Severity, State},
     output::{count, inert},
 };
 
@@ -20,6 +20,10 @@ impl Report {
         for group in &self.groups {
             lines.push(String::new());
             lines.extend(group.lines());
+            for judged in self.group_findings_of(group) {
+                lines.push(String::new());
+                lines.extend(explain_for_group(judged));
+            }
             let findings: Vec<_> = self.findings_of(group).collect();
             for alike in findings.chunk_by(|a, b| a.is_like(b)) {
                 lines.push(String::new());
@@ -61,7 +65,11 @@ impl Report {
         let mut rows = self.groups.iter().flat_map(|group| &group.partitions);
         let commits = self.groups.iter().any(|group| !group.commits.is_empty())
             || rows.any(|row| row.committed_offset.is_some() || row.uncommitted_offsets.is_some());
-        if !self.groups.is_empty() && !commits && self.findings.is_empty() {
+        if !self.groups.is_empty()
+            && !commits
+            && self.findings.is_empty()
+            && self.group_findings.is_empty()
+        {
             cautions.push(
                 "Consumers read through lagtap, but none for a group, so no commit was checked. \
                  That is as it should be if they keep their offsets elsewhere."
@@ -101,11 +109,16 @@ impl Report {
     }
 
     fn conclusion(&self) -> String {
-        let failing = count(self.findings.iter().filter(|j| j.fails).count() as u64, "finding");
+        let fails = self
+            .findings
+            .iter()
+            .map(|it| it.fails)
+            .chain(self.group_findings.iter().map(|it| it.fails));
+        let failing = count(fails.clone().filter(|&fails| fails).count() as u64, "finding");
         let rule = if self.fail_on.is_empty() { "none".into() } else { self.fail_on.join(",") };
         let status = self.exit_status;
         match self.verdict {
-            Verdict::Passed if self.findings.is_empty() => "PASSED: no findings.".into(),
+            Verdict::Passed if fails.count() == 0 => "PASSED: no findings.".into(),
             Verdict::Passed => format!("PASSED: no finding that --fail-on {rule} covers."),
             Verdict::Findings => {
                 format!("FAILED: {failing} that --fail-on {rule} covers. Exit status {status}.")
@@ -171,15 +184,36 @@ impl Judged {
 /// Findings that are alike: what each saw, then the advice that they share.
 pub(super) fn explain(alike: &[&Judged]) -> Vec<String> {
     let Judged { finding: first, fails } = alike[0];
-    let effect = if *fails { ", fails the run" } else { "" };
-    let mut lines = vec![format!("  {} ({}{effect})", first.kind, first.severity.name())];
-    for Judged { finding, .. } in alike.iter().take(MAX_SHOWN) {
-        lines.extend(paragraph(4, &format!("{}: {}", place(finding), finding.summary)));
-    }
-    lines.extend(more(alike.len()).map(|line| format!("  {line}")));
-    lines.extend(paragraph(4, &format!("Cause and fix: {}", first.advice)));
-    let silencer = format!("--ignore {}", first.kind);
-    if *fails && !first.advice.contains(&silencer) {
+    let told = alike
+        .iter()
+        .take(MAX_SHOWN)
+        .map(|Judged { finding, .. }| format!("{}: {}", place(finding), finding.summary));
+    let mut seen = Vec::from_iter(told.flat_map(|text| paragraph(4, &text)));
+    seen.extend(more(alike.len()).map(|line| format!("  {line}")));
+    section((first.kind, first.severity), *fails, seen, &first.advice)
+}
+
+pub(super) fn explain_for_group(Judged { finding, fails }: &Judged<GroupFinding>) -> Vec<String> {
+    section(
+        (finding.kind, finding.severity),
+        *fails,
+        paragraph(4, &finding.summary),
+        &finding.advice,
+    )
+}
+
+fn section(
+    (kind, severity): (Kind, Severity),
+    fails: bool,
+    seen: Vec<String>,
+    advice: &str,
+) -> Vec<String> {
+    let effect = if fails { ", fails the run" } else { "" };
+    let mut lines = vec![format!("  {kind} ({}{effect})", severity.name())];
+    lines.extend(seen);
+    lines.extend(paragraph(4, &format!("Cause and fix: {advice}")));
+    let silencer = format!("--ignore {kind}");
+    if fails && !advice.contains(&silencer) {
         lines.push(format!("    If it is intended, add {silencer}"));
     }
     lines

@@ -102,3 +102,20 @@ fn a_name_stays_text_in_each_form() {
     assert_eq!(tagged("testcase").count(), 3);
     assert_eq!(xml.root_element().attribute("failures"), Some("1"));
 }
+
+#[test]
+fn a_finding_about_a_whole_group_fails_the_run_in_every_format() {
+    let mut snapshot = samples::snapshot("billing", 1);
+    snapshot.findings.clear();
+    snapshot.group_findings.push(samples::group_finding("billing").into());
+    let report = Report::new(trial(0, 9), snapshot.clone(), Vec::new(), WARNING);
+    assert_eq!(report.exit_status, 3);
+    assert!(report.text().contains("join_refused (warning, fails the run)"));
+    assert!(report.junit().contains(r#"<failure type="join_refused""#));
+    let json = serde_json::to_value(&report).unwrap();
+    assert_eq!(
+        (&json["findings"], &json["group_findings"][0]["fails"]),
+        (&json!([]), &json!(true))
+    );
+    assert_eq!(Report::new(trial(0, 9), snapshot, Vec::new(), &[]).exit_status, 0);
+}

@@ -123,3 +123,6 @@ pub(super) async fn get(
     let body = Limited::new(answer.into_body(), MAX_BYTES).collect().await?;
     Ok((status, String::from_utf8(body.to_bytes().into())?))
 }
+
+#[cfg(test)]
+mod tests;

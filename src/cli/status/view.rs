@@ -14,8 +14,11 @@ use crate::{
 /// Findings that are over are shown only this far back.
 const MAX_PAST_FINDINGS: usize = 10;
 
+/// Groups in trouble that get a sentence.
+const MAX_SENTENCES: usize = 10;
+
 /// Of one kind, group and topic. A stalled group has one for each of its partitions.
-const MAX_ALIKE: usize = 3;
+pub const MAX_ALIKE: usize = 3;
 
 /// Past this many, the caught-up partitions of readers without a group become one line. A Kafka
 /// Connect worker reads 31 of its own.
@@ -42,6 +45,26 @@ pub struct Status {
     next_step: Option<NextStep>,
     partitions: Vec<Row>,
     findings: Vec<Finding>,
+    #[serde(default)]
+    group_findings: Vec<GroupFinding>,
+    #[serde(default)]
+    troubles: Vec<Trouble>,
+}
+
+#[derive(Deserialize)]
+struct Trouble {
+    sentence: String,
+}
+
+#[derive(Deserialize)]
+struct GroupFinding {
+    time: Timestamp,
+    kind: String,
+    severity: String,
+    state: String,
+    group: String,
+    summary: String,
+    advice: String,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +81,9 @@ struct Row {
     #[serde(flatten)]
     place: Place,
     consumer: String,
+    /// An older lagtap has none.
+    state: Option<String>,
+    catch_up_seconds: Option<f64>,
     committed_offset: Option<u64>,
     lag_offsets: Option<u64>,
     lag_records: Option<u64>,
@@ -96,6 +122,7 @@ impl Status {
         let mut lines = vec![inert(&self.heading()).into_owned()];
         lines.extend(self.cautions.iter().flat_map(|caution| paragraph(0, caution)));
         lines.push(String::new());
+        lines.extend(self.sentences(height.map_or(MAX_SENTENCES, |height| height / 10)));
         let findings = self.findings(height.is_none());
         if let Some(NextStep { heading, text, code }) = &self.next_step {
             lines.extend(paragraph(0, &format!("{heading}. {text}")));
@@ -108,6 +135,20 @@ impl Status {
             lines.extend(self.table(room.unwrap_or(usize::MAX)));
         }
         lines.extend(findings);
+        lines
+    }
+
+    fn sentences(&self, most: usize) -> Vec<String> {
+        let mut lines = Vec::from_iter(
+            self.troubles.iter().take(most).flat_map(|it| paragraph(0, &it.sentence)),
+        );
+        if self.troubles.len() > most {
+            lines.push(format!(
+                "{} in trouble: see --json",
+                count((self.troubles.len() - most) as u64, "more group")
+            ));
+        }
+        lines.extend((!lines.is_empty()).then(String::new));
         lines
     }
 
@@ -178,6 +219,14 @@ impl Status {
             self.findings.iter().rev().partition(|finding| finding.is_current(self.time_seconds));
         current.sort_by_key(|finding| (Reverse(finding.gravity()), finding.sort()));
         let mut lines = Vec::new();
+        for found in self.group_findings.iter().filter(|found| found.state == "open") {
+            let GroupFinding { kind, group, time, .. } = found;
+            let heading =
+                format!("{} {kind}: {group}, open since {time:.0}", found.severity.to_uppercase());
+            lines.extend([String::new(), inert(&heading).into()]);
+            lines.extend(paragraph(2, &found.summary));
+            lines.extend(with_advice.then(|| paragraph(2, &found.advice)).into_iter().flatten());
+        }
         let mut advised = Vec::new();
         for alike in current.chunk_by(|a, b| a.sort() == b.sort()) {
             lines.extend(alike.iter().take(MAX_ALIKE).flat_map(|finding| finding.lines()));
@@ -195,7 +244,8 @@ impl Status {
             let earlier = count((past.len() - MAX_PAST_FINDINGS) as u64, "earlier finding");
             lines.extend([String::new(), format!("{earlier}: see --json")]);
         }
-        if self.findings.is_empty() && !self.partitions.is_empty() {
+        if self.findings.is_empty() && self.group_findings.is_empty() && !self.partitions.is_empty()
+        {
             let age = text::duration((self.time_seconds - self.start_time_seconds).round());
             lines.extend([String::new(), format!("No findings. lagtap started {age} ago.")]);
         }
@@ -241,12 +291,16 @@ impl Row {
         let mut words: Vec<_> = findings.iter().map(|finding| finding.kind.clone()).collect();
         words.sort();
         words.dedup();
-        words.extend((self.paused == Some(1)).then(|| "paused".into()));
-        words.extend((self.consumer == "gone").then(|| "no consumer".into()));
+        let paused = (self.paused == Some(1)).then_some("paused");
+        let inferred = paused.or((self.consumer == "gone").then_some("no_consumer"));
+        words.extend(self.state.as_deref().or(inferred).map(String::from));
+        words.extend(
+            self.catch_up_seconds.map(|left| format!("{} to go", text::duration(left.round()))),
+        );
         words.extend((self.stale == Some(1)).then(|| "stale".into()));
         let stale = self.watermark_age_seconds.filter(|&age| age >= STALE_SECONDS);
         words.extend(stale.map(|age| format!("read {} ago", text::duration(age))));
-        if words.is_empty() { "ok".into() } else { words.join(", ") }
+        if words.is_empty() { text::UNKNOWN.into() } else { words.join(", ") }
     }
 }
 
@@ -282,97 +336,5 @@ impl Finding {
         let heading =
             format!("{severity} {kind}: {group} on {topic}/{partition}, {when} {time:.0}{stale}");
         [vec![String::new(), inert(&heading).into()], paragraph(2, &self.summary)].concat()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        admin,
-        finding::{self, Kind, Severity, State},
-        observation::{self, Partition},
-        samples,
-        snapshot::Snapshot,
-    };
-
-    fn status(snapshot: &Snapshot) -> Status {
-        let mut json = Vec::new();
-        admin::api::status(&mut json, snapshot, &samples::sources(&[])).unwrap();
-        serde_json::from_slice(&json).unwrap()
-    }
-
-    fn words(line: &str) -> String {
-        line.split_whitespace().collect::<Vec<_>>().join(" ")
-    }
-
-    #[test]
-    fn the_worst_row_leads_with_offsets_and_marks_a_lower_bound() {
-        let mut snapshot = samples::snapshot("billing", 3);
-        snapshot.partitions[2].lag_records = Some(5000);
-        snapshot.partitions[2].lag_seconds = None;
-        snapshot.partitions[2].unfetched_offsets = None;
-        snapshot.partitions[1].lag_seconds_is_lower_bound = Some(crate::snapshot::Flag(false));
-        let lines = status(&snapshot).lines(None);
-        assert_eq!(
-            lines[3..6].iter().map(|line| words(line)).collect::<Vec<_>>(),
-            [
-                "billing orders 0 100 900 101 600 300 780 ≥1m15s commit_gap",
-                "billing orders 2 100 900 101 600 - 5000 - ok",
-                "billing orders 1 100 900 101 600 300 780 1m15s ok",
-            ]
-        );
-        assert!(lines[7].starts_with("WARNING commit_gap: billing on orders/0, open since 2023-"));
-        assert_eq!(lines[9], "  Acknowledge the records that a filter drops.");
-    }
-
-    #[test]
-    fn a_recent_loss_is_not_ok_and_outranks_warnings_but_an_old_one_is_history() {
-        let with_loss = |minutes_ago: i64| {
-            let mut snapshot = samples::snapshot("billing", 2);
-            let time = Timestamp::now().as_millisecond() - minutes_ago * 60_000;
-            let loss = finding::Finding {
-                time: observation::Timestamp(time),
-                kind: Kind::RetentionLoss,
-                severity: Severity::Critical,
-                state: State::Event,
-                partition: Partition(1),
-                ..samples::finding("billing")
-            };
-            snapshot.findings.insert(0, loss.into());
-            status(&snapshot).lines(None)
-        };
-        let recent = with_loss(59);
-        assert!(recent[3].ends_with("retention_loss") && recent[4].ends_with("commit_gap"));
-        assert!(recent[6].starts_with("CRITICAL retention_loss: billing on orders/1, at "));
-        let old = with_loss(61);
-        assert!(old[3].ends_with("commit_gap") && old[4].ends_with("ok"));
-        assert!(old[6].starts_with("WARNING") && old[10].starts_with("CRITICAL"));
-    }
-
-    #[test]
-    fn a_finding_on_every_partition_is_folded() {
-        let mut snapshot = samples::snapshot("billing", 50);
-        let gap = |at| finding::Finding { partition: Partition(at), ..samples::finding("billing") };
-        snapshot.findings = (0..50).map(|at| gap(at).into()).collect();
-        let text = status(&snapshot).lines(None).join("\n");
-        assert_eq!(text.matches("WARNING").count(), MAX_ALIKE);
-        assert_eq!(text.matches("Acknowledge").count(), 1);
-        assert!(text.contains("47 others like it on this topic"), "{text}");
-    }
-
-    #[test]
-    fn a_short_screen_keeps_the_findings_in_sight() {
-        let lines = status(&samples::snapshot("billing", 500)).lines(Some(20));
-        assert_eq!(lines.len(), 20);
-        assert_eq!(lines[16], "and 487 more");
-        assert!(lines[18].contains("commit_gap"));
-    }
-
-    #[test]
-    fn a_name_cannot_drive_the_terminal() {
-        let text = status(&samples::snapshot(samples::HOSTILE, 1)).lines(None).join("\n");
-        samples::assert_inert(&text);
-        assert!(text.contains(r"\u001b[2J"));
     }
 }

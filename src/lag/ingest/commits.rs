@@ -30,6 +30,9 @@ pub fn commit(
     let Some(known) = ingest.context.admit_group(&group) else { return Vec::new() };
     known.keep_offsets_in_zookeeper(in_zookeeper);
     known.count_commit(&results, now);
+    if results.iter().any(|&result| result != CommitResult::Unanswered) {
+        known.delays_mut().commit(timing.answered.since(timing.asked));
+    }
     // A transaction's commit comes from the producer, which is not the member that it names.
     if let Some(id) = member.as_ref().filter(|_| transaction.is_none())
         && results.contains(&CommitResult::Accepted)
@@ -51,6 +54,7 @@ pub fn commit(
                 group: group.clone(),
                 key: (name.clone(), one.partition),
                 offset: one.offset,
+                connection: client.0,
                 client: client.1.clone(),
                 member: member.clone(),
                 generation,

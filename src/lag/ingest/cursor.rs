@@ -204,6 +204,9 @@ impl<'a> PartitionMut<'a> {
 
     /// The commit, or a bound of the log, has been read.
     pub fn offsets_read(&mut self) {
+        if let Some(cut) = self.state.sent_mut().take_cut() {
+            self.tell(PartitionEvent::Truncated { cut, proven: false });
+        }
         let view = self.view();
         if view.may_be_past_end()
             && view.log.leader_asked_after(view.commit().since())
@@ -242,6 +245,7 @@ impl<'a> PartitionMut<'a> {
 
     pub fn release(&mut self) {
         self.tell(PartitionEvent::Dismissed);
+        self.state.sent_mut().lose_sight();
         self.state.ownership_mut().release(self.context.now());
     }
 }

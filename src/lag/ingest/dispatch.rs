@@ -1,12 +1,18 @@
 //! The way into the model for each kind of observation.
 
-use super::{commits, cursor::Ingest, fetches, holes, membership, offset_fetch, transactions};
+use super::{
+    commits, cursor::Ingest, descriptions, fetches, holes, membership, offset_fetch, signals,
+    transactions,
+};
 use crate::{
     lag::{
         events::PartitionEvent,
         model::{clock::RequestTiming, connections::Closure},
     },
-    observation::{BoundReading, Client, ConnectionId, Metadata, Name, Observation, Observed},
+    observation::{
+        BoundReading, Client, ConnectionId, ErrorCode, Metadata, Name, Observation, Observed,
+        Signal,
+    },
 };
 
 pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what }: Observed) {
@@ -29,7 +35,7 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
         (Observation::Reach { address, error }, _) => {
             ingest.context.reach_mut().attempt(address, source.node, error, answered);
         }
-        (Observation::Metadata(found), _) => metadata(ingest, found),
+        (Observation::Metadata(found), _) => metadata(ingest, client, found),
         (Observation::Bounds(readings), _) => {
             bounds(ingest, &readings, client.map(|it| &it.1), timing)
         }
@@ -41,7 +47,7 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
         }
         (Observation::Stored(stored), _) => offset_fetch::stored(ingest, client, &stored, timing),
         (Observation::Groups(groups), _) => offset_fetch::groups_listed(ingest, &groups),
-        (Observation::Described(description), _) => membership::described(ingest, &description),
+        (Observation::Described(description), _) => descriptions::described(ingest, &description),
         (Observation::TransactionEnd { id, outcome }, _) => transactions::end(ingest, &id, outcome),
         (Observation::Commit(commit), Some(client)) => {
             let (transaction, evicted) = (commit.transaction.clone(), commits::evicted(&commit));
@@ -56,6 +62,7 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
         (Observation::Group { group, member, event }, Some(client)) => {
             membership::group_event(ingest, client, &group, &member, event);
         }
+        (Observation::Signal(signal), Some(client)) => signals::signal(ingest, client, signal),
         (Observation::Software { name, version }, Some((connection, _))) => {
             ingest.context.connections_mut().runs(*connection, name, version);
         }
@@ -85,6 +92,9 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
 fn group_of(what: &Observation) -> Option<&Name> {
     match what {
         Observation::Group { group, .. } => Some(group),
+        Observation::Signal(Signal::GroupRefused { group, error, .. }) if !error.is_routine() => {
+            Some(group)
+        }
         Observation::Commit(commit) => Some(&commit.group),
         Observation::Stored(stored) => Some(&stored.group),
         _ => None,
@@ -111,11 +121,16 @@ fn note_client(
     }
 }
 
-fn metadata(ingest: &mut Ingest<'_>, metadata: Metadata) {
+fn metadata(ingest: &mut Ingest<'_>, client: Option<&(ConnectionId, Client)>, metadata: Metadata) {
     if let Some(id) = metadata.cluster_id {
         ingest.context.learn_cluster_id(id);
     }
     for topic in metadata.topics {
+        if let (Some(client), Some(name), Some(error @ ErrorCode::TOPIC_AUTHORIZATION_FAILED)) =
+            (client, &topic.name, topic.error)
+        {
+            signals::topic_refused(ingest, client, name, error);
+        }
         if let Some(recreated) = ingest.topics.learn(topic, ingest.context) {
             start_over(ingest, &recreated);
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     attribution::attribute,
     cursor::{Ingest, PartitionMut},
+    signals::refuse,
 };
 use crate::{
     lag::{
@@ -14,8 +15,8 @@ use crate::{
         },
     },
     observation::{
-        ErrorCode, FetchRequest, FetchResponse, Fetched, Name, Offset, Partition, Records, Source,
-        Topic,
+        ErrorCode, FetchRequest, FetchResponse, Fetched, Name, Offset, Partition, Records,
+        RefusedApi, Source, Topic,
     },
 };
 
@@ -46,7 +47,7 @@ pub fn fetch(
         isolation: request.isolation,
         max_wait: request.max_wait,
         has_rack: request.has_rack,
-        throttled: response.throttled,
+        throttle: response.throttle,
         empty: is_empty(response),
     };
     let mut session = ingest.sessions.resume(fetcher, request);
@@ -61,7 +62,7 @@ pub fn fetch(
             fetch_partition(ingest, session.fetcher(), &key, offset, Some(fetched));
         }
     }
-    if request.session_epoch > 0 || response.throttled {
+    if request.session_epoch > 0 || response.is_throttled() {
         for topic in &request.offsets {
             let asked = topic.partitions.iter().map(|&(p, offset)| (p, Some(offset)));
             left_out(ingest, session.fetcher(), &topic.topic, asked);
@@ -74,7 +75,8 @@ pub fn fetch(
 /// stable offset, is it sure to be whole.
 fn is_empty(response: &FetchResponse) -> bool {
     let mut all = response.topics.iter().flat_map(|topic| &topic.partitions);
-    !response.throttled && all.all(|it| it.records.spans.is_empty() && it.last_stable.is_some())
+    !response.is_throttled()
+        && all.all(|it| it.records.spans.is_empty() && it.last_stable.is_some())
 }
 
 /// A client that had its metadata before lagtap started names topics by ids that it can't read.
@@ -136,7 +138,7 @@ fn fetch_partition(
             FetchResult::OutOfRange
         }
         Some(Fetched { error: None, redirected: false, records, .. }) => FetchResult::Sent(records),
-        None if !fetcher.throttled => FetchResult::Sent(&none),
+        None if fetcher.throttle.is_zero() => FetchResult::Sent(&none),
         _ => FetchResult::Nothing,
     };
     let tracked = match result {
@@ -162,7 +164,28 @@ fn fetch_partition(
             ingest.listener,
         );
         one.offsets_read();
+        note_holdups(one, fetcher, fetched.and_then(|fetched| fetched.error), result);
         receive(one, fetcher, readers.are_several(), offset, (result, limit));
+    }
+}
+
+fn note_holdups(
+    one: &mut PartitionMut<'_>,
+    fetcher: &Fetcher,
+    error: Option<ErrorCode>,
+    result: FetchResult<'_>,
+) {
+    let answered = fetcher.timing.answered;
+    match (error, result) {
+        (Some(error), _) => refuse(one, (fetcher.connection, answered), RefusedApi::Fetch, error),
+        (None, FetchResult::Sent(_)) => one.state.holdups_mut().serve(),
+        (None, _) => {}
+    }
+    if !fetcher.throttle.is_zero() {
+        one.state.holdups_mut().throttle(answered + fetcher.throttle);
+        if let Some(group) = one.context.group_mut(one.state.group()) {
+            group.delays_mut().throttle(answered, fetcher.throttle);
+        }
     }
 }
 

@@ -1,29 +1,23 @@
 //! The group protocols: members joining, being assigned partitions, and leaving.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::BTreeSet;
 
 use super::{
     cursor::{Ingest, tell_group},
     ownership::{let_go, take_up_as_member},
+    signals::suspect_overrun,
 };
 use crate::{
     lag::{
         events::GroupChange,
         model::{
-            group::GroupDescription,
             keys::TopicPartition,
             member::{Assignment, Extent, Member, Protocol, Rejoin},
-            ownership::{Departure, RemoteMember, RemoteOwnership},
-            partition::Basis,
+            ownership::Departure,
             position::Start,
         },
     },
-    observation::{
-        Client, ConnectionId, Description, GroupEvent, Name, Partition, PerTopic, Tasks, Topic,
-    },
+    observation::{Client, ConnectionId, GroupEvent, Name, Partition, PerTopic, Tasks, Topic},
 };
 
 pub fn group_event(
@@ -34,6 +28,7 @@ pub fn group_event(
     event: GroupEvent,
 ) {
     if event == GroupEvent::Left {
+        suspect_overrun(ingest, group, id);
         return remove_member(ingest, group, id);
     }
     // The broker hasn't yet agreed that this member exists.
@@ -41,9 +36,22 @@ pub fn group_event(
         return;
     }
     let now = ingest.now();
+    let joins = matches!(
+        event,
+        GroupEvent::Joined { .. }
+            | GroupEvent::ConsumerHeartbeat { joining: true, .. }
+            | GroupEvent::StreamsHeartbeat { joining: true, .. }
+    );
+    if let Some(known) = ingest.context.group_mut(group) {
+        if joins {
+            known.evictions_mut().join(client);
+        } else if matches!(event, GroupEvent::Synced { .. }) {
+            known.end_rebalance(id, now);
+        }
+    }
     let Some(member) = heard_from(ingest, client, group, id) else { return };
     match event {
-        GroupEvent::Joining { rebalance_timeout } => member.begin_join(rebalance_timeout),
+        GroupEvent::Joining { rebalance_timeout } => member.begin_join(rebalance_timeout, now),
         GroupEvent::Invited => member.mark_new(),
         GroupEvent::Joined { first, assignor, session_timeout } => {
             if first {
@@ -110,7 +118,7 @@ pub fn heard_from<'a>(
     ingest.context.member_mut(group, id)
 }
 
-fn named(ingest: &mut Ingest<'_>, topics: &[PerTopic<Partition>]) -> Assignment {
+pub fn named(ingest: &mut Ingest<'_>, topics: &[PerTopic<Partition>]) -> Assignment {
     let mut assignment = Assignment { partitions: BTreeSet::new(), extent: Extent::Whole };
     for topic in topics {
         match ingest.topics.resolve(&topic.topic) {
@@ -161,6 +169,11 @@ fn reconciled(
     if joining {
         member.mark_new();
     }
+    let done = !member.is_handing_over() || owned.is_some_and(|owned| !owned.is_whole());
+    if let Some(known) = ingest.context.group_mut(group).filter(|_| done) {
+        known.end_rebalance(id, now);
+    }
+    let Some(member) = ingest.context.member_mut(group, id) else { return };
     let nothing = || Assignment { partitions: BTreeSet::new(), extent: Extent::Whole };
     let Some(assignment) = assignment.or_else(|| joining.then(nothing)) else { return };
     if member.followed() == Start::Midway && !member.is_assignment_known() {
@@ -169,6 +182,12 @@ fn reconciled(
     } else if joining || *member.partitions() != assignment.partitions || !assignment.is_whole() {
         let rejoin = Rejoin { kept: joining.then_some(Start::Fresh), unbroken: !joining };
         rebalanced(ingest, group, id, &assignment, rejoin);
+        let member = ingest.context.member_mut(group, id);
+        if let Some(member) =
+            member.filter(|it| it.is_handing_over() && assignment.is_whole() && !joining)
+        {
+            member.ask_to_rejoin(now);
+        }
     }
 }
 
@@ -192,7 +211,7 @@ fn rebalanced(
 }
 
 /// `kept` is `None` if the member goes on undisturbed with the partitions that it already had.
-fn assign(
+pub fn assign(
     ingest: &mut Ingest<'_>,
     group: &Name,
     id: &Name,
@@ -275,63 +294,4 @@ pub fn remove_member(ingest: &mut Ingest<'_>, group: &Name, id: &Name) {
         known.remove_member(id);
     }
     ingest.tell(group, &GroupChange::MemberRemoved(id));
-}
-
-/// A probe has read who the group's members are, and what each holds.
-pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }: &Description) {
-    let at = ingest.now();
-    // With no traffic to go by, a group that has never committed is known by its members alone.
-    let tracks_all = !ingest.context.policy().sees_traffic;
-    if tracks_all && !members.is_empty() {
-        ingest.context.admit_group(group);
-    }
-    let Some(known) = ingest.context.group_mut(group) else { return };
-    known.describe(GroupDescription { state: state.clone(), members: members.len() as u64, at });
-    let mut owners = BTreeMap::new();
-    let mut unplaced = Vec::new();
-    for member in members {
-        let assignment = member.assignment.as_ref().map(|topics| named(ingest, topics));
-        let Some(assignment) = assignment.filter(Assignment::is_whole) else {
-            unplaced.push(&member.id);
-            continue;
-        };
-        let remote = Arc::new(RemoteMember {
-            id: member.id.clone(),
-            client_id: member.client_id.clone(),
-            host: member.host.clone(),
-        });
-        owners.extend(assignment.partitions.iter().map(|key| (key.clone(), remote.clone())));
-        if ingest.context.member(group, &member.id).is_some_and(Member::awaits_description) {
-            assign(ingest, group, &member.id, &assignment, Start::Midway, Some(Start::Midway));
-        }
-    }
-    for key in owners.keys().filter(|_| tracks_all) {
-        ingest.track(group, key);
-    }
-    ingest.each_of(group, |one| {
-        let owner = owners.get(&(one.topic.clone(), one.partition));
-        let ownership = one.state.ownership();
-        let peeked = owner.is_some() && ownership.is_inferred();
-        if peeked {
-            one.disown();
-        } else if ownership.is_local() || one.state.basis() == Basis::Position {
-            return;
-        }
-        if tracks_all && one.state.ownership().departed().is_none() {
-            one.state.ownership_mut().follow_by_probes(at);
-        }
-        let ownership = one.state.ownership();
-        // A member that died stays in its group until its session times out.
-        let is_other = |id: &Name| ownership.member() != Some(id);
-        let remote = match owner {
-            Some(owner) if is_other(&owner.id) => RemoteOwnership::Member(owner.clone()),
-            None if unplaced.iter().copied().any(is_other) => RemoteOwnership::Perhaps,
-            None if &**state == Description::DEAD => RemoteOwnership::NoGroup,
-            _ => RemoteOwnership::Nobody,
-        };
-        if matches!(remote, RemoteOwnership::Member(_)) && ownership.leaving().is_none() {
-            one.state.progress_mut().lose_track();
-        }
-        one.state.ownership_mut().set_remote(remote);
-    });
 }

@@ -4,12 +4,14 @@
 mod attribution;
 mod commits;
 mod cursor;
+mod descriptions;
 mod dispatch;
 mod fetches;
 mod holes;
 mod membership;
 mod offset_fetch;
 mod ownership;
+mod signals;
 mod timers;
 mod transactions;
 

@@ -15,7 +15,7 @@ use crate::{
             view::PartitionView,
         },
     },
-    observation::Name,
+    observation::{Name, Offset},
 };
 
 /// A client lets go of a revoked partition within this long, but for one fetch that is under way.
@@ -31,7 +31,17 @@ pub fn take_up(
     let groupless =
         ingest.untrack(key, |state| !state.has_group() && state.ownership().was_of(&claim.client));
     ingest.track(group, key);
+    let (count, now) = (
+        ingest.topics.by_name().get(&key.0).and_then(|topic| topic.partition_count()),
+        ingest.now(),
+    );
+    let is_member = matches!(claim.role, Role::Member(_));
+    let is_added =
+        is_member && ingest.context.group_mut(group).is_some_and(|it| it.is_added(key, count, now));
     ingest.with(group, key, |one| {
+        if is_added && one.state.ownership().latest().is_none() {
+            one.state.sent_mut().follow_from(Some(Offset(0)));
+        }
         let goes_on = never_let_go(one.view(), &claim, groupless.as_ref());
         let start = if goes_on { Start::Midway } else { start };
         let doubt =

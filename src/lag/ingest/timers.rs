@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    cursor::{Ingest, PartitionMut},
+    cursor::{Ingest, PartitionMut, tell_group},
     fetches::sweep_sessions,
     membership::remove_member,
     transactions,
@@ -15,6 +15,7 @@ use crate::lag::{
         member::DEFAULT_SESSION_TIMEOUT,
         ownership::{Departure, LAST_COMMIT_WITHIN, Presence},
         partition::Basis,
+        trend::Point,
         view::{GROUPLESS_AFTER, PartitionView},
     },
 };
@@ -33,6 +34,7 @@ pub fn tick(ingest: &mut Ingest<'_>, clock: Clock) -> usize {
     ingest.context.excuse_silent_members(false);
     expire_members(ingest);
     transactions::expire(ingest);
+    tick_groups(ingest);
     let index_bytes = tick_partitions(ingest);
     ingest.topics.expire(ingest.context.now());
     forget_topics(ingest);
@@ -80,6 +82,15 @@ fn expire_members(ingest: &mut Ingest<'_>) {
     }
 }
 
+fn tick_groups(ingest: &mut Ingest<'_>) {
+    let context = &*ingest.context;
+    for (name, group) in context.groups().iter().filter(|(_, group)| group.consumes()) {
+        let cut_off = context.reach().cut_off_since([group.coordinator(), None]).is_some();
+        let change = if cut_off { GroupChange::OutOfSight } else { GroupChange::Tick };
+        tell_group(ingest.listener, context, name, &change);
+    }
+}
+
 fn tick_partitions(ingest: &mut Ingest<'_>) -> usize {
     let mut index_bytes = 0;
     for (name, topic) in ingest.topics.topics_mut() {
@@ -106,6 +117,8 @@ fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     let now = one.now();
     if one.view().is_cut_off() {
         one.state.excuse(now);
+    } else {
+        one.state.holdups_mut().expire(now);
     }
     match departure(one.view()) {
         Some(_) if has_only_peeked(one.view()) => one.disown(),
@@ -118,6 +131,7 @@ fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     count_deliveries(one, topic_deleted);
     one.state.infer_arrival(now);
     note_end_if_unlisted(one);
+    follow_trend(one);
     let group = one.context.groups().get(one.state.group());
     if let Some(until) = group.and_then(|group| group.prefetch().busy_until(one.state)) {
         one.state.queue_until(until);
@@ -162,10 +176,18 @@ fn has_only_peeked(view: PartitionView<'_>) -> bool {
         && held.is_some_and(|(owner, fetched)| fetched.since(owner.since()) < GROUPLESS_AFTER)
 }
 
-/// Decides what a partition is to a local consumer whose group has never committed it.
+/// Decides what a partition is to a consumer whose group has never committed it.
 fn settle_uncommitted(one: &mut PartitionMut<'_>) {
     let view = one.view();
-    if view.commit().last_seen() != Some(None) || !view.state.is_local() {
+    if view.commit().last_seen() != Some(None) {
+        return;
+    }
+    if !view.state.is_local() {
+        if let Some(start) =
+            view.log.start().filter(|_| view.state.origin().is_none() && view.is_unassigned())
+        {
+            one.state.expect_start(start);
+        }
         return;
     }
     let Some(group) = view.context.groups().get(view.state.group()) else { return };
@@ -194,6 +216,21 @@ fn count_deliveries(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     if let Some(group) = one.context.group_mut(one.state.group()) {
         group.show(one.topic, committed, one.state.take_uncounted(), now);
     }
+}
+
+fn follow_trend(one: &mut PartitionMut<'_>) {
+    let view = one.view();
+    let ends = view.state.base().zip(view.log.limit(view.state.isolation()));
+    let Some(((base, end), read)) = ends.zip(view.log.end_read()).filter(|_| !view.is_stale())
+    else {
+        return;
+    };
+    let at = view.base_as_of();
+    let end_age = u32::try_from(at.since(read).as_millis()).unwrap_or(u32::MAX);
+    // What retention has deleted is no backlog.
+    let base = base.max(view.log.start().unwrap_or(base));
+    let window = one.context.settings().trend_window;
+    one.state.trend_mut().read(Point { at, base, end, end_age, overdue: false }, window);
 }
 
 /// Remembers where the log ended once no fetch of the partition was being seen. If it then grows
@@ -263,6 +300,7 @@ fn is_forgotten(view: PartitionView<'_>) -> bool {
         Presence::Departed(left) => {
             context.policy().forgets_departed
                 && now.since(left.max(state.blind_until())) >= forget_after
+                && !view.is_unassigned()
         }
         Presence::Released(at) => !looked_up && now.since(at) >= REMEMBER_RELEASED,
     }

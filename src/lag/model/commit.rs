@@ -1,7 +1,7 @@
 //! A group's committed offset in one partition, and how far lagtap can rely on it.
 
 use super::{clock::RequestTiming, keys::TopicPartition};
-use crate::observation::{Client, Moment, Name, Offset};
+use crate::observation::{Client, ConnectionId, Moment, Name, Offset};
 
 /// What lagtap knows of the offset that the broker has stored. `None` within stands for a group
 /// that has no offset in the partition.
@@ -38,6 +38,7 @@ pub struct PartitionCommit {
     pub key: TopicPartition,
     /// `None` asks for a reset.
     pub offset: Option<Offset>,
+    pub connection: ConnectionId,
     pub client: Client,
     pub member: Option<Name>,
     pub generation: Option<i32>,

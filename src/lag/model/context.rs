@@ -195,7 +195,10 @@ impl Context {
                 return None;
             }
             let slot = if name.is_empty() { Slot::NO_GROUP } else { self.group_slots.take() };
-            self.groups.insert(name.clone(), Group::new(slot, self.now));
+            self.groups.insert(
+                name.clone(),
+                Group::new(slot, self.settings.stall_after_for(name, ""), self.now),
+            );
         }
         self.groups.get_mut(name)
     }

@@ -2,10 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     time::Duration,
 };
 
 use super::{
+    delays::Delays,
+    evictions::Evictions,
     keys::{Slot, TopicPartition},
     member::{Member, Protocol},
     partition::{Deliveries, GroupPartition},
@@ -32,6 +35,12 @@ pub struct Group {
     topics: BTreeMap<Name, GroupTopic>,
     coordinator: Option<NodeId>,
     prefetch: Prefetch,
+    known_since: Moment,
+    stall_after: Duration,
+    delays: Delays,
+    evictions: Evictions,
+    /// When descriptions first showed the rebalance that the latest one shows.
+    rebalancing_since: Option<Moment>,
 }
 
 /// What is kept about one topic that the group has series for.
@@ -41,6 +50,8 @@ struct GroupTopic {
     counters: Option<TopicCounters>,
     /// The group has had a commit in some partition of it.
     committed: bool,
+    /// How many partitions it had when a consumer of it was first seen here.
+    first_partition_count: Option<usize>,
     shown: Moment,
 }
 
@@ -49,7 +60,16 @@ struct GroupTopic {
 pub struct GroupDescription {
     pub state: Name,
     pub members: u64,
+    /// A hash of the members' ids.
+    pub roster: u64,
     pub at: Moment,
+}
+
+impl GroupDescription {
+    fn is_rebalancing(&self) -> bool {
+        ["PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"]
+            .contains(&&*self.state)
+    }
 }
 
 /// What is known.
@@ -80,6 +100,46 @@ impl Group {
 
     pub fn description(&self) -> Option<&GroupDescription> {
         self.description.as_ref()
+    }
+
+    /// From the first description to the latest, if that is no older than `lifetime` and all showed
+    /// the same members rebalancing. A rolling deploy is many rebalances, of other members each time.
+    pub fn described_rebalance(&self, lifetime: Duration, now: Moment) -> Option<Range<Moment>> {
+        let latest = self.description.as_ref().filter(|known| now.since(known.at) <= lifetime)?;
+        let overtaken = self.members.values().any(|member| member.assigned() > latest.at);
+        self.rebalancing_since.filter(|_| !overtaken).map(|since| since..latest.at)
+    }
+
+    /// The topics that members here subscribe to and that none of them holds, each with such a member.
+    pub fn topics_unheld(&self) -> impl Iterator<Item = (&Name, &Member)> {
+        let held = self.members.values().flat_map(|member| member.partitions()).map(|key| &key.0);
+        let held = BTreeSet::from_iter(held);
+        let wanted = self
+            .settled_members()
+            .flat_map(|member| member.subscription().iter().map(move |topic| (topic, member)));
+        wanted.filter(move |(topic, _)| !held.contains(topic))
+    }
+
+    fn settled_members(&self) -> impl Iterator<Item = &Member> {
+        self.members
+            .values()
+            .filter(|it| it.is_assignment_known() && !it.is_away() && it.rebalance().is_none())
+    }
+
+    pub fn known_since(&self) -> Moment {
+        self.known_since
+    }
+
+    pub fn stall_after(&self) -> Duration {
+        self.stall_after
+    }
+
+    pub fn delays(&self) -> &Delays {
+        &self.delays
+    }
+
+    pub fn evictions(&self) -> &Evictions {
+        &self.evictions
     }
 
     pub fn rebalances(&self) -> Option<u64> {
@@ -121,7 +181,7 @@ impl Group {
 
 /// How it changes.
 impl Group {
-    pub(super) fn new(slot: Slot, now: Moment) -> Self {
+    pub(super) fn new(slot: Slot, stall_after: Duration, now: Moment) -> Self {
         Self {
             slot,
             members: BTreeMap::new(),
@@ -136,11 +196,49 @@ impl Group {
             topics: BTreeMap::new(),
             coordinator: None,
             prefetch: Prefetch::default(),
+            known_since: now,
+            stall_after,
+            delays: Delays::default(),
+            evictions: Evictions::default(),
+            rebalancing_since: None,
         }
     }
 
     pub fn member_mut(&mut self, id: &str) -> Option<&mut Member> {
         self.members.get_mut(id)
+    }
+
+    /// The member that last spoke on this connection. One that rejoins gets a new id.
+    pub fn member_on(&mut self, connection: ConnectionId) -> Option<&mut Member> {
+        let on_it = self.members.values_mut().filter(|member| member.connection() == connection);
+        on_it.max_by_key(|member| member.heard())
+    }
+
+    pub fn delays_mut(&mut self) -> &mut Delays {
+        &mut self.delays
+    }
+
+    pub fn evictions_mut(&mut self) -> &mut Evictions {
+        &mut self.evictions
+    }
+
+    /// The member's part in a rebalance is over.
+    pub fn end_rebalance(&mut self, id: &str, now: Moment) {
+        if let Some(took) = self.members.get_mut(id).and_then(|member| member.end_rebalance(now)) {
+            self.delays.rebalance(took);
+        }
+    }
+
+    /// Whether the partition was added to its topic, which has `count` now, while the group consumed it.
+    pub fn is_added(
+        &mut self,
+        (topic, partition): &TopicPartition,
+        count: Option<usize>,
+        now: Moment,
+    ) -> bool {
+        let first = &mut self.topic_mut(topic, now).first_partition_count;
+        *first = first.or(count);
+        first.is_some_and(|first| usize::try_from(partition.0).is_ok_and(|it| it >= first))
     }
 
     pub(super) fn members_mut(&mut self) -> impl Iterator<Item = &mut Member> {
@@ -173,6 +271,9 @@ impl Group {
     }
 
     pub fn describe(&mut self, description: GroupDescription) {
+        let same = self.description.as_ref().is_some_and(|last| last.roster == description.roster);
+        let since = self.rebalancing_since.filter(|_| same).unwrap_or(description.at);
+        self.rebalancing_since = description.is_rebalancing().then_some(since);
         self.description = Some(description);
     }
 
@@ -257,6 +358,7 @@ impl Group {
             self.active = now;
         }
         self.prefetch.expire(now);
+        self.evictions.expire(self.stall_after.saturating_mul(3), now);
         now.since(self.active)
     }
 }

@@ -42,6 +42,22 @@ pub struct Member {
     /// What it held before its assignment wasn't seen, so till then any commit may be a handover.
     may_hand_over_until: Option<Moment>,
     topology: Option<Vec<Subtopology>>,
+    subscription: Vec<Name>,
+    max_poll_interval: Option<Duration>,
+    assigned: Moment,
+    heard: Moment,
+    /// The part that it has in a rebalance that is under way, and when that began for it.
+    rebalance: Option<(RebalanceRole, Moment)>,
+    /// It has said why it leaves (KIP-800).
+    explained: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RebalanceRole {
+    /// It has been asked to rejoin or to give partitions up, and hasn't.
+    HoldingUp,
+    /// It has rejoined, and the coordinator hasn't answered.
+    Waiting,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -165,6 +181,30 @@ impl Member {
         self.unresolved.as_ref()
     }
 
+    pub fn rebalance(&self) -> Option<(RebalanceRole, Moment)> {
+        self.rebalance
+    }
+
+    pub fn heard(&self) -> Moment {
+        self.heard
+    }
+
+    /// When it was last given an assignment.
+    pub fn assigned(&self) -> Moment {
+        self.assigned
+    }
+
+    /// The topics that it names. Empty if its joining wasn't seen.
+    pub fn subscription(&self) -> &[Name] {
+        &self.subscription
+    }
+
+    /// Its `max.poll.interval.ms`, if it is leaving without a reason and has been a member that long.
+    pub fn may_have_overrun(&self, now: Moment) -> Option<Duration> {
+        self.max_poll_interval
+            .filter(|&interval| !self.explained && now.since(self.assigned) >= interval)
+    }
+
     pub fn topology(&self) -> &[Subtopology] {
         self.topology.as_deref().unwrap_or_default()
     }
@@ -209,6 +249,12 @@ impl Member {
             handing_over: BTreeMap::new(),
             may_hand_over_until: None,
             topology: None,
+            subscription: Vec::new(),
+            max_poll_interval: None,
+            assigned: now,
+            heard: now,
+            rebalance: None,
+            explained: false,
         }
     }
 
@@ -217,6 +263,7 @@ impl Member {
         let connection = *connection;
         // Behind some gateways, each new connection has another source address.
         self.client.peer = client.peer;
+        self.heard = now;
         self.expires = now + self.session_timeout;
         let moved = std::mem::replace(&mut self.connection, connection) != connection;
         std::mem::take(&mut self.away) || moved
@@ -224,6 +271,7 @@ impl Member {
 
     pub(super) fn excuse(&mut self, now: Moment) {
         self.expires = self.expires.max(now + self.session_timeout);
+        self.rebalance = self.rebalance.map(|(role, _)| (role, now));
     }
 
     pub fn go_away(&mut self) {
@@ -235,8 +283,34 @@ impl Member {
     }
 
     /// It has sent a JoinGroup, which the coordinator may hold for this long.
-    pub fn begin_join(&mut self, rebalance_timeout: Duration) {
+    pub fn begin_join(&mut self, rebalance_timeout: Duration, now: Moment) {
         self.expires = self.expires + rebalance_timeout;
+        self.rebalance =
+            Some((RebalanceRole::Waiting, self.rebalance.map_or(now, |(_, since)| since)));
+    }
+
+    pub fn ask_to_rejoin(&mut self, now: Moment) {
+        self.rebalance.get_or_insert((RebalanceRole::HoldingUp, now));
+    }
+
+    /// Returns how long its part in the rebalance took, if it had one.
+    pub fn end_rebalance(&mut self, now: Moment) -> Option<Duration> {
+        self.rebalance.take().map(|(_, since)| now.since(since))
+    }
+
+    /// Whether it has yet to say that it has given up what was taken from it.
+    pub fn is_handing_over(&self) -> bool {
+        self.handing_over.values().any(Option::is_none)
+    }
+
+    /// `None` means unchanged.
+    pub fn subscribe(&mut self, topics: Option<Vec<Name>>, max_poll_interval: Option<Duration>) {
+        self.subscription = topics.unwrap_or_else(|| std::mem::take(&mut self.subscription));
+        self.max_poll_interval = max_poll_interval.or(self.max_poll_interval);
+    }
+
+    pub fn explain_leaving(&mut self) {
+        self.explained = true;
     }
 
     /// It is new to its group, so a partition that it gains is new to it.
@@ -283,6 +357,7 @@ impl Member {
     /// Returns what it had before.
     pub fn assign(&mut self, assignment: &Assignment, now: Moment) -> Assignment {
         self.may_hand_over_until = (!self.is_past_known()).then(|| now + LONGEST_HANDOVER);
+        self.assigned = now;
         let had = std::mem::replace(&mut self.assignment, assignment.clone());
         self.handing_over.retain(|key, released| {
             !assignment.partitions.contains(key) && released.is_none_or(|at| at == now)
@@ -306,7 +381,7 @@ impl Member {
         self.assignment.extent = Extent::Partial;
         self.unassigned_since = now;
         self.followed = Start::Midway;
-        self.unresolved = None;
+        (self.unresolved, self.rebalance) = (None, None);
     }
 
     /// It has let go of every partition being handed over, but for those it `still_owns`.

@@ -22,6 +22,8 @@ pub struct Ownership {
     /// When the owner left, for as long as its last commit may yet arrive.
     leaving: Option<Moment>,
     departure: Departure,
+    /// How often the commit has moved while the broker knew of no member that holds it.
+    unowned_commits: u8,
 }
 
 /// How the latest owner left.
@@ -152,6 +154,7 @@ impl Ownership {
             offset_fetcher: None,
             leaving: None,
             departure: Departure::Lost,
+            unowned_commits: 0,
         }
     }
 
@@ -207,6 +210,21 @@ impl Ownership {
 
     pub fn is_manual(&self) -> bool {
         self.latest().is_some_and(|owner| owner.claim.role == Role::Manual)
+    }
+
+    /// Nobody holds it, as far as the traffic and the broker tell.
+    pub fn is_vacant(&self) -> bool {
+        !self.is_local()
+            && match self.remote {
+                RemoteOwnership::Nobody | RemoteOwnership::NoGroup => true,
+                RemoteOwnership::Unasked => self.owner.is_some(),
+                RemoteOwnership::Perhaps | RemoteOwnership::Member(_) => false,
+            }
+    }
+
+    /// Commits keep coming from a consumer that is no member. One alone may be a member's last.
+    pub fn has_unseen_committer(&self) -> bool {
+        self.unowned_commits >= 2
     }
 
     pub fn is_doubted(&self) -> bool {
@@ -289,7 +307,14 @@ impl Ownership {
     }
 
     pub fn set_remote(&mut self, remote: RemoteOwnership) {
+        if self.remote != remote {
+            self.unowned_commits = 0;
+        }
         self.remote = remote;
+    }
+
+    pub(super) fn note_commit_unseen(&mut self) {
+        self.unowned_commits = self.unowned_commits.saturating_add(1);
     }
 
     pub fn note_offset_fetch(&mut self, fetcher: OffsetFetcher) {

@@ -1,17 +1,20 @@
 //! One group's state in one partition: its commit, its consumer's position, and what lies between.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use super::{
     commit::{CommitState, CommitterRole, PartitionCommit},
     connections::{Closure, Connections},
+    holdups::Holdups,
     keys::Slot,
     log::Log,
     offset_history::OffsetHistory,
     ownership::{Claim, Ownership, Role, Succession},
     position::{FetchProgress, Start},
+    sent::Sent,
     sessions::Fetcher,
     timestamp_index::{First, TimestampIndex},
+    trend::Trend,
 };
 use crate::observation::{
     Cleaning, Client, ConnectionId, Isolation, Moment, Name, Offset, Records, Span, Timestamp,
@@ -35,8 +38,10 @@ pub struct GroupPartition {
     progress: FetchProgress,
     origin: Option<Offset>,
     arrivals: OffsetHistory,
-    /// The highest offset ever sent; below it, a delivery is a refetch.
-    ever_sent: Option<Offset>,
+    sent: Sent,
+    holdups: Holdups,
+    trend: Trend,
+    tracked_since: Moment,
     index: TimestampIndex,
     isolation: Option<Isolation>,
     waiting_since: Option<Moment>,
@@ -128,6 +133,22 @@ impl GroupPartition {
         &self.progress
     }
 
+    pub fn sent(&self) -> &Sent {
+        &self.sent
+    }
+
+    pub fn holdups(&self) -> &Holdups {
+        &self.holdups
+    }
+
+    pub fn trend(&self) -> &Trend {
+        &self.trend
+    }
+
+    pub fn tracked_since(&self) -> Moment {
+        self.tracked_since
+    }
+
     pub fn index(&self) -> &TimestampIndex {
         &self.index
     }
@@ -159,7 +180,12 @@ impl GroupPartition {
 
     pub fn idle_since(&self) -> Moment {
         let assigned = self.ownership.latest().map(|owner| owner.since());
-        self.progress.fetched().max(assigned).unwrap_or_default().max(self.blind_until)
+        self.progress
+            .fetched()
+            .max(assigned)
+            .max(self.holdups.throttled_until())
+            .unwrap_or_default()
+            .max(self.blind_until)
     }
 
     /// The last commit that the broker accepted, unless it may have changed unseen.
@@ -265,7 +291,10 @@ impl GroupPartition {
             progress: FetchProgress::default(),
             origin: None,
             arrivals: OffsetHistory::default(),
-            ever_sent: None,
+            sent: Sent::default(),
+            holdups: Holdups::default(),
+            trend: Trend::default(),
+            tracked_since: now,
             index: TimestampIndex::default(),
             isolation: None,
             waiting_since: None,
@@ -287,6 +316,18 @@ impl GroupPartition {
 
     pub fn progress_mut(&mut self) -> &mut FetchProgress {
         &mut self.progress
+    }
+
+    pub fn sent_mut(&mut self) -> &mut Sent {
+        &mut self.sent
+    }
+
+    pub fn holdups_mut(&mut self) -> &mut Holdups {
+        &mut self.holdups
+    }
+
+    pub fn trend_mut(&mut self) -> &mut Trend {
+        &mut self.trend
     }
 
     pub fn index_mut(&mut self) -> &mut TimestampIndex {
@@ -320,7 +361,7 @@ impl GroupPartition {
             (Start::Fresh, _) => {
                 // One that assigns itself partitions and looks its commit up is a new process.
                 let remembers = same && !(manual && looked_up);
-                self.progress = FetchProgress::fresh(now, self.ever_sent.filter(|_| remembers));
+                self.progress = FetchProgress::fresh(now, self.sent.end().filter(|_| remembers));
             }
             (Start::Midway, Some(groupless)) => {
                 self.adopt(groupless);
@@ -337,7 +378,7 @@ impl GroupPartition {
     /// The client that was taken for the owner was only looking, so nothing that it was sent counts.
     pub fn disown(&mut self, now: Moment) {
         self.ownership.disown(now);
-        (self.progress, self.origin, self.ever_sent) = Default::default();
+        (self.progress, self.origin, self.sent) = Default::default();
         self.arrivals.clear();
         self.follow_base();
     }
@@ -381,7 +422,7 @@ impl GroupPartition {
     fn adopt(&mut self, groupless: Self) {
         self.progress = groupless.progress;
         self.origin = self.origin.or(groupless.origin);
-        self.ever_sent = self.ever_sent.max(groupless.ever_sent);
+        self.sent.reach(groupless.sent.end(), groupless.sent.leader_epoch());
         self.isolation = groupless.isolation;
         self.arrivals = groupless.arrivals;
         self.index = groupless.index;
@@ -427,6 +468,8 @@ impl GroupPartition {
     /// commit to `offset`.
     pub fn commit_moved_unseen(&mut self, offset: Offset) {
         self.progress.commit(offset, false);
+        self.ownership.note_commit_unseen();
+        self.sent.lose_sight();
         // If it was in doubt, this may be the consumer's own commit, whose answer was lost.
         if self.commit.is_known() {
             self.commit.mark_moved_unseen(self.is_local());
@@ -435,6 +478,7 @@ impl GroupPartition {
 
     /// A reading is about to show that the broker has dropped the commit.
     pub fn commit_expired(&mut self) {
+        self.sent.lose_sight();
         let reading = self.is_local() && !self.progress.awaits_first();
         self.origin = self.commit.last_seen().flatten().filter(|_| reading);
     }
@@ -519,11 +563,12 @@ impl GroupPartition {
         }
         let data = records.spans.iter().rfind(|span| span.records > 0 && span.end > offset);
         self.progress.deliver(offset..end, data.map(|data| data.end), limit);
+        self.sent.follow_from(limit);
         if end == offset {
             return;
         }
         self.count(offset, records);
-        self.ever_sent = self.ever_sent.max(Some(end));
+        self.sent.reach(Some(end), records.leader_epoch);
         if let Some(data) = data.filter(|data| Some(data.sure_end()) > self.floor()) {
             self.arrivals.reach(data.sure_end(), now);
         }
@@ -531,7 +576,7 @@ impl GroupPartition {
 
     fn count(&mut self, offset: Offset, records: &Records) {
         let (end, counts) = (records.end_from(offset), &mut self.uncounted);
-        let new_from = self.ever_sent.map_or(offset, |sent| sent.max(offset));
+        let new_from = self.sent.end().map_or(offset, |sent| sent.max(offset));
         counts.refetched += offset.until(new_from.min(end));
         if let Some(first) = records.spans.first().filter(|_| !records.legacy) {
             counts.compacted += new_from.until(first.start);
@@ -553,6 +598,7 @@ impl GroupPartition {
     /// Nothing is known any longer of what its consumer was sent.
     pub fn lose_position(&mut self) {
         self.progress.lose_track();
+        self.sent.lose_sight();
         self.ownership.finish_leaving();
     }
 
@@ -564,13 +610,15 @@ impl GroupPartition {
         self.ownership.doubt();
     }
 
-    /// The log was cut back to `end`, or its topic was created again.
-    pub(super) fn truncate(&mut self, end: Offset, now: Moment) {
+    /// The log has lost these offsets, or its topic was created again.
+    pub fn truncate(&mut self, Range { start: end, end: reached }: Range<Offset>, now: Moment) {
         self.index.truncate(end);
-        if self.ever_sent > Some(end) {
-            self.ever_sent = Some(end);
+        if self.sent.end() > Some(end) {
             self.arrivals.clear();
         }
+        // A commit that the log never reached is `commit_past_end`.
+        let committed = self.committed().filter(|&commit| commit <= reached);
+        self.sent.truncate(end, committed.filter(|_| self.ownership.latest().is_some()));
         if self.committed() > Some(end) {
             self.commit.doubt(now);
         }

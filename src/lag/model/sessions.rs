@@ -23,7 +23,7 @@ pub struct Fetcher {
     pub max_wait: Duration,
     pub has_rack: bool,
     /// A throttled response lists no partitions, and so says nothing of them.
-    pub throttled: bool,
+    pub throttle: Duration,
     /// The response held no records of any partition, so none was left out for want of room.
     pub empty: bool,
 }

@@ -305,8 +305,9 @@ impl PartitionState {
     pub fn read_from_leader(&mut self, bound: Bound, offset: Offset, timing: RequestTiming) {
         let before = self.log.end();
         self.log.read_from_leader(bound, offset, timing);
-        if let Some(end) = self.log.end().filter(|&end| Some(end) < before) {
-            self.groups.iter_mut().for_each(|state| state.truncate(end, timing.answered));
+        if let Some((end, before)) = self.log.end().zip(before).filter(|(end, before)| end < before)
+        {
+            self.groups.iter_mut().for_each(|state| state.truncate(end..before, timing.answered));
         }
     }
 

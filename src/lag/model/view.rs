@@ -7,13 +7,15 @@ use super::{
     clients::FetchVisibility,
     commit::CommitState,
     context::Context,
+    group::Group,
     log::Log,
+    member::Member,
     ownership::{Ownership, Presence, RemoteOwnership},
     partition::{Basis, GroupPartition},
     position::FetchProgress,
     topics::PartitionState,
 };
-use crate::observation::{Moment, Name, Offset, Partition};
+use crate::observation::{Isolation, Moment, Name, Offset, Partition};
 
 /// Longer than a heartbeat interval, so that a member that reconnects to a restarted lagtap is
 /// never shown as a consumer without a group.
@@ -70,12 +72,73 @@ impl<'a> PartitionView<'a> {
         self.state.waiting(self.log)
     }
 
+    pub fn group(self) -> Option<&'a Group> {
+        self.context.groups().get(self.state.group())
+    }
+
+    /// Its holder, or for want of one its group, is between assignments.
+    pub fn is_rebalancing(self) -> bool {
+        let Some(group) = self.group() else { return false };
+        let rebalances = |member: &Member| {
+            member.rebalance().is_some() && self.context.connections().is_open(member.connection())
+        };
+        match self.ownership().local() {
+            Some(owner) => {
+                owner.member().and_then(|id| group.members().get(id)).is_some_and(rebalances)
+            }
+            // Under KIP-848 the other members go on while some are reconciled.
+            None if matches!(self.ownership().remote(), RemoteOwnership::Member(_)) => false,
+            None => {
+                let lifetime = self.context.settings().probe_lifetime();
+                group.described_rebalance(lifetime, self.now).is_some()
+                    || group.members().values().any(rebalances)
+            }
+        }
+    }
+
+    /// Nobody holds it, although a member here subscribes to its topic.
+    pub fn is_unassigned(self) -> bool {
+        !self.state.is_local()
+            && *self.ownership().remote() == RemoteOwnership::Nobody
+            && self
+                .group()
+                .is_some_and(|group| group.topics_unheld().any(|(topic, _)| topic == self.topic))
+    }
+
+    pub fn has_no_consumer(self) -> bool {
+        let commits_lately =
+            self.now.since(self.commit().since()) < self.context.settings().trend_window;
+        self.ownership().is_vacant() && !(self.ownership().has_unseen_committer() && commits_lately)
+    }
+
+    /// The offsets that an open transaction keeps from its consumer.
+    pub fn held_offsets(self) -> Option<u64> {
+        let bounds = self.log.stable().zip(self.log.end());
+        bounds
+            .filter(|_| self.state.isolation() == Isolation::ReadCommitted)
+            .map(|(stable, end)| stable.until(end))
+    }
+
+    /// For how long a transaction has been seen open, if a consumer has nothing else left to read.
+    pub fn held_for(self) -> Option<Duration> {
+        let stable = self
+            .log
+            .stable()
+            .filter(|_| self.held_offsets() > Some(0) && !self.has_no_consumer())?;
+        let waits = match self.state.position() {
+            Some(position) => position == stable,
+            None => self.waiting() == Some(0) && self.state.base() <= Some(stable),
+        };
+        let opened = self.log.grew_past(stable).filter(|_| waits)?;
+        // Its end would write a marker, so any reading of the high watermark would show that.
+        Some(self.log.end_read()?.since(opened.max(self.state.blind_until())))
+    }
+
     /// Since when the cluster, the partition's leader or the group's coordinator has been out of reach.
     pub fn cut_off_since(self) -> Option<Moment> {
         let reach = self.context.reach();
         reach.failures().next()?;
-        let group = self.context.groups().get(self.state.group());
-        reach.cut_off_since([self.log.leader(), group.and_then(|group| group.coordinator())])
+        reach.cut_off_since([self.log.leader(), self.group().and_then(Group::coordinator)])
     }
 
     pub fn is_cut_off(self) -> bool {

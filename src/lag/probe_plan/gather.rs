@@ -84,7 +84,8 @@ pub fn gather(key: ClusterKey, cluster: &Cluster, outbox: &Outbox, now: Moment) 
         }
     }
     for (name, group) in context.groups() {
-        if let Some(client) = undescribed_member(group, now) {
+        if let Some(client) = undescribed_member(group, now).or_else(|| unserved_member(group, now))
+        {
             let wanted = groups.entry(name).or_insert_with(|| nothing_wanted_of(name, context));
             wanted.describe = true;
             wanted.lender = Some(client.clone());
@@ -145,6 +146,16 @@ fn undescribed_member(group: &Group, now: Moment) -> Option<&Client> {
     due.map(|member| member.client())
 }
 
+/// The client of a member that was given nothing of a topic that it wants. One description tells
+/// whether anybody was.
+fn unserved_member(group: &Group, now: Moment) -> Option<&Client> {
+    let described =
+        group.description().filter(|known| &*known.state == "Stable").map(|known| known.at);
+    let mut members = group.topics_unheld().map(|(_, member)| member);
+    let due = |assigned: Moment| now.since(assigned) >= PATIENCE && described < Some(assigned);
+    members.find(|member| due(member.assigned())).map(|member| member.client())
+}
+
 /// The client whose connections may be borrowed to ask about the partition.
 fn lender(state: &GroupPartition) -> Option<Client> {
     state.ownership().latest().map(|owner| owner.client().clone())
@@ -168,7 +179,11 @@ fn wants_bounds(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
     match view.ownership().presence() {
         Presence::Released(_) => false,
         Presence::Departed(_) => {
-            state.has_group() && (state.last_base().is_some() || !state.commit().is_known())
+            state.has_group()
+                && (state.last_base().is_some()
+                    || !state.commit().is_known()
+                    || requests.log_start
+                    || view.is_unassigned())
         }
         Presence::Local => {
             let start_age = if is_behind(view) { pause_age } else { START_GROWS_OLD };

@@ -103,7 +103,10 @@ fn an_open_transaction_is_backlog_only_for_read_uncommitted() {
         story.produce(1400);
         story.wait_out_stall();
         assert_eq!((story.row().lag_offsets, story.row().lag_records), (Some(1400), Some(backlog)));
-        assert_eq!(story.ever_found().is_empty(), backlog == 0);
+        assert_eq!(
+            story.ever_found(),
+            [if backlog == 0 { TransactionStall } else { ConsumerStall }]
+        );
     }
 }
 
@@ -146,8 +149,8 @@ fn a_topic_that_is_created_again_starts_over() {
         *story.log() = Default::default();
         story.world.stored.clear();
         story.produce(20);
+        story.world.topic_id = TopicId([2; 16]);
         if told_new_id {
-            story.world.topic_id = TopicId([2; 16]);
             story.act(consumer, |consumer, world| consumer.tell_broker(world, world.metadata()));
         }
         story.advance(seconds(3));

@@ -1,9 +1,11 @@
 //! Stories in simulated time, and seeded random histories, against a model of a cluster.
 
 mod attribution;
+mod causes;
 mod commit_bugs;
 mod deliveries;
 mod figures;
+mod group_causes;
 mod healthy;
 mod identity;
 mod incidents;
@@ -13,6 +15,7 @@ mod readers;
 mod restarts;
 mod sight;
 mod simulation;
+mod states;
 mod structure;
 mod time_lag;
 mod transactions;

@@ -71,11 +71,14 @@ fn watch_follows_groups_that_pass_through_no_lagtap() {
     );
     assert_eq!((row.assigned_timestamp_seconds, story.time_lag()), (Some(0.0), Some((601, false))));
     story.wait_out_stall();
-    assert_eq!((story.findings(), story.group().members), (vec![], Some(1)));
+    assert_eq!(
+        (story.findings(), story.group().members),
+        (vec![(ConsumerStall, 40..100)], Some(1))
+    );
 
     story.world.assignments.clear();
     story.advance(seconds(25));
-    assert_eq!(story.findings(), [(ConsumerStall, 40..100)]);
+    assert_eq!(story.finding(ConsumerStall).evidence["consumer"], "gone");
 
     story.log().delete_before(70);
     story.wait_out_stall();

@@ -6,6 +6,7 @@ mod commit;
 mod fetch;
 pub(super) mod heartbeat;
 pub(super) mod metadata;
+mod signals;
 pub(super) mod stored;
 mod transaction;
 
@@ -13,13 +14,16 @@ use super::{
     Api, RequestHeader, Result, key,
     reader::{Reader, TRUNCATED},
 };
-use crate::observation::{Commit, FetchRequest, FetchResponse, GroupEvent, Name, Observation};
+use crate::observation::{
+    Commit, FetchRequest, FetchResponse, GroupEvent, Name, Observation, Signal,
+};
 
 /// What must be remembered of a request to make sense of its response.
 #[derive(Clone, Debug)]
 pub struct ObservedRequest {
     api: Api,
     what: What,
+    signals: Option<Box<signals::Request>>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +80,8 @@ impl ObservedRequest {
             key::STREAMS_GROUP_HEARTBEAT => heartbeat::streams_request(body)?,
             _ => What::Nothing,
         };
-        Ok(Self { api, what })
+        let signals = signals::Request::decode(api, frame).ok().flatten().map(Box::new);
+        Ok(Self { api, what, signals })
     }
 
     /// What is observed when the request is sent.
@@ -91,18 +96,38 @@ impl ObservedRequest {
     }
 
     /// A Fetch response goes through a [`Scanner`](super::Scanner) and [`Self::on_fetch`] instead.
-    pub fn on_response(self, frame: &[u8]) -> Result<Vec<Observation>> {
+    pub fn on_response(mut self, frame: &[u8]) -> Result<Vec<Observation>> {
+        let read = |request: Box<signals::Request>| {
+            request.response(&mut Reader::response(self.api, frame)?)
+        };
+        let signals =
+            self.signals.take().and_then(|request| read(request).ok()).unwrap_or_default();
+        // A subscription belongs to the member that the same response admits.
+        let (after, before): (Vec<_>, Vec<_>) =
+            signals.into_iter().partition(|it| matches!(it, Signal::Subscribed { .. }));
+        let [before, after] =
+            [before, after].map(|signals| signals.into_iter().map(Observation::Signal));
+        Ok(before.chain(self.read_response(frame)?).chain(after).collect())
+    }
+
+    fn read_response(self, frame: &[u8]) -> Result<Vec<Observation>> {
         let body = &mut Reader::response(self.api, frame)?;
         let observation = match self.what {
             What::Nothing | What::Software(..) | What::Fetch(_) => None,
             What::Metadata => Some(Observation::Metadata(metadata::response(body)?.0)),
             What::Bounds(request) => {
-                let readings = request.response(body)?.readings;
-                (!readings.is_empty()).then_some(Observation::Bounds(readings))
+                let bounds::Response { readings, errors } = request.response(body)?;
+                let refused = (!errors.is_empty())
+                    .then_some(Observation::Signal(Signal::LookupRefused(errors)));
+                let read = (!readings.is_empty()).then_some(Observation::Bounds(readings));
+                return Ok(refused.into_iter().chain(read).collect());
             }
             What::Stored(request) => {
                 let groups = request.response(body)?.into_iter();
-                return Ok(groups.filter_map(stored::Response::into_observation).collect());
+                let told = groups.flat_map(|group| {
+                    [signals::of_stored(&group).map(Observation::Signal), group.into_observation()]
+                });
+                return Ok(told.flatten().collect());
             }
             What::Commit(request) => {
                 Some(Observation::Commit(commit::response(self.api, request, body)?))
@@ -129,7 +154,14 @@ impl ObservedRequest {
         match self.what {
             What::Commit(commit) => vec![Observation::Commit(commit)],
             What::Transaction(request) => vec![request.without_response()],
-            What::Leave(members) => members.into_iter().map(classic::left).collect(),
+            What::Leave(members) => {
+                let reasons = self.signals.map(|it| it.without_response()).unwrap_or_default();
+                reasons
+                    .into_iter()
+                    .map(Observation::Signal)
+                    .chain(members.into_iter().map(classic::left))
+                    .collect()
+            }
             _ => Vec::new(),
         }
     }

@@ -139,6 +139,7 @@ impl Batches {
         let bytes = header.size() as u32;
         let batch = Batch { start, end, records, bytes, kind, first_time, max_time };
         self.records.push(&batch, self.max_spans);
+        self.records.leader_epoch = Some(header.i32::<12>()).filter(|&epoch| epoch >= 0);
     }
 
     /// A producer has one transaction open in a partition at a time, so its next marker is the one

@@ -79,7 +79,7 @@ impl Fetch {
 
     fn read_body(&mut self, fields: &mut Reader) -> Result<()> {
         let response = FetchResponse {
-            throttled: fields.since(1, Reader::i32)?.is_some_and(|millis| millis > 0),
+            throttle: fields.since(1, Reader::millis)?.unwrap_or_default(),
             error: fields.since(7, Reader::error)?.flatten(),
             session_id: fields.since(7, Reader::i32)?.unwrap_or(0),
             topics: Vec::new(),

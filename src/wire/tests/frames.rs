@@ -44,8 +44,22 @@ impl Dice {
     }
 }
 
-/// All that is told of an exchange, in order.
+/// All that is told of an exchange but its signals, in order.
 pub fn observe(request: &[u8], response: &[u8]) -> Vec<Observation> {
+    without_signals(told(request, response))
+}
+
+pub fn without_signals(mut told: Vec<Observation>) -> Vec<Observation> {
+    told.retain(|what| !matches!(what, Observation::Signal(_)));
+    told
+}
+
+pub fn signals(request: &[u8], response: &[u8]) -> Vec<crate::observation::Signal> {
+    let signal = |what| if let Observation::Signal(signal) = what { Some(signal) } else { None };
+    told(request, response).into_iter().filter_map(signal).collect()
+}
+
+fn told(request: &[u8], response: &[u8]) -> Vec<Observation> {
     let asked = ObservedRequest::decode(request).unwrap();
     asked.on_request().into_iter().chain(asked.on_response(response).unwrap()).collect()
 }

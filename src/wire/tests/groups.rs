@@ -104,7 +104,9 @@ fn leave_group_counts_whatever_the_answer_and_without_one() {
             members.map(|member| event(&request.group_id, member, GroupEvent::Left)).collect();
         assert_eq!(dice.observe(&request, &response), expected);
         assert_eq!(
-            ObservedRequest::decode(&dice.request(&request)).unwrap().without_response(),
+            super::frames::without_signals(
+                ObservedRequest::decode(&dice.request(&request)).unwrap().without_response()
+            ),
             expected
         );
     });

@@ -14,5 +14,6 @@ mod recorded;
 mod requests;
 mod responses;
 mod scanner;
+mod signals;
 mod stories;
 mod versions;

@@ -26,7 +26,7 @@ fn fetch_v0_to_v3() {
         let frame = rigid![7, throttle, Count(1), "orders", Count(1), partition];
 
         let response = scan(Api { key: key::FETCH, version }, &frame).unwrap();
-        assert_eq!(response.throttled, version >= 1);
+        assert_eq!(response.is_throttled(), version >= 1);
         let fetched = &response.topics[0].partitions[0];
         assert_eq!((fetched.partition, fetched.high_watermark), (Partition(2), Some(Offset(90))));
         assert_eq!((fetched.last_stable, fetched.log_start), (None, None));

@@ -49,6 +49,7 @@ fn records(dice: &mut Dice) -> (Vec<u8>, Records) {
             max_time: Some(Timestamp(layout.times.1)),
         };
         expected.push(&batch, usize::MAX);
+        expected.leader_epoch = Some(5);
     }
     let partial = Layout::dense(next, 3).bytes();
     bytes.extend(&partial[..dice.rng.usize(..partial.len()) * dice.rng.usize(..2)]);
@@ -81,7 +82,7 @@ fn fetch_response(dice: &mut Dice) -> (FetchResponse, observation::FetchResponse
     }
     let expected = observation::FetchResponse {
         error: ErrorCode::from_wire(response.error_code),
-        throttled: response.throttle_time_ms > 0,
+        throttle: std::time::Duration::from_millis(response.throttle_time_ms.max(0) as u64),
         session_id: response.session_id,
         topics,
     };

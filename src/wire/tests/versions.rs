@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The newest version in Kafka 4.4 of each API that clients send and lagtap reads.
-const OBSERVED: [(i16, i16); 17] = [
+const OBSERVED: [(i16, i16); 18] = [
     (key::PRODUCE, 13),
     (key::FETCH, 18),
     (key::LIST_OFFSETS, 11),
@@ -33,6 +33,7 @@ const OBSERVED: [(i16, i16); 17] = [
     (key::SYNC_GROUP, 5),
     (key::SASL_HANDSHAKE, 1),
     (key::INIT_PRODUCER_ID, 6),
+    (key::OFFSET_FOR_LEADER_EPOCH, 4),
     (key::END_TXN, 5),
     (key::TXN_OFFSET_COMMIT, 6),
     (key::SASL_AUTHENTICATE, 2),

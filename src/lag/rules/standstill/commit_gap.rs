@@ -2,6 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
+use super::library::is_librdkafka;
 use crate::{
     finding::Kind,
     lag::{
@@ -16,6 +17,15 @@ const ADVICE: &str = "Usually records are dropped before the code that commits s
     Kafka, a RecordFilterStrategy without ackDiscarded), a path through the handler misses its \
     commit, or one record fails again and again. Commit skipped records too. If this consumer \
     commits rarely on purpose, raise its stall-after.";
+
+const NEVER_COMMITTED: &str = "Automatic commits are off, and the application never calls commit, or \
+    calls it only on a path that isn't taken. Add the call, or turn enable.auto.commit on. If it keeps \
+    its offsets elsewhere on purpose, say so in a [[consumer]] table.";
+
+const LIBRDKAFKA: &str = "Either some records' offsets are never stored or committed (with \
+    enable.auto.offset.store=false, store one for every record), one record fails again and again, or \
+    the application has stopped polling while librdkafka's own thread goes on fetching. If this \
+    consumer commits rarely on purpose, raise its stall-after.";
 
 pub fn is_due(
     base: Offset,
@@ -53,6 +63,15 @@ fn write(view: PartitionView<'_>, range: Range<Offset>) -> FindingBuilder {
     };
     let summary =
         format!("The consumer keeps reading and was sent {}, but {commit}.", offsets(&range));
-    FindingBuilder::new(Kind::CommitGap, range, summary, ADVICE)
+    let never =
+        view.state.committed().is_none() && view.group().is_some_and(|it| !it.commits_any_topic());
+    let advice = if never {
+        NEVER_COMMITTED
+    } else if is_librdkafka(view) {
+        LIBRDKAFKA
+    } else {
+        ADVICE
+    };
+    FindingBuilder::new(Kind::CommitGap, range, summary, advice)
         .with("stall_after_seconds", stall_after.as_secs_f64())
 }

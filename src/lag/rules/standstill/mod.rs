@@ -1,9 +1,11 @@
 //! Records wait and the commit doesn't move. At most one finding says why: `commit_off_by_one`
-//! if it can, and otherwise whichever of `commit_gap` and `consumer_stall` came first.
+//! if it can, and otherwise whichever of `commit_gap` and `consumer_stall` came first. Those two give
+//! way to a finding that names a deeper cause.
 
 mod commit_gap;
 mod commit_off_by_one;
 mod consumer_stall;
+mod library;
 
 use std::time::Duration;
 
@@ -35,6 +37,7 @@ impl Rule for Standstill {
         match *event {
             PartitionEvent::Committing { commit, offset } => habit.on_commit(commit, offset, view),
             PartitionEvent::Review { base } => review(habit, base, view, outbox),
+            PartitionEvent::OutOfSight => consumer_stall::on_cut_off(view, outbox),
             _ => {}
         }
     }
@@ -54,6 +57,13 @@ fn review(
     view: PartitionView<'_>,
     outbox: &mut PartitionOutbox<'_>,
 ) {
+    // The network is no longer to blame, so what else is has to be found anew.
+    if outbox.open_cause(Kind::ConsumerStall) == Some(consumer_stall::CUT_OFF) {
+        outbox.resolve(Kind::ConsumerStall);
+    }
+    if has_deeper_cause(view, outbox) {
+        return STUCK.into_iter().for_each(|kind| outbox.resolve(kind));
+    }
     let was_off_by_one = outbox.is_open(Kind::CommitOffByOne);
     if was_off_by_one && !habit.is_proven() {
         outbox.resolve(Kind::CommitOffByOne);
@@ -69,7 +79,9 @@ fn review(
             outbox.resolve(kind);
         }
     }
-    let grace = habit.grace(base, view);
+    // Such a cause may be about to be named.
+    let awaits_cause = view.state.holdups().is_refused() || is_evicted_lately(view);
+    let grace = habit.grace(base, view).filter(|_| !awaits_cause);
     if outbox.is_open(Kind::CommitGap)
         || (!outbox.is_open(Kind::ConsumerStall)
             && grace.is_some_and(|grace| commit_gap::is_due(base, grace, view, outbox)))
@@ -77,10 +89,26 @@ fn review(
         return commit_gap::keep_open(base, view, outbox);
     }
     // Only the last record can be waiting for an offset that is off by one.
-    let grace = if view.waiting() == Some(1) { grace } else { Some(Duration::ZERO) };
+    let grace =
+        if view.waiting() == Some(1) || awaits_cause { grace } else { Some(Duration::ZERO) };
     if outbox.is_open(Kind::ConsumerStall)
         || grace.is_some_and(|grace| consumer_stall::is_due(grace, view, outbox))
     {
         consumer_stall::keep_open(base, view, outbox);
     }
+}
+
+fn has_deeper_cause(view: PartitionView<'_>, outbox: &PartitionOutbox<'_>) -> bool {
+    outbox.is_open(Kind::RequestRefused)
+        || (outbox.is_open_for_group(Kind::RebalanceStuck) && view.is_rebalancing())
+        || (outbox.is_open_for_group(Kind::RebalanceLoop) && is_evicted_lately(view))
+        || (outbox.is_open_for_group(Kind::JoinRefused) && view.has_no_consumer())
+}
+
+/// Its consumer has lost its membership a short while ago.
+fn is_evicted_lately(view: PartitionView<'_>) -> bool {
+    let mut streaks = view.group().into_iter().flat_map(|group| group.evictions().streaks());
+    streaks.any(|streak| {
+        view.ownership().was_of(&streak.client) && (streak.rejoined || streak.count > 1)
+    })
 }

@@ -53,7 +53,8 @@ impl Style {
             commits_position: rng.bool() && bug != Some(Kind::CommitOffByOne),
             streams: rng.u8(..5) == 0,
             slow,
-            isolation: isolations[rng.usize(..2)],
+            isolation: isolations
+                [rng.usize(..2) * usize::from(bug != Some(Kind::TransactionStall))],
             resets_to_latest: rng.u8(..4) == 0,
             uses_sessions: rng.bool(),
             batches: if slow { 12 } else { [2, 5, 20][rng.usize(..3)] },

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     finding::Kind::*,
-    lag::tests::world::{Consumer, World, seconds},
-    observation::{CommitResult, ErrorCode},
+    lag::tests::world::{Consumer, TOPIC, World, partition, seconds},
+    observation::{CommitResult, EpochEnd, ErrorCode, Offset, RefusedApi, Signal},
 };
 
 /// Seconds between two appearances of a bug that isn't there all the time.
@@ -57,6 +57,7 @@ impl Application {
 
 impl History {
     pub fn inject(&mut self, second: u32) {
+        self.inject_lasting();
         let holds = |member: &Application| member.consumer.positions.contains_key(&0);
         let Some(who) = self.members.iter().position(holds) else { return };
         let (world, member) = (&mut self.world, &mut self.members[who]);
@@ -100,11 +101,71 @@ impl History {
                 let tool = Consumer::new(&mut history.world, 0, GROUP, "admin");
                 tool.commit(&mut history.world, 0, position / 2);
             }),
+            Some(StartSkip) => {
+                self.replace_group(true, |history| {
+                    let now = history.world.wall();
+                    history.world.logs[0].append([now; 5]);
+                });
+                self.members[0].seek(0, self.world.logs[0].stable());
+            }
+            Some(LogTruncated) if position > 10 => {
+                member.flush(world, &mut self.rng);
+                world.logs[0].truncate(position - 10);
+                let (topic, end) = (TOPIC.into(), world.logs[0].end());
+                let ends =
+                    vec![EpochEnd { topic, partition: partition(0), epoch: 1, end: Offset(end) }];
+                member.consumer.signal(world, Signal::EpochEnds(ends));
+                member.seek(0, end);
+            }
+            Some(RebalanceLoop) => {
+                member.consumer.be_refused(
+                    world,
+                    RefusedApi::Heartbeat,
+                    ErrorCode::UNKNOWN_MEMBER_ID,
+                    Some("pod"),
+                );
+                member.drop_all_but(&[]);
+                member.consumer.evict(world);
+                self.rebalance();
+            }
             Some(CommitNotOwner | StartMismatch) => {
                 if self.members.len() == 1 {
                     self.start_member();
                 }
                 self.rebalance();
+            }
+            _ => {}
+        }
+    }
+
+    /// The bugs that show each second.
+    fn inject_lasting(&mut self) {
+        let (world, first) = (&mut self.world, &mut self.members[0].consumer);
+        match self.bug {
+            Some(RequestRefused) => self
+                .members
+                .iter_mut()
+                .for_each(|it| it.consumer.refusal = Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)),
+            Some(TransactionStall) if !world.logs[0].in_transaction() => {
+                world.logs[0].begin_transaction()
+            }
+            Some(RebalanceStuck) => first.be_asked_to_rejoin(world),
+            Some(JoinRefused | DuplicateConsumer) if self.strays.is_empty() => {
+                self.strays
+                    .extend(["one", "other"].map(|id| Consumer::new(world, 0, "strays", id)));
+            }
+            Some(JoinRefused) => self.strays[0].be_refused(
+                world,
+                RefusedApi::JoinGroup,
+                ErrorCode::INCONSISTENT_GROUP_PROTOCOL,
+                None,
+            ),
+            Some(DuplicateConsumer) => {
+                for stray in &mut self.strays {
+                    stray.take_up(world, &[0]);
+                    stray.fetch(world);
+                    stray.commit(world, 0, stray.positions[&0]);
+                }
             }
             _ => {}
         }

@@ -11,7 +11,7 @@ use super::{
     truth::Truth,
 };
 use crate::{
-    finding::{Event, Finding, Kind},
+    finding::{Event, Finding, GroupFinding, Kind},
     lag::{
         Settings,
         tests::world::{Consumer, SESSION_TIMEOUT, STALL_AFTER, World, seconds},
@@ -44,6 +44,8 @@ pub struct History {
     pub figures: Figures,
     pub truth: Truth,
     bystanders: Bystanders,
+    /// Further clients that a bug is made of.
+    pub strays: Vec<Consumer>,
     /// All members share one lagtap, or each has its own.
     gateway: bool,
     shared_client_id: bool,
@@ -80,6 +82,7 @@ impl History {
             figures: Figures::new(),
             truth: Truth::new(seed),
             bystanders: Bystanders::new(bug.is_none()),
+            strays: Vec::new(),
             gateway: rng.bool(),
             shared_client_id: rng.bool(),
             generation: 0,
@@ -93,6 +96,13 @@ impl History {
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.world.taps.iter().flat_map(|tap| &tap.events).filter_map(|event| match event {
             Event::Finding(finding) => Some(finding),
+            _ => None,
+        })
+    }
+
+    pub fn group_findings(&self) -> impl Iterator<Item = &GroupFinding> {
+        self.world.taps.iter().flat_map(|tap| &tap.events).filter_map(|event| match event {
+            Event::GroupFinding(finding) => Some(finding),
             _ => None,
         })
     }
@@ -146,7 +156,8 @@ impl History {
 
     fn end_transaction(&mut self, index: usize, commit: bool) {
         let now = self.world.wall();
-        if self.world.logs[index].in_transaction() {
+        let hangs = index == 0 && self.bug == Some(Kind::TransactionStall);
+        if self.world.logs[index].in_transaction() && !hangs {
             self.world.logs[index].end_transaction(commit, now);
         }
     }
@@ -233,7 +244,9 @@ impl History {
         let consumers = self.members.iter_mut().map(|member| &mut member.consumer);
         let mut consumers = Vec::from_iter(consumers.chain(self.bystanders.consumers()));
         consumers.iter_mut().for_each(|consumer| consumer.disconnect(&mut self.world, false));
-        (0..self.rng.u8(2..100)).for_each(|_| self.world.fail_for_a_second());
+        let span = self.rng.u8(2..100);
+        self.truth.longest_outage = self.truth.longest_outage.max(seconds(span.into()));
+        (0..span).for_each(|_| self.world.fail_for_a_second());
         for consumer in consumers {
             consumer.drop_session();
             consumer.connect(&mut self.world);
@@ -280,6 +293,11 @@ impl History {
         for who in 0..count {
             let mut kept = self.members[who].held();
             kept.retain(|index| !eager && share(who).contains(index));
+            if self.style.assignor != "uniform" {
+                self.in_rebalance(who, |member, world, _| {
+                    member.consumer.be_asked_to_rejoin(world)
+                });
+            }
             self.in_rebalance(who, |member, world, _| member.end_transaction(world, true));
             if !eager {
                 self.in_rebalance(who, |member, world, _| {

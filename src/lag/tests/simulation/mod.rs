@@ -29,6 +29,9 @@ fn correct_consumers_get_no_false_finding() {
         if let Some(found) = history.findings().find(|found| !history.truth.allows(found)) {
             println!("SEED={seed} {:?}: {found:?}", history.style);
             misjudged.push(seed);
+        } else if let Some(found) = history.group_findings().next() {
+            println!("SEED={seed} {:?}: {found:?}", history.style);
+            misjudged.push(seed);
         }
         commits += history.commits;
         disturbances += history.disturbances;
@@ -54,8 +57,9 @@ fn an_injected_bug_is_found() {
         record.add(seed, &history);
         // A gap that comes due during a pause opens as a stall, and stays one.
         let names_it = |kind| kind == bug || (bug, kind) == (Kind::CommitGap, Kind::ConsumerStall);
-        if !history.findings().any(|found| names_it(found.kind)) {
-            let found = Vec::from_iter(history.findings().map(|found| found.kind));
+        let of_groups = history.group_findings().map(|found| found.kind);
+        let found = Vec::from_iter(history.findings().map(|found| found.kind).chain(of_groups));
+        if !found.iter().copied().any(names_it) {
             println!("SEED={seed} {:?}: no {bug} among {found:?}", history.style);
             missed.push(seed);
         }

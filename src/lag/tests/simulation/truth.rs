@@ -1,11 +1,11 @@
 //! What really happened in a history, to hold lagtap's findings and figures against.
 
-use std::ops::Range;
+use std::{ops::Range, time::Duration};
 
 use super::application::Application;
 use crate::{
     finding::{Finding, Kind},
-    lag::tests::world::{Consumer, World},
+    lag::tests::world::{Consumer, STALL_AFTER, World},
     observation::Name,
     snapshot::{ConsumerState, PartitionRow},
 };
@@ -14,13 +14,14 @@ pub struct Truth {
     seed: u64,
     /// What consumers had been sent and hadn't committed when they ended, by group and partition.
     left_behind: Vec<(Name, usize, Range<u64>)>,
+    pub longest_outage: Duration,
     /// How many time lags were checked.
     pub checked: u64,
 }
 
 impl Truth {
     pub fn new(seed: u64) -> Self {
-        Self { seed, left_behind: Vec::new(), checked: 0 }
+        Self { seed, left_behind: Vec::new(), longest_outage: Duration::ZERO, checked: 0 }
     }
 
     pub fn note_exit(&mut self, consumer: &Consumer, world: &World) {
@@ -30,8 +31,12 @@ impl Truth {
         }
     }
 
-    /// All that is true of a correct consumer is that it ended with prefetched records.
+    /// All that is true of a correct consumer is that it ended with prefetched records, or was cut off
+    /// from its brokers for long.
     pub fn allows(&self, found: &Finding) -> bool {
+        if found.evidence.get("consumer").is_some_and(|cause| cause == "cut_off") {
+            return self.longest_outage >= STALL_AFTER;
+        }
         let (from, to) = (found.from_offset.unwrap().0, found.to_offset.unwrap().0);
         found.kind == Kind::UncommittedAtExit
             && self.left_behind.iter().any(|(group, index, left)| {

@@ -34,6 +34,8 @@ pub struct Consumer {
     /// Its commits don't pass through lagtap.
     pub commits_unseen: bool,
     pub paused: BTreeSet<usize>,
+    /// What the broker answers each partition of its fetches with.
+    pub refusal: Option<ErrorCode>,
     transactional_id: Name,
     coordinator: ConnectionId,
     broker: ConnectionId,
@@ -76,6 +78,7 @@ impl Consumer {
             sent_furthest: BTreeMap::new(),
             commits_unseen: false,
             paused: BTreeSet::new(),
+            refusal: None,
             transactional_id: format!("writer-{}", world.unique()).into(),
             coordinator: ConnectionId(0),
             broker: ConnectionId(0),
@@ -125,6 +128,35 @@ impl Consumer {
                 Observation::Group { group: self.group.clone(), member, event },
             );
         }
+    }
+
+    pub fn signal(&self, world: &mut World, signal: Signal) {
+        self.tell_coordinator(world, Observation::Signal(signal));
+    }
+
+    pub fn be_refused(
+        &self,
+        world: &mut World,
+        api: RefusedApi,
+        error: ErrorCode,
+        instance: Option<&str>,
+    ) {
+        let (group, instance) = (self.group.clone(), instance.map(Name::from));
+        self.signal(world, Signal::GroupRefused { api, error, group, instance });
+    }
+
+    pub fn be_asked_to_rejoin(&self, world: &mut World) {
+        if let Some(member) = self.member.clone() {
+            self.signal(world, Signal::RejoinAsked { group: self.group.clone(), member });
+        }
+    }
+
+    /// A quota answers its fetch with nothing, and holds the next back.
+    pub fn be_throttled(&self, world: &mut World, throttle: Duration) {
+        let offsets =
+            in_topic(self.positions.iter().map(|(&index, &at)| (partition(index), Offset(at))));
+        let response = FetchResponse { throttle, ..FetchResponse::default() };
+        self.tell_broker(world, Observation::Fetch(request(self.isolation, offsets), response));
     }
 
     /// The broker assigns, as in KIP-848.
@@ -272,6 +304,18 @@ impl Consumer {
         let (mut listed, mut deliveries) = (Vec::new(), Vec::new());
         for (&index, &offset) in &wanted {
             let (fetched, records) = world.fetched(index, offset, self.batches, self.isolation);
+            if let Some(error) = self.refusal {
+                let (high_watermark, last_stable, log_start, records) = Default::default();
+                listed.push(Fetched {
+                    error: Some(error),
+                    high_watermark,
+                    last_stable,
+                    log_start,
+                    records,
+                    ..fetched
+                });
+                continue;
+            }
             let next = fetched.records.spans.last().map_or(offset, |span| span.end.0);
             self.positions.insert(index, next);
             self.sent.insert(index, next);

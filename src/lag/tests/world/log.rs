@@ -6,6 +6,9 @@ use crate::observation::{Batch, BatchKind, Isolation, Offset, Records, Timestamp
 
 pub const RECORD_BYTES: u64 = 100;
 
+/// Every batch has it.
+const LEADER_EPOCH: i32 = 1;
+
 /// The scanner's limit for one partition in one response is of this order.
 const MAX_SPANS: usize = 64;
 
@@ -92,6 +95,14 @@ impl Log {
         self.batches.retain(|batch| !batch.records.is_empty());
     }
 
+    /// As an unclean election does.
+    pub fn truncate(&mut self, end: u64) {
+        self.batches.retain(|batch| batch.offsets.end <= end);
+        self.history
+            .truncate(self.batches.last().map_or(self.start, |last| last.offsets.end) as usize);
+        self.transaction = self.transaction.filter(|&first| first < self.end());
+    }
+
     pub fn delete_before(&mut self, offset: u64) {
         self.start = self.start.max(offset.min(self.stable()));
         self.batches.retain(|batch| batch.offsets.end > self.start);
@@ -121,6 +132,7 @@ impl Log {
                 max_time: times.max(),
             };
             records.push(&batch, MAX_SPANS);
+            records.leader_epoch = Some(LEADER_EPOCH);
             given.extend(stored.records.iter().filter(|&&offset| visible && offset >= from));
         }
         (records, given)

@@ -61,6 +61,8 @@ pub struct World {
     /// The consumers keep their offsets there, and Kafka's own store is empty.
     pub zookeeper: bool,
     pub deleted_groups: Vec<Name>,
+    /// Every group is described as in a rebalance.
+    pub rebalancing: bool,
     next_id: u64,
 }
 
@@ -78,6 +80,7 @@ impl World {
             borrowing: false,
             zookeeper: false,
             deleted_groups: Vec::new(),
+            rebalancing: false,
             next_id: 0,
         }
     }
@@ -312,11 +315,12 @@ impl World {
             id: id.clone(),
             client_id: "described".into(),
             host: "/10.0.0.9".into(),
-            assignment: Some(in_topic(held.iter().copied().map(partition))),
+            assignment: (!self.rebalancing).then(|| in_topic(held.iter().copied().map(partition))),
         }));
         let state = match members.is_empty() {
             true if self.deleted_groups.contains(group) => Description::DEAD,
             true => "Empty",
+            false if self.rebalancing => "PreparingRebalance",
             false => "Stable",
         };
         Observation::Described(Description { group: group.clone(), state: state.into(), members })

@@ -201,11 +201,18 @@ impl Story {
             .collect()
     }
 
+    /// The open findings about groups, each with one piece of its evidence.
+    pub fn group_findings(&mut self, evidence: &str) -> Vec<(Kind, serde_json::Value)> {
+        let open = self.snapshot().group_findings.into_iter().filter(|it| it.state == State::Open);
+        open.map(|it| (it.kind, it.evidence[evidence].clone())).collect()
+    }
+
     /// The kind of every finding that was ever raised or opened.
     pub fn ever_found(&mut self) -> Vec<Kind> {
         self.snapshot();
         let found = self.world.taps[0].events.iter().filter_map(|event| match event {
             Event::Finding(finding) if finding.state != State::Resolved => Some(finding.kind),
+            Event::GroupFinding(finding) if finding.state == State::Open => Some(finding.kind),
             _ => None,
         });
         found.collect()

@@ -58,6 +58,20 @@ impl Admin {
         retry("a config change", || self.0.try_call("configure", (kind, name, merged(&[configs]))))
     }
 
+    pub fn limit_fetches(&self, client_id: &str, bytes_per_second: f64) {
+        retry("a quota", || self.0.try_call("limitFetches", (client_id, bytes_per_second)))
+    }
+
+    /// The cluster needs an authorizer.
+    pub fn deny_read(&self, topic: &str) {
+        retry("an ACL", || self.0.try_call("denyRead", [topic]))
+    }
+
+    /// Makes a replica that is out of sync the leader of a partition that has none.
+    pub fn elect_uncleanly(&self, topic: &str, partition: i32) {
+        retry("an unclean election", || self.0.try_call("electUncleanly", (topic, partition)))
+    }
+
     pub fn placement(&self, topic: &str, partition: i32) -> Placement {
         let mut all: Vec<_> = retry("the placement", || self.0.try_call("placements", [topic]));
         all.swap_remove(partition.try_into().unwrap())

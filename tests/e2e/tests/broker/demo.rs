@@ -28,7 +28,7 @@ fn running() -> Vec<(u32, u32)> {
 }
 
 #[test]
-fn the_demo_plays_all_four_incidents_and_leaves_nothing_running_when_killed() {
+fn the_demo_plays_all_five_incidents_and_leaves_nothing_running_when_killed() {
     let demo = Process::spawn("the demo", &mut Command::new(DEMO));
     // It starts a cluster and waits for several things in turn, each with a deadline of its own.
     eventually_within(PATIENCE * 5, "the last line", || {
@@ -37,7 +37,14 @@ fn the_demo_plays_all_four_incidents_and_leaves_nothing_running_when_killed() {
     });
     assert_tells(
         &demo,
-        &["ghost_lag", "consumer_stall", "compaction_detected 1", "retention_loss", "http://"],
+        &[
+            "ghost_lag",
+            "consumer_stall",
+            "compaction_detected 1",
+            "retention_loss",
+            "rebalance_loop",
+            "http://",
+        ],
     );
 
     let mut children = running();

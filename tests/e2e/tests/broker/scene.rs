@@ -96,6 +96,14 @@ impl Scene {
         self.lagtap.await_figures(&self.group, &self.topic, 0, figures)
     }
 
+    #[track_caller]
+    pub fn await_state(&self, state: &str) -> Row {
+        eventually_eq("the state", serde_json::Value::from(state), || {
+            self.row().0["state"].clone()
+        });
+        self.row()
+    }
+
     /// Waits until the time lag is the age of `record`, and is marked as a lower bound or isn't.
     #[track_caller]
     pub fn await_age_of(&self, record: &Record, is_lower_bound: bool) {

@@ -33,5 +33,7 @@ fn a_job_is_one_consumer_across_deployments_and_one_at_latest_skips_records() {
     let end = stage.produce(2000, "order");
     let _job = deploy(&stage, "latest");
     stage.await_figure(&stage.group, "position_offset", end);
-    assert_eq!(stage.lagtap.await_finding(&stage.group, "start_mismatch").range(), committed..end);
+    for kind in ["start_mismatch", "start_skip"] {
+        assert_eq!(stage.lagtap.await_finding(&stage.group, kind).range(), committed..end);
+    }
 }

@@ -216,6 +216,16 @@ impl Lagtap {
         self.list("findings")
     }
 
+    /// The open findings about whole groups, each as its kind and one piece of its evidence.
+    pub fn group_findings(&self, evidence: &str) -> Vec<(String, Value)> {
+        let all = self.json("/api/v1/findings")["group_findings"].take();
+        let open = all.as_array().into_iter().flatten().filter(|found| found["state"] == "open");
+        open.map(|found| {
+            (found["kind"].as_str().unwrap().into(), found["evidence"][evidence].clone())
+        })
+        .collect()
+    }
+
     /// The findings whose severity is above `info`, resolved ones too.
     pub fn warnings(&self) -> Vec<Finding> {
         let mut findings = self.findings();

@@ -1,5 +1,8 @@
 //! The scripts.
 
+use std::thread;
+use std::time::Duration;
+
 use lagtap_e2e::java::SpringListener;
 use lagtap_e2e::{Message, Row};
 
@@ -42,6 +45,13 @@ pub const SCRIPTS: &[Script] = &[
         topic: "clicks",
         story: "is so far behind that retention deletes what it hasn't read.",
         play: retention,
+    },
+    Script {
+        title: "5. The slow poll",
+        group: "thumbnails",
+        topic: "uploads",
+        story: "takes longer over each poll than max.poll.interval.ms allows.",
+        play: overrun,
     },
 ];
 
@@ -139,4 +149,24 @@ fn retention(part: &Part) -> Running {
     });
     part.show_finding("retention_loss");
     Box::new(consumer)
+}
+
+fn overrun(part: &Part) -> Running {
+    if !part.stage.is_kafka() {
+        part.say("Left out, since it needs Apache Kafka's group coordinator.");
+        return Box::new(());
+    }
+    part.stage.produce(part.topic, &Message::many(50));
+    let limits = [("max.poll.interval.ms", "2000"), ("session.timeout.ms", "2000")];
+    let consumer = part.stage.consumer(part.group, part.topic, &limits);
+    // The application's slowness is the incident. It ends with the process.
+    thread::spawn(move || {
+        loop {
+            consumer.consume(10);
+            thread::sleep(Duration::from_secs(3));
+        }
+    });
+    part.say("To an exporter its commit just stands still. The wire shows why:");
+    part.show_group_finding("rebalance_loop");
+    Box::new(())
 }

@@ -1,4 +1,4 @@
-//! `make demo`: a healthy consumer and the four incidents that lagtap exists for.
+//! `make demo`: a healthy consumer and five incidents.
 //!
 //! Each step waits for lagtap to say what it should, and the demo fails if it doesn't.
 //! `--once` exits at the end; `--mock` does without Apache Kafka even where it could run.
@@ -73,8 +73,11 @@ fn start_brokers(wants_mock: bool) -> Brokers {
 /// Leaves out the findings that follow the table: they have been told, and would push it off screen.
 fn print_status_table(lagtap: &Lagtap) {
     println!("\n$ lagtap status");
-    for paragraph in lagtap.status(&[]).split("\n\n").take(2) {
+    for paragraph in lagtap.status(&[]).split("\n\n") {
         println!("{paragraph}\n");
+        if paragraph.starts_with("GROUP") {
+            break;
+        }
     }
     println!("LAG is what other tools show. BACKLOG is the part of it that is really waiting.");
     println!("`lagtap status` goes on to explain each finding, with its usual causes.");

@@ -115,6 +115,17 @@ impl Part<'_> {
     }
 
     #[track_caller]
+    pub fn show_group_finding(&self, kind: &str) {
+        let summary = eventually_some(kind, || {
+            let all = self.stage.lagtap.json("/api/v1/findings");
+            let mut all = all["group_findings"].as_array()?.iter();
+            let found = all.find(|found| found["group"] == self.group && found["kind"] == kind)?;
+            Some(found["summary"].as_str()?.to_owned())
+        });
+        self.tell(LAGTAP_SAYS, &format!("warning {kind}: {summary}"));
+    }
+
+    #[track_caller]
     pub fn show_finding(&self, kind: &str) {
         let finding = self.stage.lagtap.await_finding(self.group, kind);
         self.tell(LAGTAP_SAYS, &format!("{} {kind}: {}", finding.severity, finding.summary));

@@ -19,6 +19,7 @@ macro_rules! on_clients {
 
 mod app;
 mod audit;
+mod causes;
 mod churn;
 mod endings;
 mod handovers;
@@ -27,12 +28,14 @@ mod identity;
 mod lookalikes;
 mod losses;
 mod options;
+mod rebalances;
 mod reshapes;
 mod run;
 mod spring;
 mod standstills;
 mod streams;
 mod transactions;
+mod trends;
 mod verdict;
 mod worker;
 mod wrong_commits;

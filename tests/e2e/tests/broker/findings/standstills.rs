@@ -112,15 +112,14 @@ fn a_poison_record_that_evicts_the_member_again_and_again_is_one_finding(client:
         await_empty_group(&scene);
     };
 
-    eventually("a warning", || {
+    eventually("a finding about the group", || {
         choke();
-        !scene.lagtap.warnings().is_empty()
+        !scene.lagtap.group_findings("cause").is_empty()
     });
-    let kind = scene.lagtap.warnings().remove(0).kind;
     choke();
 
-    assert!(kind == "commit_gap" || kind == "consumer_stall", "{kind}");
-    assert_eq!(assert_warnings(&scene.lagtap, &[(&kind, 20..50)])[0].state, "open");
+    super::verdict::await_for_group(&scene.lagtap, "rebalance_loop", "cause", &["poll_timeout"]);
+    assert_eq!(scene.lagtap.warnings(), []);
 }
 
 fn assert_stall_until_it_goes_on(scene: &Scene, app: &App, go_on: impl FnOnce()) {

@@ -23,6 +23,13 @@ pub fn assert_exactly(lagtap: &Lagtap, expected: &[(&str, Range<i64>)]) -> Vec<F
     settle(expected, || lagtap.findings())
 }
 
+/// Waits until the open findings about groups are of this kind, with these values of `evidence`.
+#[track_caller]
+pub fn await_for_group(lagtap: &Lagtap, kind: &str, evidence: &str, values: &[&str]) {
+    let expected = Vec::from_iter(values.iter().map(|&value| (kind.to_owned(), value.into())));
+    eventually_eq("the findings about groups", expected, || lagtap.group_findings(evidence));
+}
+
 /// The same, leaving out what is only `info`.
 #[track_caller]
 pub fn assert_warnings(lagtap: &Lagtap, expected: &[(&str, Range<i64>)]) -> Vec<Finding> {
@@ -50,6 +57,7 @@ pub fn assert_nothing_but(lagtap: &Lagtap, kind: &str) {
     let mut findings = lagtap.findings();
     findings.retain(|finding| finding.kind != kind);
     assert_eq!(findings, []);
+    assert_eq!(lagtap.json("/api/v1/findings")["group_findings"], serde_json::json!([]));
 }
 
 /// Waits until no finding is open.

@@ -23,7 +23,16 @@ import org.apache.kafka.common.IsolationLevel;
 import org.apache.kafka.common.KafkaFuture;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.acl.AccessControlEntry;
+import org.apache.kafka.common.acl.AclBinding;
+import org.apache.kafka.common.acl.AclOperation;
+import org.apache.kafka.common.acl.AclPermissionType;
 import org.apache.kafka.common.config.ConfigResource;
+import org.apache.kafka.common.quota.ClientQuotaAlteration;
+import org.apache.kafka.common.quota.ClientQuotaEntity;
+import org.apache.kafka.common.resource.PatternType;
+import org.apache.kafka.common.resource.ResourcePattern;
+import org.apache.kafka.common.resource.ResourceType;
 
 /** Kafka's admin client: the oracle that lagtap's figures are compared with. */
 public final class RemoteAdmin {
@@ -63,6 +72,25 @@ public final class RemoteAdmin {
         List<AlterConfigOp> changes = new ArrayList<>();
         configs.forEach((k, v) -> changes.add(new AlterConfigOp(new ConfigEntry(k, v), AlterConfigOp.OpType.SET)));
         await(admin.incrementalAlterConfigs(Map.of(new ConfigResource(type, name), changes)).all());
+    }
+
+    /** Limits how many bytes a second are sent to the consumers with this client id. */
+    public void limitFetches(String clientId, double bytesPerSecond) {
+        var entity = new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, clientId));
+        var limit = new ClientQuotaAlteration.Op("consumer_byte_rate", bytesPerSecond);
+        await(admin.alterClientQuotas(List.of(new ClientQuotaAlteration(entity, List.of(limit)))).all());
+    }
+
+    /** Lets everybody do all with the topic but read it. */
+    public void denyRead(String topic) {
+        var pattern = new ResourcePattern(ResourceType.TOPIC, topic, PatternType.LITERAL);
+        var all = new AccessControlEntry("User:*", "*", AclOperation.ALL, AclPermissionType.ALLOW);
+        var read = new AccessControlEntry("User:*", "*", AclOperation.READ, AclPermissionType.DENY);
+        await(admin.createAcls(List.of(new AclBinding(pattern, all), new AclBinding(pattern, read))).all());
+    }
+
+    public void electUncleanly(String topic, int partition) {
+        await(admin.electLeaders(ElectionType.UNCLEAN, Set.of(new TopicPartition(topic, partition))).all());
     }
 
     public List<Placement> placements(String topic) {

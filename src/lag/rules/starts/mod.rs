@@ -1,22 +1,20 @@
-//! An assignment's first fetch isn't at the commit.
+//! Where an assignment begins: away from the commit, or past records that the group was never sent.
+
+mod start_mismatch;
+mod start_skip;
 
 use std::time::Duration;
 
+use self::start_skip::Before;
 use super::rule::Rule;
 use crate::{
-    finding::Kind,
     lag::{
-        builder::{FindingBuilder, between, offsets},
         events::PartitionEvent,
         model::{partition::Basis, position::Start, view::PartitionView},
         outbox::PartitionOutbox,
     },
     observation::Offset,
 };
-
-const ADVICE: &str = "The application seeks when it is given a partition, often to an offset that it \
-    remembers from an earlier assignment. Frameworks that store their own offsets do this on \
-    purpose. Otherwise, forget a partition's position when it is revoked.";
 
 /// A consumer that looks its commit up fetches within this long.
 const LOOKED_UP_WITHIN: Duration = Duration::from_secs(1);
@@ -25,14 +23,14 @@ const LOOKED_UP_WITHIN: Duration = Duration::from_secs(1);
 const PROBED_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
-pub struct StartMismatch {
+pub struct Starts {
     /// The assignment's first fetch, until the commit is known.
-    first_fetch: Option<Offset>,
+    first_fetch: Option<Box<(Offset, Before)>>,
     /// The commit that the consumer was told of in this assignment.
     looked_up: Option<Offset>,
 }
 
-impl Rule for StartMismatch {
+impl Rule for Starts {
     type Group = ();
 
     fn on_partition(
@@ -52,7 +50,7 @@ impl Rule for StartMismatch {
             PartitionEvent::Starting { offset, asked } => {
                 // A client that commits from a response that is still arriving has moved the commit since.
                 let overtaken = view.commit().accepted() > Some(asked);
-                self.first_fetch = (!overtaken).then_some(offset);
+                self.first_fetch = (!overtaken).then(|| Box::new((offset, Before::of(view))));
                 self.check_once_confirmed(view, outbox);
                 // A consumer that seeks when it is given a partition never looks the commit up, and
                 // will soon overwrite it.
@@ -82,7 +80,7 @@ fn is_confirmed(view: PartitionView<'_>) -> bool {
             || view.commit().confirmed() + LOOKED_UP_WITHIN >= view.progress().since())
 }
 
-impl StartMismatch {
+impl Starts {
     fn check_once_confirmed(&mut self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
         if self.first_fetch.is_some()
             && (is_confirmed(view)
@@ -94,31 +92,11 @@ impl StartMismatch {
     }
 
     fn check(&mut self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
-        let known = view.commit();
-        let Some(first) = self.first_fetch.take_if(|_| known.is_known()) else { return };
-        let Some(commit) =
-            known.offset().filter(|&commit| commit != first && !known.is_reset_asked())
-        else {
-            return;
-        };
-        // Some clients keep what they had fetched over a rebalance, and some commit for the last
-        // assignment after they have looked the commit up for this one.
-        let goes_on = commit < first && Some(first) <= view.progress().sent_earlier();
-        if goes_on || self.looked_up == Some(first) {
-            return;
+        let Some(start) = self.first_fetch.take_if(|_| view.commit().is_known()) else { return };
+        let (first, before) = *start;
+        start_mismatch::check(first, self.looked_up, view, outbox);
+        if self.looked_up != Some(first) && view.state.basis() == Basis::Commit {
+            before.check(first, view, outbox);
         }
-        // A client that checks the bounds for itself never asks for a commit that is out of range.
-        if Some(commit) < view.log.start() || view.log.never_reached(commit) {
-            return;
-        }
-        let range = between(first, commit);
-        let (verb, cause) =
-            if first < commit { ("reads again", "replay") } else { ("jumps over", "jump") };
-        let summary = format!(
-            "The consumer started at {first} while the commit is {commit}, so it {verb} {}.",
-            offsets(&range)
-        );
-        let finding = FindingBuilder::new(Kind::StartMismatch, range, summary, ADVICE);
-        outbox.raise(finding.with("first_fetch", first).with("cause", cause));
     }
 }

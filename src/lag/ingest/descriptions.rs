@@ -1,0 +1,120 @@
+//! What a probe is told of a group: its state, its members, and what each holds.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::BuildHasher,
+    sync::Arc,
+};
+
+use foldhash::fast::FixedState;
+
+use super::{
+    cursor::Ingest,
+    membership::{assign, named},
+};
+use crate::{
+    lag::model::{
+        group::GroupDescription,
+        keys::TopicPartition,
+        member::{Assignment, Member},
+        ownership::{Presence, RemoteMember, RemoteOwnership},
+        partition::Basis,
+        position::Start,
+    },
+    observation::{Description, Name, Partition},
+};
+
+pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }: &Description) {
+    let at = ingest.now();
+    // With no traffic to go by, a group that has never committed is known by its members alone.
+    let tracks_all = !ingest.context.policy().sees_traffic;
+    if tracks_all && !members.is_empty() {
+        ingest.context.admit_group(group);
+    }
+    let Some(known) = ingest.context.group_mut(group) else { return };
+    let roster =
+        FixedState::default().hash_one(BTreeSet::from_iter(members.iter().map(|it| &it.id)));
+    known.describe(GroupDescription {
+        state: state.clone(),
+        members: members.len() as u64,
+        roster,
+        at,
+    });
+    let mut owners = BTreeMap::new();
+    let mut unplaced = Vec::new();
+    for member in members {
+        let assignment = member.assignment.as_ref().map(|topics| named(ingest, topics));
+        let Some(assignment) = assignment.filter(Assignment::is_whole) else {
+            unplaced.push(&member.id);
+            continue;
+        };
+        let remote = Arc::new(RemoteMember {
+            id: member.id.clone(),
+            client_id: member.client_id.clone(),
+            host: member.host.clone(),
+        });
+        owners.extend(assignment.partitions.iter().map(|key| (key.clone(), remote.clone())));
+        if ingest.context.member(group, &member.id).is_some_and(Member::awaits_description) {
+            assign(ingest, group, &member.id, &assignment, Start::Midway, Some(Start::Midway));
+        }
+    }
+    for key in owners.keys().filter(|_| tracks_all) {
+        ingest.track(group, key);
+    }
+    if unplaced.is_empty() && &**state == "Stable" {
+        follow_unassigned(ingest, group, |key| owners.contains_key(key));
+    }
+    ingest.each_of(group, |one| {
+        let owner = owners.get(&(one.topic.clone(), one.partition));
+        let ownership = one.state.ownership();
+        let peeked = owner.is_some() && ownership.is_inferred();
+        if peeked {
+            one.disown();
+        } else if ownership.is_local() || one.state.basis() == Basis::Position {
+            return;
+        }
+        if tracks_all && one.state.ownership().departed().is_none() {
+            one.state.ownership_mut().follow_by_probes(at);
+        }
+        let ownership = one.state.ownership();
+        // A member that died stays in its group until its session times out.
+        let is_other = |id: &Name| ownership.member() != Some(id);
+        let remote = match owner {
+            Some(owner) if is_other(&owner.id) => RemoteOwnership::Member(owner.clone()),
+            None if unplaced.iter().copied().any(is_other) => RemoteOwnership::Perhaps,
+            None if &**state == Description::DEAD => RemoteOwnership::NoGroup,
+            _ => RemoteOwnership::Nobody,
+        };
+        if matches!(remote, RemoteOwnership::Member(_)) && ownership.leaving().is_none() {
+            one.state.progress_mut().lose_track();
+        }
+        if matches!(remote, RemoteOwnership::Member(_) | RemoteOwnership::Perhaps) {
+            one.state.sent_mut().lose_sight();
+        }
+        one.state.ownership_mut().set_remote(remote);
+    });
+}
+
+/// Follows the partitions that nobody holds, of topics that a member here subscribes to.
+fn follow_unassigned(
+    ingest: &mut Ingest<'_>,
+    group: &Name,
+    is_held: impl Fn(&TopicPartition) -> bool,
+) {
+    let Some(known) = ingest.context.groups().get(group) else { return };
+    let mut keys = BTreeSet::new();
+    for (name, _) in known.topics_unheld() {
+        let count = ingest.topics.by_name().get(name).and_then(|topic| topic.partition_count());
+        keys.extend(
+            (0..).take(count.unwrap_or(0)).map(|partition| (name.clone(), Partition(partition))),
+        );
+    }
+    for key in keys.iter().filter(|key| !is_held(key)) {
+        ingest.track(group, key);
+        ingest.with(group, key, |one| {
+            if matches!(one.state.ownership().presence(), Presence::Released(_)) {
+                one.state.ownership_mut().follow_by_probes(one.context.now());
+            }
+        });
+    }
+}

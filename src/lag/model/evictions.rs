@@ -1,0 +1,87 @@
+//! Members that lose their place in a group without meaning to.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::observation::{Client, ConnectionId, Moment, Name};
+
+/// Members that share a client id and are evicted together count once.
+const MIN_APART: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvictionCause {
+    PollTimeout,
+    SessionTimeout,
+    Fenced,
+}
+
+/// What stays the same when a consumer joins again.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Identity {
+    Instance(Name),
+    Client(Client),
+}
+
+/// One consumer's evictions, each soon after the last.
+#[derive(Clone, Debug)]
+pub struct Streak {
+    pub client: Client,
+    pub cause: EvictionCause,
+    pub count: u32,
+    pub last: Moment,
+    /// It has joined again since the last.
+    pub rejoined: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Evictions {
+    streaks: BTreeMap<Identity, Streak>,
+    /// Connections whose member left, giving no reason, when its poll interval could have run out.
+    /// It had if the same connection joins again, since a consumer that closes doesn't.
+    suspects: BTreeMap<ConnectionId, Moment>,
+}
+
+impl Evictions {
+    pub fn streaks(&self) -> impl Iterator<Item = &Streak> {
+        self.streaks.values()
+    }
+
+    pub fn evict(
+        &mut self,
+        client: &Client,
+        instance: Option<Name>,
+        cause: EvictionCause,
+        now: Moment,
+    ) {
+        let identity =
+            instance.map_or_else(|| Identity::Client(client.clone()), Identity::Instance);
+        let count = match self.streaks.get(&identity) {
+            // Each request that it had on its way is refused for the one eviction.
+            Some(streak) if !streak.rejoined || now.since(streak.last) < MIN_APART => return,
+            Some(streak) => streak.count + 1,
+            None => 1,
+        };
+        let streak = Streak { client: client.clone(), cause, count, last: now, rejoined: false };
+        self.streaks.insert(identity, streak);
+    }
+
+    pub fn suspect(&mut self, connection: ConnectionId, now: Moment) {
+        self.suspects.insert(connection, now);
+    }
+
+    pub fn join(&mut self, (connection, client): &(ConnectionId, Client)) {
+        if let Some(left) = self.suspects.remove(connection) {
+            self.evict(client, None, EvictionCause::PollTimeout, left);
+        }
+        for (identity, streak) in &mut self.streaks {
+            // Two processes with one instance id take turns.
+            streak.rejoined |=
+                streak.client == *client || matches!(identity, Identity::Instance(_));
+        }
+    }
+
+    /// A streak ends when `window` has passed without another eviction.
+    pub(super) fn expire(&mut self, window: Duration, now: Moment) {
+        self.streaks.retain(|_, streak| now.since(streak.last) <= window);
+        self.suspects.retain(|_, left| now.since(*left) <= window);
+    }
+}

@@ -1,0 +1,61 @@
+//! One client keeps losing its membership without meaning to.
+
+use std::collections::BTreeMap;
+
+use super::rule::Rule;
+use crate::{
+    finding::Kind,
+    lag::{
+        events::{GroupChange, GroupView},
+        group_outbox::GroupFindingBuilder,
+        model::evictions::{EvictionCause, Streak},
+        outbox::Outbox,
+    },
+};
+
+const POLL_TIMEOUT: &str = "Handling one poll's records takes longer than max.poll.interval.ms, so \
+    the member drops out before it can commit, and is given the same records again. Handle fewer at \
+    a time (max.poll.records in Java), or raise max.poll.interval.ms.";
+const SESSION_TIMEOUT: &str = "Its heartbeats don't reach the coordinator within \
+    session.timeout.ms: the process freezes (garbage collection, a CPU limit, a blocked event loop), \
+    or the network drops. Find the pauses, or raise session.timeout.ms.";
+const FENCED: &str = "Two live processes have the same group.instance.id, and each throws the other \
+    out when it joins. Give each its own, such as the pod's name in a StatefulSet.";
+
+/// Once may be an accident, and twice a coincidence.
+const LOOPS_AFTER: u32 = 3;
+
+#[derive(Debug, Default)]
+pub struct RebalanceLoop;
+
+impl Rule for RebalanceLoop {
+    type Group = ();
+
+    fn on_group(_: &mut (), change: &GroupChange<'_>, view: GroupView<'_>, outbox: &mut Outbox) {
+        if matches!(change, GroupChange::Tick) {
+            let loops =
+                view.group.evictions().streaks().filter(|streak| streak.count >= LOOPS_AFTER);
+            let by_cause = BTreeMap::from_iter(loops.map(write));
+            outbox.set_for_group(Kind::RebalanceLoop, by_cause.into_values().collect(), view);
+        }
+    }
+}
+
+fn write(Streak { client, cause, count, .. }: &Streak) -> (&'static str, GroupFindingBuilder) {
+    let (cause, why, advice) = match cause {
+        EvictionCause::PollTimeout => ("poll_timeout", "it doesn't poll in time", POLL_TIMEOUT),
+        EvictionCause::SessionTimeout => {
+            ("session_timeout", "its session times out", SESSION_TIMEOUT)
+        }
+        EvictionCause::Fenced => ("fenced", "it is fenced", FENCED),
+    };
+    let summary =
+        format!("{} has lost its membership {count} times in a row, because {why}.", client.id);
+    (
+        cause,
+        GroupFindingBuilder::new(cause, summary, advice)
+            .by(Some(&client.id))
+            .with("cause", cause)
+            .with("evictions", count),
+    )
+}
