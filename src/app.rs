@@ -130,6 +130,7 @@ impl App {
             engine: engine.clone(),
             counters: counters.clone(),
             compat: config.compat.clone(),
+            detail: config.metrics_detail,
             log,
             audit: audit.log.as_ref().map(|audit| audit.spool.clone()),
             otlp: audit.otlp.clone(),

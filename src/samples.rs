@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     admin::{About, Sources},
-    config::Compat,
+    config::{Compat, MetricsDetail},
     engine::Engine,
     finding::{Finding, GroupFinding, Kind, SCHEMA, Severity, State},
     lag::{Mode, Settings},
@@ -181,6 +181,7 @@ pub fn sources(compat: &[Compat]) -> Arc<Sources> {
         counters,
         relay: None,
         compat: compat.to_vec(),
+        detail: MetricsDetail::Partition,
         log: Spool::default(),
         audit: Some(Spool::default()),
         otlp: None,

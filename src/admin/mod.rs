@@ -20,7 +20,7 @@ use serde::Serialize;
 pub use self::server::Listeners;
 use crate::{
     capture::advice::Origin,
-    config::{Compat, Config},
+    config::{Compat, Config, MetricsDetail},
     counters::Counters,
     engine::Engine,
     lag::Mode,
@@ -35,6 +35,7 @@ pub struct Sources {
     pub engine: Engine,
     pub counters: Arc<Counters>,
     pub compat: Vec<Compat>,
+    pub detail: MetricsDetail,
     pub log: Spool,
     pub audit: Option<Spool>,
     pub otlp: Option<Exporter>,

@@ -44,6 +44,7 @@ pub fn hide_unused(arg: Arg) -> Arg {
         "admin",
         "metrics-listen",
         "compat",
+        "metrics-detail",
         "state-dir",
         "drain",
         "threads",

@@ -15,6 +15,6 @@ pub mod values;
 pub use self::{
     capture::{Listening, Packets, Traffic},
     layers::{Parsed, parse},
-    options::{Compat, Listeners, LogFormat, Options, Probe, Source},
+    options::{Compat, Listeners, LogFormat, MetricsDetail, Options, Probe, Source},
     resolve::{ADMIN_PORT, Config},
 };

@@ -158,6 +158,9 @@ pub struct Outputs {
     /// A second listener with only /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDR", value_parser = values::bind)]
     pub metrics_listen: Option<Bind>,
+    /// With topic, the series of a topic's partitions are folded into one
+    #[arg(long, value_name = "DETAIL", default_value = "partition")]
+    pub metrics_detail: MetricsDetail,
     /// Also export the lag metrics of kafka-exporter, kafka-lag-exporter or klag-exporter
     #[arg(long, value_name = "TOOL,…", value_parser = values::compat)]
     pub compat: Vec<List<Compat>>,
@@ -247,6 +250,12 @@ pub enum Probe {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum MetricsDetail {
+    Partition,
+    Topic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use super::{
-    Compat, Listeners, LogFormat, Options, Probe, Traffic,
+    Compat, Listeners, LogFormat, MetricsDetail, Options, Probe, Traffic,
     cluster::{Access, access, identity},
     file::Tables,
     options::{Cluster, Tracking},
@@ -45,6 +45,7 @@ pub struct Config {
     pub admin: SocketAddr,
     pub metrics_listen: Option<SocketAddr>,
     pub compat: Vec<Compat>,
+    pub metrics_detail: MetricsDetail,
     pub log_format: LogFormat,
     pub threads: usize,
     /// Where findings are kept. A report is about its own run alone.
@@ -137,6 +138,7 @@ impl Config {
             admin,
             metrics_listen,
             compat: outputs.compat.concat(),
+            metrics_detail: outputs.metrics_detail,
             log_format: outputs.log_format,
             threads: limits.threads.into(),
             checkpoints,

@@ -15,6 +15,10 @@ use tokio::{io::Interest, net::TcpStream};
 #[cfg(target_os = "linux")]
 const PIPE_BYTES: usize = 1 << 20;
 
+/// The quota of pipes is shared by all of a user's processes on the node, and frees up as they let go.
+#[cfg(target_os = "linux")]
+const QUOTA_RETRY: std::time::Duration = std::time::Duration::from_secs(10);
+
 /// Each receiver that is slow holds a pipe: two descriptors, and kernel memory. Past this many,
 /// connections copy.
 const MAX_FILLED: usize = 16;
@@ -26,6 +30,8 @@ static IS_REFUSED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static SPARE: Cell<Option<Pipe>> = const { Cell::new(None) };
+    #[cfg(target_os = "linux")]
+    static QUOTA_HIT: Cell<Option<std::time::Instant>> = const { Cell::new(None) };
 }
 
 pub struct Pipe {
@@ -106,13 +112,17 @@ impl Drop for Filled {
 #[cfg(target_os = "linux")]
 pub fn open() -> Option<Pipe> {
     use rustix::pipe::{PipeFlags, fcntl_setpipe_size, pipe_with};
-    if IS_REFUSED.load(Relaxed) {
+    if IS_REFUSED.load(Relaxed) || QUOTA_HIT.get().is_some_and(|at| at.elapsed() < QUOTA_RETRY) {
         return None;
     }
     let (outlet, inlet) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
-    // A user's pipes share a quota. Through a pipe of the least size, copying would be cheaper.
-    if fcntl_setpipe_size(&inlet, PIPE_BYTES).is_err() {
-        IS_REFUSED.store(true, Relaxed);
+    // Through a pipe of the least size, copying would be cheaper.
+    if let Err(error) = fcntl_setpipe_size(&inlet, PIPE_BYTES) {
+        if QUOTA_HIT.replace(Some(std::time::Instant::now())).is_none() {
+            tracing::info!(
+                "no large pipe can be had ({error}), so bytes are copied until one can, which takes more CPU. See fs.pipe-user-pages-soft"
+            );
+        }
         return None;
     }
     Some(Pipe { outlet, inlet })

@@ -2,6 +2,7 @@
 //!
 //! [`describe`] writes them to any [`Sink`]. `/metrics` uses the Prometheus one.
 
+mod by_topic;
 mod compat;
 mod consumers;
 pub mod family;
@@ -18,9 +19,9 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use self::{family::Sink, prometheus::Prometheus};
+use self::{by_topic::ByTopic, family::Sink, prometheus::Prometheus};
 use super::Sources;
-use crate::snapshot::Snapshot;
+use crate::{config::MetricsDetail, snapshot::Snapshot};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -39,7 +40,10 @@ impl Format {
 
 /// Writes every family to `sink`.
 pub fn describe(sink: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt::Result {
-    consumers::write(sink, snapshot)?;
+    match sources.detail {
+        MetricsDetail::Partition => consumers::write(sink, snapshot)?,
+        MetricsDetail::Topic => consumers::write(&mut ByTopic(sink), snapshot)?,
+    }
     compat::write(sink, snapshot, &sources.compat)?;
     itself::write(sink, snapshot, sources)
 }

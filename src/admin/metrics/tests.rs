@@ -132,3 +132,33 @@ fn other_exporters_sums_and_margins_mean_what_they_do_there() {
         assert_eq!(value(&text, &format!("kafka_{name}{{{labels}}}")), Some(expected), "{name}");
     }
 }
+
+#[test]
+fn by_topic_counts_are_summed_and_the_worst_of_times_and_flags_is_kept() {
+    let mut snapshot = samples::snapshot("billing", 3);
+    let odd = &mut snapshot.partitions[1];
+    (odd.lag_seconds, odd.retention_headroom_seconds, odd.lag_records) =
+        (Some(500.0), Some(1.5), None);
+    let mut sources = samples::sources(&[]);
+    Arc::get_mut(&mut sources).unwrap().detail = MetricsDetail::Topic;
+    let mut text = Vec::new();
+    write(&mut text, Format::Text, snapshot, sources).unwrap();
+    let (text, place) = (String::from_utf8(text).unwrap(), PLACE.replace(r#",partition="0""#, ""));
+
+    assert!(!text.contains("partition=\""), "{text}");
+    for (name, more, expected) in [
+        ("lag_records", "", 1560.0),
+        ("lag_seconds", "", 500.0),
+        ("lag_seconds_is_lower_bound", "", 1.0),
+        ("retention_headroom_seconds", "", 1.5),
+        ("partition_state", r#",state="catching_up""#, 2.0),
+        ("finding_active", r#",kind="commit_gap",severity="warning""#, 1.0),
+        ("delivered_records_total", "", 650.0),
+    ] {
+        assert_eq!(
+            value(&text, &format!("lagtap_{name}{{{place}{more}}}")),
+            Some(expected),
+            "{name}"
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 use super::{
     cursor::Ingest,
+    offset_fetch::recall_lookups,
     ownership::{take_up, take_up_as_member},
 };
 use crate::{
@@ -58,6 +59,7 @@ pub fn attribute(
     if owners.indices().any(|index| streams(&groups[index])) {
         return owners;
     }
+    recall_lookups(ingest, &fetcher.client, key);
     sort_out_newcomer(ingest, fetcher, key, offset);
     take_up_by_name(ingest, fetcher, key);
     promote(ingest, fetcher, key);
@@ -284,6 +286,9 @@ fn groupless(ingest: &mut Ingest<'_>, fetcher: &Fetcher, key: &TopicPartition) -
         return known;
     }
     ingest.each_in(key, |one| one.tell(PartitionEvent::FetchedBy(client)));
+    if ingest.context.is_full() && ingest.topics.admits(&key.0, ingest.context) {
+        ingest.context.want_room();
+    }
     let state = ingest.topics.track(&Name::default(), key, ingest.context)?;
     let claim =
         Claim { client: client.clone(), role: Role::Groupless, connection: fetcher.connection };

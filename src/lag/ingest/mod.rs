@@ -11,6 +11,7 @@ mod holes;
 mod membership;
 mod offset_fetch;
 mod ownership;
+mod room;
 mod signals;
 mod timers;
 mod transactions;

@@ -9,6 +9,7 @@ use crate::{
         model::{
             clock::RequestTiming,
             keys::TopicPartition,
+            lookups::Lookup,
             ownership::{OffsetFetcher, Presence, RemoteOwnership},
             partition::{Basis, GroupPartition},
         },
@@ -47,8 +48,21 @@ pub fn stored(
         };
         for &(partition, value) in &topic.partitions {
             let key = (name.clone(), partition);
-            if fetcher.is_some() || (tracks_all && value != Stored::Nothing) {
-                ingest.track(group, &key);
+            match fetcher {
+                Some(&(connection, ref client))
+                    if value == Stored::Nothing && ingest.get(group, &key).is_none() =>
+                {
+                    ingest.context.lookups_mut().note(
+                        client,
+                        group,
+                        &key,
+                        Lookup { connection, timing },
+                    );
+                    continue;
+                }
+                Some(_) => ingest.track(group, &key),
+                None if tracks_all && value != Stored::Nothing => ingest.track(group, &key),
+                None => {}
             }
             read(ingest, group, &key, value, client.map(|(_, client)| client), timing);
             if let Some((connection, client)) = fetcher.cloned() {
@@ -63,6 +77,23 @@ pub fn stored(
         for key in Vec::from_iter(known.partitions().difference(&listed).cloned()) {
             read(ingest, group, &key, Stored::Nothing, None, timing);
         }
+    }
+}
+
+/// The client is fetching the partition, so its lookups that found no commit were a consumer's.
+pub fn recall_lookups(ingest: &mut Ingest<'_>, client: &Client, key: &TopicPartition) {
+    for (group, Lookup { connection, timing }) in ingest.context.lookups_mut().take(client, key) {
+        ingest.track(&group, key);
+        ingest.with(&group, key, |one| {
+            if one.state.commit().last_seen().is_none() {
+                believe(one, Stored::Nothing, Some(client), timing);
+            }
+            if !one.state.is_local() {
+                let fetcher =
+                    OffsetFetcher { client: client.clone(), connection, at: timing.answered };
+                one.state.ownership_mut().note_offset_fetch(fetcher);
+            }
+        });
     }
 }
 

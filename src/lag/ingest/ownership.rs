@@ -31,6 +31,12 @@ pub fn take_up(
     let groupless =
         ingest.untrack(key, |state| !state.has_group() && state.ownership().was_of(&claim.client));
     ingest.track(group, key);
+    if ingest.get(group, key).is_none()
+        && ingest.context.is_full()
+        && ingest.topics.admits(&key.0, ingest.context)
+    {
+        ingest.context.want_room();
+    }
     let (count, now) = (
         ingest.topics.by_name().get(&key.0).and_then(|topic| topic.partition_count()),
         ingest.now(),

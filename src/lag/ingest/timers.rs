@@ -6,6 +6,7 @@ use super::{
     cursor::{Ingest, PartitionMut, tell_group},
     fetches::sweep_sessions,
     membership::remove_member,
+    room::make_room,
     transactions,
 };
 use crate::lag::{
@@ -34,6 +35,7 @@ pub fn tick(ingest: &mut Ingest<'_>, clock: Clock) -> usize {
     ingest.context.excuse_silent_members(false);
     expire_members(ingest);
     transactions::expire(ingest);
+    make_room(ingest);
     tick_groups(ingest);
     let index_bytes = tick_partitions(ingest);
     ingest.topics.expire(ingest.context.now());

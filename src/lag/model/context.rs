@@ -8,6 +8,7 @@ use super::{
     connections::Connections,
     group::Group,
     keys::{Slot, Slots, TopicPartition},
+    lookups::Lookups,
     member::Member,
     partition::GroupPartition,
     reach::Reach,
@@ -31,11 +32,14 @@ pub struct Context {
     groups: BTreeMap<Name, Group>,
     connections: Connections,
     clients: Clients,
+    lookups: Lookups,
     group_slots: Slots,
     partition_slots: Slots,
     /// How many partitions this cluster may track, given those in others.
     room: usize,
     refused: u64,
+    /// How many partitions of live consumers have found no room since the last tick.
+    wanted: usize,
 }
 
 #[derive(Debug)]
@@ -136,6 +140,8 @@ impl Context {
             partition_slots: Slots::default(),
             room: 0,
             refused: 0,
+            wanted: 0,
+            lookups: Lookups::default(),
         }
     }
 
@@ -170,6 +176,23 @@ impl Context {
 
     pub fn reach_mut(&mut self) -> &mut Reach {
         &mut self.reach
+    }
+
+    pub fn lookups_mut(&mut self) -> &mut Lookups {
+        &mut self.lookups
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.tracked() >= self.room
+    }
+
+    /// A live consumer's partition is waiting for room.
+    pub fn want_room(&mut self) {
+        self.wanted += 1;
+    }
+
+    pub fn take_wanted(&mut self) -> usize {
+        std::mem::take(&mut self.wanted)
     }
 
     pub fn clients_mut(&mut self) -> &mut Clients {
@@ -213,7 +236,7 @@ impl Context {
     /// Blank state for the group in a partition, if the filter and the limit allow.
     pub(super) fn track(&mut self, group: &Name, key: &TopicPartition) -> Option<GroupPartition> {
         self.admit_group(group)?;
-        if self.tracked() >= self.room {
+        if self.is_full() {
             self.refused += 1;
             return None;
         }
@@ -260,6 +283,7 @@ impl Context {
     pub fn expire(&mut self) -> Vec<Name> {
         let (now, forget_after) = (self.now, self.settings.forget_after);
         self.clients.expire(now);
+        self.lookups.expire(now);
         self.reach.expire(now);
         self.connections.expire(now);
         let ages = self.groups.iter_mut().map(|(name, group)| (name, group.age(now)));

@@ -15,6 +15,7 @@ pub mod group;
 pub mod holdups;
 pub mod keys;
 pub mod log;
+pub mod lookups;
 pub mod member;
 pub mod offset_history;
 pub mod ownership;

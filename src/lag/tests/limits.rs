@@ -53,6 +53,39 @@ fn past_the_limit_new_partitions_are_counted_and_not_tracked() {
 }
 
 #[test]
+fn a_monitor_that_looks_up_partitions_without_commits_has_nothing_tracked() {
+    let mut story = Story::new();
+    let monitor = story.client(|_| {});
+    for group in 0..100 {
+        let lookup =
+            story.world.offsets(&format!("group-{group}").into(), &Vec::from_iter(0..1000), false);
+        story.act(monitor, |it, world| it.tell_coordinator(world, lookup));
+    }
+    assert_eq!(story.snapshot().tracked_partitions, 0);
+
+    story.produce(10);
+    let consumer = story.client(|_| {});
+    story.act(consumer, |it, world| it.take_up(world, &[0]));
+    story.fetch(consumer);
+    assert_eq!(story.row().uncommitted_offsets, Some(10));
+}
+
+#[test]
+fn at_the_limit_a_live_member_is_tracked_as_soon_as_another_has_departed() {
+    let mut story = Story::with(|settings| settings.max_partitions = 1);
+    story.produce(10);
+    let first = story.consumer_with(|consumer| consumer.group = "audit".into());
+    story.commit(first, 10);
+    story.consumer();
+    story.advance(seconds(5));
+    assert!(story.row_of("audit").is_some() && story.row_of("billing").is_none());
+
+    story.close(first);
+    story.advance(seconds(2));
+    assert_eq!((story.row_of("audit"), story.row().position_offset), (None, Some(Offset(10))));
+}
+
+#[test]
 fn a_flood_is_folded_into_a_count() {
     let mut story = Story::new();
     story.produce(10);
