@@ -49,8 +49,9 @@ impl Before {
         let from =
             [commit, self.unsent, log.start()].into_iter().flatten().fold(followed, Offset::max);
         let index = view.state.index();
+        // Where there are transactions, one offset that was never seen is taken for a marker.
         let held_data = index.held_data(from, first)
-            || (index.records(from, first) > 0 && !log.is_transactional());
+            || index.records(from, first) > u64::from(log.is_transactional());
         if from >= first || !held_data || log.never_reached(first) || view.commit().is_reset_asked()
         {
             return;

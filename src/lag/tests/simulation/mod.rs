@@ -26,7 +26,9 @@ fn correct_consumers_get_no_false_finding() {
     for seed in seeds() {
         let history = History::play(seed, None);
         record.add(seed, &history);
-        if let Some(found) = history.findings().find(|found| !history.truth.allows(found)) {
+        if let Some(found) =
+            history.findings().find(|found| !history.truth.allows(found, &history.world))
+        {
             println!("SEED={seed} {:?}: {found:?}", history.style);
             misjudged.push(seed);
         } else if let Some(found) = history.group_findings().next() {

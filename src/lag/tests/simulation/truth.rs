@@ -31,13 +31,17 @@ impl Truth {
         }
     }
 
-    /// All that is true of a correct consumer is that it ended with prefetched records, or was cut off
-    /// from its brokers for long.
-    pub fn allows(&self, found: &Finding) -> bool {
+    /// All that is true of a correct consumer is that it ended with prefetched records, or was kept
+    /// for long from its brokers or behind a transaction.
+    pub fn allows(&self, found: &Finding, world: &World) -> bool {
         if found.evidence.get("consumer").is_some_and(|cause| cause == "cut_off") {
             return self.longest_outage >= STALL_AFTER;
         }
         let (from, to) = (found.from_offset.unwrap().0, found.to_offset.unwrap().0);
+        if found.kind == Kind::TransactionStall {
+            return world.logs[found.partition.0 as usize].open_millis(from)
+                >= Some(STALL_AFTER.as_millis() as i64);
+        }
         found.kind == Kind::UncommittedAtExit
             && self.left_behind.iter().any(|(group, index, left)| {
                 (group, *index) == (&found.group, found.partition.0 as usize)

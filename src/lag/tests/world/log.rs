@@ -138,6 +138,13 @@ impl Log {
         (records, given)
     }
 
+    /// How long the transaction that began at `offset` was open, if it has ended.
+    pub fn open_millis(&self, offset: u64) -> Option<i64> {
+        let written = &self.history[offset as usize..];
+        let (ended, _) = written.iter().find(|(_, held)| *held == Content::Marker)?;
+        Some(ended.millis_since(written[0].0))
+    }
+
     /// The time of the first data record that was ever written at or after `offset`.
     pub fn first_time(&self, offset: u64, isolation: Isolation) -> Option<Timestamp> {
         let written = self.history.get(offset as usize..self.limit(isolation) as usize)?;
