@@ -1,7 +1,7 @@
 //! A packet socket, and the ring of blocks that the kernel copies packets into (TPACKET_V3).
 //!
-//! This is lagtap's only unsafe code. The kernel and this thread take turns at each block: its
-//! status word says whose turn it is, and a block is read only as a slice, with bounds checked.
+//! The kernel and this thread take turns at each block: its status word says whose turn it is, and
+//! a block is read only as a slice, with bounds checked.
 
 #![expect(unsafe_code, reason = "no maintained crate offers a ring on every interface at once")]
 
