@@ -1,5 +1,5 @@
-#   docker build -t lagtap:0.1.0 .
-#   docker build -t lagtap:0.1.0-intercept --target intercept .
+#   docker build -t lagtap:0.2.0 .
+#   docker build -t lagtap:0.2.0-intercept --target intercept .
 
 FROM docker.io/library/rust:1.95-slim-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates make nftables perl

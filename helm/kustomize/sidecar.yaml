@@ -9,7 +9,7 @@ spec:
     spec:
       initContainers:
         - name: lagtap
-          image: lagtap:0.1.0
+          image: lagtap:0.2.0
           imagePullPolicy: IfNotPresent
           restartPolicy: Always
           args: [proxy]

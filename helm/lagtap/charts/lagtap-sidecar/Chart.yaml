@@ -2,4 +2,4 @@ apiVersion: v2
 name: lagtap-sidecar
 description: Templates that add lagtap to another chart's pod, as a native sidecar
 type: library
-version: 0.1.0
+version: 0.2.0

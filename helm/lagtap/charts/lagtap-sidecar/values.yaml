@@ -1,7 +1,7 @@
 image:
   # The image that you built from the Dockerfile and pushed. Required.
   repository: ""
-  tag: 0.1.0
+  tag: 0.2.0
   pullPolicy: IfNotPresent
 
 # The cluster's bootstrap servers, as HOST:PORT,... Required, except with intercept, sniff or clientConfig.
