@@ -15,6 +15,7 @@ CHEAP_LOAD = --config profile.dev.package.lagtap-bench.opt-level=2
 need-bench:
 	$(call need,PATH="$$PATH:/usr/sbin" haproxy -v,HAProxy is missing. Install it with `apt install haproxy`)
 	$(call need,PATH="$$PATH:/usr/sbin" ip -V,iproute2 is missing. Install it with `apt install iproute2`)
+	$(call need,PATH="$$PATH:/usr/sbin" tcpdump --version && tshark --version,tcpdump or tshark is missing. Install them with `apt install tcpdump tshark`)
 
 lint-bench:
 	cargo clippy --locked -p lagtap-bench -- -D warnings

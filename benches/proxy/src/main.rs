@@ -5,6 +5,7 @@
 
 mod alone;
 mod audit;
+mod capture;
 mod machine;
 mod memory;
 mod real;
@@ -50,6 +51,12 @@ fn main() {
     }
     if choice.has("report") {
         audit::measure();
+    }
+    if choice.has("sniff") {
+        capture::sniffing();
+    }
+    if choice.has("analyze") {
+        capture::analysis();
     }
     if choice.has("scale") {
         scale::measure();

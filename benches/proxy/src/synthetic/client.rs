@@ -141,6 +141,11 @@ impl Consumer {
         request.count(0).string(""); // forgotten topics, rack
     }
 
+    /// In the first partition.
+    pub fn position(&self) -> i64 {
+        self.positions[0]
+    }
+
     pub fn heartbeat(&mut self) {
         self.client.request(key::HEARTBEAT).string(&self.name).i32(1).string("member").null();
         self.client.exchange(false);
