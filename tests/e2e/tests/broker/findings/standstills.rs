@@ -3,9 +3,7 @@
 use lagtap_e2e::{Cluster, Listener, Message, Properties, eventually};
 
 use super::app::{App, Client, await_empty_group, start_group_at};
-use super::verdict::{
-    NOTICE_PAUSES, PATIENT, QUICK, assert_exactly, assert_warnings, await_resolved, span,
-};
+use super::verdict::{NOTICE_PAUSES, PATIENT, QUICK, assert_exactly, await_resolved, span};
 use crate::scene::Scene;
 
 fn assert_gap_until_it_commits(scene: &Scene, app: &App, count: usize) {
