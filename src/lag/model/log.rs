@@ -148,11 +148,7 @@ impl Log {
             }
             Bound::Stable => {
                 // An end that was read later may lie beyond it without any transaction.
-                let is_held = |end: Reading| {
-                    offset < end.offset
-                        && (end.timing.asked == timing.asked || end.timing.answered <= timing.asked)
-                };
-                self.transactional |= self.end.is_some_and(is_held);
+                self.transactional |= self.grew_past(offset).is_some_and(|by| by <= timing.asked);
                 settle(&mut self.stable, offset, timing);
                 self.raise_end(offset, timing);
             }
