@@ -54,7 +54,8 @@ fn an_open_transaction_adds_nothing_to_a_read_committed_backlog() {
     consumer.pause_fully(&scene.topic);
     producer.send(&scene.topic, 0, &Message::many(700));
     await_nothing_waiting_below(1600);
-    scene.assert_stays_quiet();
+    scene.await_finding("transaction_stall", "open", 200..1600);
+    assert_eq!(scene.warning_kinds(), ["transaction_stall"]);
 
     producer.commit();
     scene.await_figures(&[("last_stable_offset", 1601)]);

@@ -37,7 +37,7 @@ fn a_group_whose_pods_are_all_gone_has_lag_an_age_and_a_stall() {
     eventually("the deleted group's row to go", || !scene.row().exists());
 }
 
-fn assert_stall_waits_for_the_member_to_leave(protocol: &str) {
+fn assert_one_stall_outlasts_the_member(protocol: &str) {
     let scene = Scene::watched(Cluster::shared().topic("orders", 1), &[PATIENT_FINDINGS]);
     scene.topic.produce(0, 100);
     let properties = [("group.protocol", protocol)];
@@ -47,23 +47,25 @@ fn assert_stall_waits_for_the_member_to_leave(protocol: &str) {
     member.commit_at(&scene.topic, 0, 40);
     member.keep_polling();
 
-    // From outside, a member that is stuck looks like one that commits rarely.
-    scene.await_figures(&[("lag_offsets", 60)]);
-    scene.assert_stays_quiet();
+    let stall = scene.await_finding("consumer_stall", "open", 40..100);
+    assert!(stall.summary.contains("a member holds"), "{}", stall.summary);
     assert_eq!(scene.kafka.admin().group_members(&scene.group), 1);
 
     drop(member);
-    scene.await_finding("consumer_stall", "open", 40..100);
+    eventually("the stall to say so", || {
+        scene.lagtap.warnings()[0].summary.contains("no member holds")
+    });
+    assert_eq!(scene.warning_kinds(), ["consumer_stall"]);
 }
 
 #[test]
-fn a_classic_group_stalls_only_once_its_member_has_left() {
-    assert_stall_waits_for_the_member_to_leave("classic");
+fn a_classic_groups_frozen_commit_is_one_stall_with_or_without_its_member() {
+    assert_one_stall_outlasts_the_member("classic");
 }
 
 #[test]
-fn a_kip_848_group_stalls_only_once_its_member_has_left() {
-    assert_stall_waits_for_the_member_to_leave("consumer");
+fn a_kip_848_groups_frozen_commit_is_one_stall_with_or_without_its_member() {
+    assert_one_stall_outlasts_the_member("consumer");
 }
 
 #[test]

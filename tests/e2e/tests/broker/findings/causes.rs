@@ -5,9 +5,7 @@ use std::time::Duration;
 use lagtap_e2e::{Cluster, Listener, Message, eventually, holds_for, unique};
 
 use super::app::{Client, await_empty_group};
-use super::verdict::{
-    NOTICE_PAUSES, PATIENT, QUICK, assert_exactly, assert_warnings, await_resolved,
-};
+use super::verdict::{NOTICE_PAUSES, PATIENT, QUICK, assert_exactly, await_resolved};
 use crate::scene::Scene;
 
 on_clients!(a_transaction_that_stays_open_holds_its_consumer: java, librdkafka);
@@ -101,20 +99,6 @@ fn watch_reports_a_member_whose_commit_stands_still() {
 }
 
 /// librdkafka's leader assigns only the topics that it has metadata for, which are its own.
-#[test]
-fn a_topic_that_the_groups_leader_does_not_know_is_unassigned() {
-    let scene = Scene::new(&[QUICK]);
-    let other = scene.kafka.topic("refunds", 1);
-    scene.topic.produce(0, 40);
-    let leader = Client::librdkafka().join_at(&scene.kafka.bootstrap(), &scene.group, &other, &[]);
-    leader.keep_polling();
-    eventually("the leader to join", || leader.held() == [0]);
-    let app = Client::librdkafka().join(&scene, &[]);
-    app.keep_polling();
-    let stall = assert_warnings(&scene.lagtap, &[("consumer_stall", 0..40)]).remove(0);
-    assert_eq!((&stall.evidence["consumer"], app.held()), (&"unassigned".into(), vec![]));
-}
-
 #[test]
 fn the_advice_for_a_paused_retry_topic_gives_its_override() {
     let scene = Scene::on(

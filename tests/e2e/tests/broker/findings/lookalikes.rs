@@ -39,8 +39,6 @@ fn transactional_producer(scene: &Scene) -> Producer {
     Producer::new(&scene.kafka.bootstrap(), &[("transactional.id", &unique("writer"))])
 }
 
-const READ_COMMITTED: (&str, &str) = ("isolation.level", "read_committed");
-
 /// It commits one past the last record, which leaves the marker over, twice.
 fn markers_after_the_last_record(scene: &mut Scene) -> Box<dyn Any + Send> {
     let (producer, app) = (transactional_producer(scene), Client::java().join(scene, &[]));
@@ -65,18 +63,6 @@ fn aborted_records_after_the_commit(scene: &mut Scene) -> Box<dyn Any + Send> {
     Box::new(app)
 }
 
-fn a_transaction_that_stays_open(scene: &mut Scene) -> Box<dyn Any + Send> {
-    scene.topic.produce(0, 10);
-    let (producer, app) =
-        (transactional_producer(scene), Client::java().join(scene, &[READ_COMMITTED]));
-    app.commit(span(&app.poll_through(10)).end);
-    producer.begin();
-    producer.send(&scene.topic, 0, &Message::many(20));
-    scene.topic.produce(0, 20);
-    scene.await_figures(&[("lag_offsets", 40), ("lag_records", 0)]);
-    Box::new((producer, app))
-}
-
 fn holes_in_a_compacted_log(scene: &mut Scene) -> Box<dyn Any + Send> {
     for (key, age) in ["a", "b", "b", "b", "c", "b", "d"].into_iter().zip((0..7).rev()) {
         scene.topic.send(0, &[Message::new("price").key(key).aged(age * 10)]);
@@ -96,7 +82,6 @@ fn offsets_that_hold_no_record_for_the_application_are_nothing() {
     assert_all_quiet!(
         markers_after_the_last_record,
         aborted_records_after_the_commit,
-        a_transaction_that_stays_open,
         holes_in_a_compacted_log,
     );
 }

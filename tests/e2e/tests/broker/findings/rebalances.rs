@@ -1,6 +1,7 @@
 //! Findings about a whole group: refused joins, and rebalances that don't end or keep coming.
 
-use lagtap_e2e::{Cluster, Lagtap, Listener, eventually, eventually_eq};
+use lagtap_e2e::java::{Consumer, Jvm};
+use lagtap_e2e::{Cluster, Lagtap, Listener, Properties, eventually, eventually_eq};
 
 use super::app::Client;
 use super::verdict::{NOTICE_PAUSES, PATIENT, QUICK, assert_nothing_but, await_for_group};
@@ -67,27 +68,51 @@ fn a_member_that_does_not_poll_holds_a_rebalance_up(client: Client) {
     assert!(scene.lagtap.metrics().sum("lagtap_rebalance_duration_seconds_sum", &[]) >= 4.0);
 }
 
-on_clients!(two_pods_with_one_instance_id_fence_each_other: java, librdkafka);
-fn two_pods_with_one_instance_id_fence_each_other(client: Client) {
-    let scene = Scene::new(&[PATIENT]);
-    let refusals = || {
-        scene
-            .lagtap
-            .metrics()
-            .sum("lagtap_refused_requests_total", &[("error", "FENCED_INSTANCE_ID")])
-    };
-    let mut pods = Vec::new();
-    for _ in 0..5 {
+const POD_0: Properties = &[("group.instance.id", "pod-0"), ("heartbeat.interval.ms", "1000")];
+
+/// `start` starts a pod that keeps polling. `stop` is what a pod does once it is fenced.
+fn assert_pods_fence_each_other<P>(scene: &Scene, start: impl Fn() -> P, stop: impl Fn(P)) {
+    let fenced = [("error", "FENCED_INSTANCE_ID")];
+    let refusals = || scene.lagtap.metrics().sum("lagtap_refused_requests_total", &fenced);
+    let mut pod = start();
+    for _ in 0..4 {
         let before = refusals();
-        let pod = client
-            .join(&scene, &[("group.instance.id", "pod-0"), ("heartbeat.interval.ms", "1000")]);
-        pod.keep_polling();
-        eventually("the pod to take over", || {
-            pod.held() == [0] && (pods.is_empty() || refusals() > before)
-        });
-        pods.push(pod);
+        let next = start();
+        eventually("the last pod to be fenced", || refusals() > before);
+        stop(std::mem::replace(&mut pod, next));
     }
     await_for_group(&scene.lagtap, "rebalance_loop", "cause", &["fenced"]);
+    stop(pod);
+}
+
+#[test]
+fn librdkafka_pods_with_one_instance_id_fence_each_other() {
+    let scene = Scene::new(&[PATIENT]);
+    let start = || {
+        let pod = Client::librdkafka().join(&scene, POD_0);
+        pod.keep_polling();
+        eventually("the pod to take over", || pod.held() == [0]);
+        pod
+    };
+    assert_pods_fence_each_other(&scene, start, drop);
+}
+
+#[test]
+fn java_pods_with_one_instance_id_fence_each_other() {
+    let (scene, jvm) = (Scene::new(&[PATIENT]), Jvm::start(&[]));
+    let start = || {
+        let pod = Consumer::in_jvm(&jvm, &scene.lagtap.bootstrap(), &scene.group, POD_0);
+        pod.subscribe(&[&scene.topic]);
+        pod.keep_polling();
+        eventually("the pod to take over", || pod.held() == [0]);
+        pod
+    };
+    // A fenced consumer is slow to close, so they end with their JVM.
+    assert_pods_fence_each_other(&scene, start, |pod| {
+        pod.stop_polling();
+        std::mem::forget(pod);
+    });
+    jvm.process().kill();
 }
 
 on_clients!(a_rolling_deploy_of_twenty_members_raises_nothing: librdkafka, librdkafka_848);

@@ -107,7 +107,11 @@ fn a_poison_record_that_evicts_the_member_again_and_again_is_one_finding(client:
     let app = client.join(&scene, impatient(client));
     let choke = || {
         eventually("the poison record", || app.consume(1)[0].offset == 20);
-        await_empty_group(&scene);
+        match client.is_java || client.is_classic {
+            true => await_empty_group(&scene),
+            // librdkafka leaves a KIP-848 group only at its next poll, so this is the record's work.
+            false => std::thread::sleep(std::time::Duration::from_secs(3)),
+        }
     };
 
     eventually("a finding about the group", || {
