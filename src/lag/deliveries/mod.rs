@@ -99,7 +99,7 @@ impl Deliveries {
             PartitionEvent::Committing { offset, .. } => {
                 self.open.entry(slot).and_modify(|open| open.found_commit(Some(offset)));
             }
-            PartitionEvent::CommitFailing { .. } => {
+            PartitionEvent::CommitFailed { error: Some(_), .. } => {
                 self.open.entry(slot).and_modify(|open| open.commit_failed());
             }
             PartitionEvent::ReadingCommit { value, .. } => {
