@@ -10,9 +10,9 @@ lint-page: tests/page/node_modules/.done
 	cd tests/page && $(PAGE_TOOLS)/biome check --error-on-warnings .
 	$(PAGE_TOOLS)/tsc --project tests/page
 
-test-page: ## Test the status page's arithmetic
-	$(call need,command -v node,Node.js is missing. Install it with `apt install nodejs` or `brew install node`)
-	node --test tests/page/model.test.js
+test-page: tests/page/node_modules/.done ## Test the status page in Chromium, against a mock
+	$(call need,command -v chromium,Chromium is missing. Install it with `apt install chromium`)
+	node --test tests/page/*.test.js
 
 tests/page/node_modules/.done: tests/page/package.json tests/page/package-lock.json
 	$(call need,command -v npm,Node.js and npm are missing. Install them with `apt install npm` or `brew install node`)

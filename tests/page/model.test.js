@@ -1,37 +1,30 @@
-// The page's arithmetic. How it looks and behaves in a browser is part of `make test-deploy`.
+// The page's arithmetic. How it looks and behaves in a browser is in browser.test.js.
 
-/** @import { Finding, Row, Status } from "../../src/admin/page/api" */
+/** @import { Finding, Row } from "../../src/admin/page/api" */
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { duration, visible } from "../../src/admin/page/format.js";
 import { curve, record } from "../../src/admin/page/history.js";
 import {
+  currentFindings,
+  folded,
   gravestFirst,
   groups,
   hasWholeLag,
   partitions,
   parts,
 } from "../../src/admin/page/model.js";
-
-const NOW = Date.parse("2030-01-01T12:00:00Z") / 1000;
-const PLACE = { kafka_cluster: "main", group: "g", topic: "t", partition: 0, client_id: null };
-
-/** @param {Partial<Row>} figures */
-function row(figures) {
-  const unknown = { lag_offsets: null, lag_records: null, lag_seconds: null };
-  const unseen = { deleted_offsets: null, uncommitted_offsets: null, unfetched_offsets: null };
-  return /** @type {Row} */ ({ ...PLACE, ...unknown, ...unseen, ...figures });
-}
+import { steady } from "../../src/admin/page/order.js";
+import { finding, row, status } from "./mock.js";
 
 /**
  * @param {Partial<Row>[]} rows
  * @param {Partial<Finding>[]} findings
  */
 function ranked(rows, findings = []) {
-  const all = findings.map((finding) => ({ ...PLACE, ...finding }));
-  const status = { time_seconds: NOW, partitions: rows.map(row), findings: all };
-  return groups(partitions(/** @type {Status} */ (status)));
+  const all = status({ partitions: rows.map(row), findings: findings.map(finding) });
+  return groups(partitions(all), currentFindings(all));
 }
 
 test("each offset from the commit to the log end is in one part of the bar", () => {
@@ -108,13 +101,50 @@ test("history keeps three minutes, and forgets a line that is gone", () => {
   const key = lines(0)[0]?.key ?? "";
   for (const seconds of [0, 100, 200, 280]) record(lines(seconds), seconds);
   assert.deepEqual(curve(key), {
-    points: "0.0,12.6 55.6,6.1 100.0,1.0",
+    points: "0.0,19.0 55.6,9.0 100.0,1.0",
     seconds: 180,
     first: 100,
     last: 280,
+    lowest: 100,
+    highest: 280,
   });
   record([], 281);
   assert.equal(curve(key), null);
+});
+
+test("a line passes another only by rank or by a wide margin, and never while held", () => {
+  const before = [{ key: "a" }, { key: "b" }];
+  const order = (/** @type {number} */ rank, /** @type {number} */ size, isHeld = false) =>
+    steady(
+      [
+        { key: "b", rank, size },
+        { key: "a", rank: 0, size: 500 },
+      ],
+      before,
+      isHeld,
+    )
+      .map(({ key }) => key)
+      .join("");
+  assert.deepEqual(
+    [order(0, 2000), order(0, 2001), order(1, 0), order(1, 9000, true)],
+    ["ab", "ba", "ba", "ab"],
+  );
+});
+
+test("over three caught-up readers share a line, which one that is stale or behind leaves", () => {
+  /** @param {Partial<Row>[]} rows */
+  const names = (rows) => {
+    const readers = rows.map((one, at) =>
+      row({ group: "", client_id: `c${at}`, state: "caught_up", ...one }),
+    );
+    return folded(ranked(readers), new Set(), false).lines.map(({ name }) => name);
+  };
+  assert.equal(names([{}, {}, {}]).length, 3);
+  assert.deepEqual(names([{ stale: 1 }, { state: "stuck" }, {}, {}, {}, {}]), [
+    "c0 (no group)",
+    "c1 (no group)",
+    "4 readers without a group",
+  ]);
 });
 
 test("durations round down, and controls in a name are spelt out", () => {

@@ -5,25 +5,78 @@ export interface Status {
   upstream: string[];
   bootstrap: string | null;
   intercept_listen: string | null;
+  start_time_seconds: number;
   time_seconds: number;
+  kafka_up: Figure;
   connections: number;
   cautions: string[];
   next_step: { heading: string; text: string; code: string | null } | null;
+  troubles: Trouble[];
   partitions: Row[];
   findings: Finding[];
+  group_findings: Finding[];
 }
 
 export type Figure = number | null;
 
-export interface Place {
+export type Severity = "info" | "warning" | "critical";
+
+export type PartitionState =
+  | "unreachable"
+  | "refused"
+  | "rebalancing"
+  | "throttled"
+  | "held_by_transaction"
+  | "unknown"
+  | "no_consumer"
+  | "paused"
+  | "not_committing"
+  | "stuck"
+  | "falling_behind"
+  | "catching_up"
+  | "keeping_up"
+  | "caught_up";
+
+export interface Trouble {
+  kafka_cluster: string;
+  group: string;
+  severity: Severity | null;
+  finding_id: string | null;
+  since_seconds: number;
+  catch_up_seconds: Figure;
+  backlog: Figure;
+  sentence: string;
+}
+
+/** An entry of `/api/v1/history`. */
+export interface Series {
   kafka_cluster: string;
   group: string;
   topic: string;
-  partition: number;
+  points: [seconds: number, records: number][];
+}
+
+/** A finding about a whole group has no topic and no partition. */
+export interface Place {
+  kafka_cluster: string;
+  group: string;
+  topic?: string;
+  partition?: number;
   client_id: string | null;
 }
 
 export interface Row extends Place {
+  topic: string;
+  partition: number;
+  state: PartitionState;
+  state_since_seconds: number;
+  stale: Figure;
+  produce_rate: Figure;
+  commit_rate: Figure;
+  catch_up_seconds: Figure;
+  held_offsets: Figure;
+  unfetched_seconds: Figure;
+  unfetched_seconds_is_lower_bound: Figure;
   member_id: string | null;
   member_host: string | null;
   consumer: "present" | "gone" | "elsewhere";
@@ -48,12 +101,15 @@ export interface Row extends Place {
 }
 
 export interface Finding extends Place {
+  id: string;
+  since: string;
   time: string;
   kind: string;
-  severity: "info" | "warning" | "critical";
+  severity: Severity;
   state: "open" | "resolved" | "event";
-  from_offset: Figure;
-  to_offset: Figure;
+  from_offset?: Figure;
+  to_offset?: Figure;
   summary: string;
   advice: string;
+  evidence: { stale?: boolean };
 }

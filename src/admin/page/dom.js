@@ -28,6 +28,40 @@ export function setText(element, text) {
   if (element.textContent !== shown) element.textContent = shown;
 }
 
+/**
+ * Points `link` at this page with another query.
+ * @param {Element} link
+ * @param {Record<string, string>} query
+ * @param {string} anchor
+ */
+export function setLink(link, query, anchor = "") {
+  link.setAttribute("href", `?${new URLSearchParams(query)}${anchor}`);
+}
+
+/**
+ * Makes `change` without moving what the reader is at: the focus, or else an opened partition.
+ * @param {() => void} change
+ */
+export function keepingPlace(change) {
+  const focused = document.activeElement;
+  const top = (/** @type {Element} */ element) => element.getBoundingClientRect().top;
+  const candidates = [
+    ...document.querySelectorAll("main :focus"),
+    ...document.querySelectorAll(".facts"),
+  ];
+  const anchor = candidates.find((element) => top(element) >= 0 && top(element) < innerHeight);
+  // At the top of the page, news must come into sight, not above it.
+  const before = anchor && scrollY > 0 ? top(anchor) : undefined;
+  change();
+  // An element that is moved loses the focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) {
+    focused.focus({ preventScroll: true });
+  }
+  if (before === undefined || !anchor?.checkVisibility()) return;
+  const moved = top(anchor) - before;
+  if (Math.abs(moved) >= 1) scrollBy(0, moved);
+}
+
 /** @type {WeakMap<Element, Map<string, HTMLElement>>} */
 const children = new WeakMap();
 
@@ -105,8 +139,15 @@ export class Pager {
     const amount = rest > this.step ? `${this.step} more of ${length}` : `all ${length}`;
     setText(button, `Show ${amount} ${noun}`);
     button.onclick = () => {
+      const list = button.closest("tbody, section") ?? document;
+      const controls = () => [...list.querySelectorAll("a, button")];
+      const before = new Set(controls());
       this.most += this.step;
+      // Or the page would scroll to keep the button in place, past what it has just shown.
+      button.blur();
       redraw();
+      const first = controls().find((it) => !before.has(it) && it.checkVisibility());
+      if (first instanceof HTMLElement) first.focus();
     };
   }
 }

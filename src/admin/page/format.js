@@ -6,6 +6,8 @@ export const UNKNOWN = "–";
 
 const WHOLE = new Intl.NumberFormat("en");
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+const DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
+const TIME = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
 
 /** Controls, and marks that reorder the text around them. */
 const ACTIVE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
@@ -43,6 +45,38 @@ export function duration(seconds) {
   if (hours === 0) return `${minutes}m ${whole % 60}s`;
   if (hours < 24) return `${hours}h ${minutes % 60}m`;
   return `${Math.floor(hours / 24)}d ${hours % 24}h`;
+}
+
+/**
+ * Without tenths, for a time that is read again each second.
+ * @param {number} seconds
+ */
+export function wholeDuration(seconds) {
+  return duration(Math.floor(seconds)).replace(".0", "");
+}
+
+/**
+ * @param {number} then In seconds since the Unix epoch, as is `now`.
+ * @param {number} now
+ */
+export function ago(then, now) {
+  return `${wholeDuration(now - then)} ago`;
+}
+
+/**
+ * The reader's local time, with the date unless it is today's.
+ * @param {number} then In seconds since the Unix epoch, as is `now`.
+ * @param {number} now
+ */
+export function clock(then, now) {
+  const date = new Date(then * 1000);
+  const isToday = date.toDateString() === new Date(now * 1000).toDateString();
+  return `${isToday ? "" : `${DAY.format(date)} `}${TIME.format(date)}`;
+}
+
+/** @param {Figure} perSecond */
+export function rate(perSecond) {
+  return perSecond === null ? UNKNOWN : `${COMPACT.format(perSecond)} offsets/s`;
 }
 
 /**
@@ -84,6 +118,14 @@ const TITLES = {
   uncommitted_at_exit: "Left without committing",
   start_mismatch: "Started away from its commit",
   external_commit: "Offset moved from outside",
+  request_refused: "Refused by the broker",
+  transaction_stall: "Behind an open transaction",
+  start_skip: "Started past unread records",
+  log_truncated: "Log cut short",
+  duplicate_consumer: "Two consumers on one partition",
+  join_refused: "Can't join its group",
+  rebalance_stuck: "Rebalance stuck",
+  rebalance_loop: "Keeps losing its membership",
 };
 
 /** @param {string} kind */

@@ -6,21 +6,23 @@
 
 import { arrange, arrangeTexts, find, fromTemplate, Pager, redraw, setText } from "./dom.js";
 import {
+  ago,
   bytes,
+  clock,
   count,
   duration,
   number,
+  rate,
   short,
   timeLag,
   title,
   UNKNOWN,
   visible,
+  wholeDuration,
 } from "./format.js";
 import { curve } from "./history.js";
-import { groupBy, PARTS, span } from "./model.js";
-
-/** Three missed rounds of probes, at the default interval. */
-const STALE_SECONDS = 30;
+import { folded, groupBy, groupName, PARTS, span } from "./model.js";
+import { stateChips } from "./states.js";
 
 /** A bar is full only at this lag or more, so that a few offsets never look like a lot. */
 const LEAST_SCALE = 10_000;
@@ -40,19 +42,29 @@ const groupPager = new Pager(25, 50);
 /** @type {Map<string, Pager>} */
 const partitionPagers = new Map();
 
-/** The groups that are folded, and the partitions that are unfolded. */
+/** The lines that the reader has opened or closed. */
 const toggled = new Set();
 
+/** @type {Set<string>} The readers that share a line. */
+let foldedReaders = new Set();
+
 /** @typedef {{ scale: number, now: number, showsClusters: boolean }} Context */
-/** @typedef {{ className: string, label: string, note: string }} Look */
+/** @typedef {{ className: string, label: string, note: string, history?: string }} Look */
+
+/** Whether the reader is at a line: one is opened, or has the keyboard's focus. */
+export function isHeld() {
+  return document.querySelector("#table .facts, #table :focus-visible") !== null;
+}
 
 /**
- * @param {Group[]} groups
+ * @param {Group[]} all
  * @param {number} now In seconds, by lagtap's clock.
  */
-export function drawGroups(groups, now) {
+export function drawGroups(all, now) {
+  const { lines: groups, keys } = folded(all, foldedReaders, isHeld());
+  foldedReaders = keys;
   const scale = groups.reduce((most, group) => Math.max(most, span(group)), LEAST_SCALE);
-  const showsClusters = groups.some((group) => group.cluster !== groups[0]?.cluster);
+  const showsClusters = all.some((group) => group.cluster !== all[0]?.cluster);
   const bodies = groups.slice(0, groupPager.most).map((group) => ({
     key: group.key,
     create: () => document.createElement("tbody"),
@@ -64,6 +76,8 @@ export function drawGroups(groups, now) {
   find("#legend-unknown").hidden = !groups.some((group) => group.parts.unknown > 0);
   arrange(find("#table"), bodies);
   groupPager.offer(find("#more-groups"), groups.length, "groups");
+  const order = isHeld() ? "held still while you are at one" : "worst first";
+  setText(find("#partitions-title"), `Partitions, ${order}`);
 }
 
 /**
@@ -73,12 +87,13 @@ export function drawGroups(groups, now) {
  * @returns {Child[]}
  */
 function groupRows(group, groupCount, context) {
-  const isOpen = !toggled.has(group.key);
-  const cluster = context.showsClusters ? ` on ${group.cluster}` : "";
+  const isOpen = toggled.has(group.key) === Boolean(group.isFold);
+  const cluster = context.showsClusters && !group.isFold ? ` on ${group.cluster}` : "";
   const [first, second] = group.partitions;
   if (first && !second) {
     const note = `${first.row.topic}/${first.row.partition}${cluster}`;
-    return partitionRows(first, { className: "group", label: group.name, note }, context);
+    const look = { className: "group", label: group.name, note, history: group.key };
+    return partitionRows({ ...first, findings: group.findings }, look, context);
   }
   const note = count(group.partitions.length, "partition") + cluster;
   const heading = lineRow(group, { className: "group", label: group.name, note, isOpen }, context);
@@ -88,7 +103,8 @@ function groupRows(group, groupCount, context) {
   partitionPagers.set(group.key, pager);
   if (groupCount === 1) pager.most = Math.max(pager.most, 50);
   const rows = group.partitions.slice(0, pager.most).flatMap((one) => {
-    const look = { className: "partition", label: one.row.topic, note: `/${one.row.partition}` };
+    const label = `${group.isFold ? `${groupName(one.row)} · ` : ""}${one.row.topic}`;
+    const look = { className: "partition", label, note: `/${one.row.partition}` };
     return partitionRows(one, look, context);
   });
   if (group.partitions.length > pager.most) {
@@ -138,6 +154,7 @@ function lineRow(line, look, context) {
   };
   const update = (/** @type {HTMLElement} */ row) => {
     row.className = look.className;
+    row.classList.toggle("stale", line.isStale);
     find("button", row).ariaExpanded = String(look.isOpen);
     find("button", row).title = visible(`${look.label} ${look.note}`);
     setText(find(".label", row), look.label);
@@ -147,7 +164,7 @@ function lineRow(line, look, context) {
     setText(find(".backlog", row), short(line.backlog));
     setText(find(".time", row), timeLag(line.seconds, line.isLowerBound));
     find(".time", row).classList.toggle("bound", line.isLowerBound);
-    drawHistory(find(".history svg", row), line.key);
+    drawHistory(find(".history", row), look.history ?? line.key, line.isStale);
     arrangeTexts(find(".state", row), "span", states(line));
   };
   return { key: line.key, create, update };
@@ -172,16 +189,22 @@ function drawBar(bar, line, scale) {
 }
 
 /**
- * @param {Element} chart
+ * @param {HTMLElement} cell
  * @param {string} key
+ * @param {boolean} isStale Then the curve has stopped.
  */
-function drawHistory(chart, key) {
+function drawHistory(cell, key, isStale) {
   const found = curve(key);
-  find("polyline", chart).setAttribute("points", found?.points ?? "");
-  find("polygon", chart).setAttribute("points", found ? `0,20 ${found.points} 100,20` : "");
-  chart.ariaLabel = found
-    ? `Backlog went from ${number(found.first)} to ${number(found.last)} in ${duration(found.seconds)}`
+  find("polyline", cell).setAttribute("points", found?.points ?? "");
+  const time =
+    found &&
+    (found.seconds < 120 ? wholeDuration(found.seconds) : `${Math.round(found.seconds / 60)}m`);
+  const ends = found ? [...new Set([found.lowest, found.highest])].map(short).join("–") : "";
+  setText(find(".range", cell), found ? `${ends} in ${time}${isStale ? ", then stale" : ""}` : "");
+  cell.title = found
+    ? `Backlog went from ${number(found.first)} to ${number(found.last)} in ${time}`
     : "No history yet";
+  find("svg", cell).ariaLabel = cell.title;
 }
 
 /** @param {Group | Partition} line */
@@ -189,19 +212,7 @@ function states(line) {
   const kinds = [...groupBy(line.findings, (finding) => finding.kind).values()];
   const chips = kinds.map(([{ kind, severity }]) => ({ text: title(kind), className: severity }));
   const rows = "row" in line ? [line.row] : line.partitions.map(({ row }) => row);
-  const age = rows.reduce(
-    (least, row) => Math.min(least, row.watermark_age_seconds ?? 0),
-    Infinity,
-  );
-  const plain = [];
-  if (rows.every((row) => row.consumer === "gone")) plain.push("No consumer");
-  if (rows.every((row) => row.paused === 1)) plain.push("Paused");
-  if (age >= STALE_SECONDS) plain.push(`Log end read ${duration(age)} ago`);
-  const all = [...chips, ...plain.map((text) => ({ text, className: "plain" }))];
-  const isCaughtUp = rows.every(
-    (row) => (row.group ? row.lag_records : row.unfetched_offsets) === 0,
-  );
-  return all.length === 0 && isCaughtUp ? [{ text: "Caught up", className: "fine" }] : all;
+  return [...stateChips(rows), ...chips];
 }
 
 /**
@@ -214,6 +225,7 @@ function facts(row, now) {
   const headroom = row.deleted_offsets ? null : row.retention_headroom_seconds;
   /** @type {[string, string | null][]} */
   const all = [
+    ["In this state since", clock(row.state_since_seconds, now)],
     ["Committed offset", number(row.committed_offset)],
     ["Position", number(row.position_offset)],
     ["Log start", number(row.log_start_offset)],
@@ -223,9 +235,24 @@ function facts(row, now) {
     ["Deleted", number(row.deleted_offsets)],
     ["Uncommitted", number(row.uncommitted_offsets)],
     ["Unfetched", number(row.unfetched_offsets)],
+    ["Held by a transaction", row.held_offsets ? number(row.held_offsets) : null],
     ["Backlog", number(row.lag_records)],
     ["Backlog size", row.lag_bytes === null ? UNKNOWN : `about ${bytes(row.lag_bytes)}`],
-    ["Last commit", committed === null ? UNKNOWN : `${duration(now - committed)} ago`],
+    [
+      "Oldest unfetched",
+      timeLag(row.unfetched_seconds, row.unfetched_seconds_is_lower_bound === 1),
+    ],
+    ["Produced", rate(row.produce_rate)],
+    ["Committed", rate(row.commit_rate)],
+    [
+      "Caught up",
+      row.catch_up_seconds === null ? null : `in about ${duration(row.catch_up_seconds)}`,
+    ],
+    ["Last commit", committed === null ? UNKNOWN : ago(committed, now)],
+    [
+      "Log end read",
+      row.watermark_age_seconds === null ? UNKNOWN : ago(0, row.watermark_age_seconds),
+    ],
     ["Retention reaches the commit", headroom === null ? null : `in about ${duration(headroom)}`],
     ["Compaction", row.compaction_detected ? "took the committed record" : null],
     ["Client id", row.client_id],

@@ -1,11 +1,22 @@
-// The recent backlog of each line. The page keeps it, so that lagtap spends nothing on it.
+// The backlog of each line over time: lagtap's half hour for a group, and what the page has seen.
 
+/** @import { Series } from "./api" */
 /** @import { Line } from "./model.js" */
+
+import { groupBy, groupKey } from "./model.js";
+
+/** @typedef {[seconds: number, records: number]} Point */
 
 const KEPT_SECONDS = 180;
 
-/** @type {Map<string, { times: number[], values: number[] }>} */
-let series = new Map();
+/** The curve's height stands for at least this many records, so that a few aren't a cliff. */
+const LEAST_RANGE = 10;
+
+/** @type {Map<string, Point[]>} */
+let seen = new Map();
+
+/** @type {Map<string, Series[]>} */
+let earlier = new Map();
 
 /**
  * Lines that are absent are forgotten.
@@ -13,33 +24,62 @@ let series = new Map();
  * @param {number} now In seconds.
  */
 export function record(lines, now) {
-  const before = series;
-  series = new Map();
-  for (const line of lines) {
-    if (line.backlog === null) continue;
-    const one = before.get(line.key) ?? { times: [], values: [] };
-    one.times.push(now);
-    one.values.push(line.backlog);
-    const expired = one.times.findIndex((time) => now - time <= KEPT_SECONDS);
-    one.times.splice(0, expired);
-    one.values.splice(0, expired);
-    series.set(line.key, one);
+  const before = seen;
+  seen = new Map();
+  for (const { key, backlog, isStale } of lines) {
+    const points = (before.get(key) ?? []).filter(([time]) => now - time <= KEPT_SECONDS);
+    if (backlog !== null && !isStale) points.push([now, backlog]);
+    seen.set(key, points);
   }
 }
 
 /**
- * Points in a box of 100 by 20 whose floor is 0, with the figures at each end.
+ * lagtap adds up all readers without a group, so their series is no line's.
+ * @param {Series[]} history
+ */
+export function recordEarlier(history) {
+  const named = history.filter((series) => series.group);
+  earlier = groupBy(named, (series) => groupKey({ ...series, client_id: null }));
+}
+
+/**
+ * At each time, the sum of every topic's latest point.
+ * @param {Series[]} topics
+ * @returns {Point[]}
+ */
+function summed(topics) {
+  const steps = topics.flatMap(({ points }) =>
+    points.map(([time, records], at) => ({ time, change: records - (points[at - 1]?.[1] ?? 0) })),
+  );
+  /** @type {Map<number, number>} */
+  const sums = new Map();
+  let sum = 0;
+  for (const { time, change } of steps.sort((a, b) => a.time - b.time)) {
+    sum += change;
+    sums.set(time, sum);
+  }
+  return [...sums];
+}
+
+/**
+ * Points in a box of 100 by 20 that runs from the lowest backlog to the highest.
  * @param {string} key
  */
 export function curve(key) {
-  const { times, values } = series.get(key) ?? { times: [], values: [] };
-  const start = times[0] ?? 0;
-  const seconds = (times.at(-1) ?? 0) - start;
+  const recent = seen.get(key) ?? [];
+  const before = summed(earlier.get(key) ?? []).filter(
+    ([time]) => time < (recent[0]?.[0] ?? Infinity),
+  );
+  const all = [...before, ...recent];
+  const [[start, first], [end, last]] = [all[0] ?? [0, 0], all.at(-1) ?? [0, 0]];
+  const seconds = end - start;
   if (seconds <= 0) return null;
-  const highest = Math.max(1, ...values);
-  const points = values.map((value, index) => {
-    const x = (100 * ((times[index] ?? 0) - start)) / seconds;
-    return `${x.toFixed(1)},${(19 - (18 * value) / highest).toFixed(1)}`;
+  const values = all.map(([, records]) => records);
+  const [lowest, highest] = [Math.min(...values), Math.max(...values)];
+  const range = Math.max(LEAST_RANGE, highest - lowest);
+  const points = all.map(([time, records]) => {
+    const [x, y] = [(100 * (time - start)) / seconds, 19 - (18 * (records - lowest)) / range];
+    return `${x.toFixed(1)},${y.toFixed(1)}`;
   });
-  return { points: points.join(" "), seconds, first: values[0] ?? 0, last: values.at(-1) ?? 0 };
+  return { points: points.join(" "), seconds, first, last, lowest, highest };
 }

@@ -1,106 +1,82 @@
-// Asks lagtap for its status again and again, and draws it through the filters.
+// Draws each status through the filters.
 
 /** @import { Status } from "./api" */
-/** @import { Filter, Group, Partition } from "./model.js" */
+/** @import { Filter } from "./filters.js" */
+/** @import { Group } from "./model.js" */
 
-import { find, setText } from "./dom.js";
-import { drawFindings } from "./findings.js";
+import { find, keepingPlace, setText } from "./dom.js";
+import { matcher, readFilter, writeFilter } from "./filters.js";
+import { drawFindings, drawLinked } from "./findings.js";
 import { count, number } from "./format.js";
-import { drawGroups } from "./groups.js";
-import { record } from "./history.js";
+import { drawGroups, isHeld } from "./groups.js";
+import { record, recordEarlier } from "./history.js";
+import { follow, get } from "./live.js";
 import * as model from "./model.js";
 import { drawOverview } from "./overview.js";
+import { drawTroubles } from "./troubles.js";
 
-const REFRESH_MS = 2000;
-const PATIENCE_MS = 30_000;
-
-/** The pause after an answer is at least this many times as long as the answer took. */
-const REST = 4;
+/** The page adds each answer to the history itself, so lagtap's is needed only now and then. */
+const HISTORY_SECONDS = 60;
 
 const input = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (find(`#${id}`));
 const inputs = { group: input("group"), topic: input("topic"), troubled: input("troubled") };
+const query = new URLSearchParams(location.search);
 
-/** @type {{ status: Status, partitions: Partition[], groups: Group[] } | undefined} */
+/** @type {{ status: Status, groups: Group[] } | undefined} */
 let latest;
-let isPaused = false;
+let historyAskedAt = -Infinity;
 
-async function refresh() {
-  const started = performance.now();
-  let rest = REFRESH_MS;
+/** @param {Status} status */
+function show(status) {
+  const [isFirst, now] = [!latest, status.time_seconds];
+  const partitions = model.partitions(status);
+  const groups = model.groups(partitions, model.currentFindings(status), latest?.groups, isHeld());
+  latest = { status, groups };
+  record([...partitions, ...groups], now);
+  if (now - historyAskedAt >= HISTORY_SECONDS) loadHistory(now);
+  draw();
+  // The browser looked for the address's anchor while it was still hidden.
+  if (isFirst && location.hash === "#filters") find("#filters").scrollIntoView();
+  return model.currentFindings(status).length || status.troubles.length;
+}
+
+/** @param {number} now */
+async function loadHistory(now) {
+  historyAskedAt = now;
   try {
-    if (!isPaused && (!document.hidden || !latest)) await load();
-    rest = Math.max(rest, REST * (performance.now() - started));
+    recordEarlier((await get("history")).history);
+    draw();
   } catch (error) {
     console.warn(error);
-    const when = latest && new Date(latest.status.time_seconds * 1000).toLocaleTimeString();
-    showOutage(
-      `lagtap doesn't answer. ${when ? `These figures are from ${when}. ` : ""}Trying again…`,
-    );
   }
-  setTimeout(refresh, rest);
-}
-
-async function load() {
-  const answer = await fetch("api/v1/status", { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!answer.ok) throw new Error(`status ${answer.status}`);
-  /** @type {Status} */
-  const status = await answer.json();
-  if (isPaused) return;
-  const partitions = model.partitions(status);
-  latest = { status, partitions, groups: model.groups(partitions) };
-  record([...partitions, ...latest.groups], status.time_seconds);
-  showOutage("");
-  drawOverview(status, latest.groups);
-  draw();
-}
-
-/** @param {string} message Empty if there is none. */
-function showOutage(message) {
-  setText(find("#offline"), message);
-  find("#offline").hidden = !message;
-  document.body.classList.toggle("offline", Boolean(message));
-  drawPause();
-}
-
-function drawPause() {
-  const state = document.body.classList.contains("offline") ? "Offline" : "Live";
-  setText(find("#pause"), isPaused ? "Paused" : state);
-  find("#pause").ariaPressed = String(isPaused);
 }
 
 function draw() {
   if (!latest) return;
-  const { status, partitions } = latest;
-  const wanted = filter();
-  const matches = model.matcher(wanted);
-  const shown = partitions.filter(
-    (one) => matches(one.row) && (!wanted.troubled || one.findings.length > 0),
+  const { status, groups } = latest;
+  const [wanted, now] = [filter(), status.time_seconds];
+  const matches = matcher(wanted);
+  const shown = model.narrowed(
+    groups,
+    (one, group) => matches(one.row) && (!wanted.troubled || one.rank > 0 || group.own.length > 0),
   );
-  const findings = status.findings.filter(matches);
-  const isWhole = shown.length === partitions.length;
-
-  // An element that is moved loses the focus.
-  const focused = document.activeElement;
-  drawFindings(findings, status.time_seconds);
-  drawGroups(isWhole ? latest.groups : narrowed(shown, latest.groups), status.time_seconds);
-  if (focused instanceof HTMLElement && focused !== document.activeElement) {
-    focused.focus({ preventScroll: true });
-  }
-  find("#no-match").hidden = shown.length > 0 || findings.length > 0;
-  const share = `${number(shown.length)} of ${count(partitions.length, "partition")}`;
-  setText(find("#matches"), isWhole ? "" : share);
-}
-
-/**
- * A group that has lost partitions to the filter gets another key, and so not the whole's history.
- * @param {Partition[]} shown
- * @param {Group[]} whole
- */
-function narrowed(shown, whole) {
-  const sizes = new Map(whole.map((group) => [group.key, group.partitions.length]));
-  return model.groups(shown).map((group) => {
-    const isWhole = sizes.get(group.key) === group.partitions.length;
-    return isWhole ? group : { ...group, key: `part of ${group.key}` };
+  const all = model.allFindings(status);
+  const findings = all.filter(matches);
+  const [some, whole] = [
+    shown.flatMap((group) => group.partitions).length,
+    status.partitions.length,
+  ];
+  keepingPlace(() => {
+    drawOverview(status, groups);
+    drawLinked(query.get("finding"), all, status);
+    drawTroubles(status.troubles, now);
+    drawFindings(findings, now);
+    drawGroups(shown, now);
+    find("#no-match").hidden = shown.length > 0 || findings.length > 0;
+    setText(
+      find("#matches"),
+      some === whole ? "" : `${number(some)} of ${count(whole, "partition")}`,
+    );
   });
 }
 
@@ -115,25 +91,21 @@ function filter() {
 
 // The filters are in the address, so that an alert or a colleague can link to them.
 function readAddress() {
-  const query = new URLSearchParams(location.search);
-  inputs.group.value = query.get("group") ?? "";
-  inputs.topic.value = query.get("topic") ?? "";
-  inputs.troubled.checked = query.has("troubled");
+  const given = readFilter(query);
+  inputs.group.value = given.group;
+  inputs.topic.value = given.topic;
+  inputs.troubled.checked = given.troubled;
 }
 
 function onFilter() {
   draw();
-  const given = Object.entries(filter()).filter(([, value]) => value);
+  writeFilter(query, filter());
   const address = new URL(location.href);
-  address.search = String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
+  address.search = String(query);
   history.replaceState(null, "", address);
 }
 
 find("#filters").addEventListener("input", onFilter);
-find("#pause").addEventListener("click", () => {
-  isPaused = !isPaused;
-  drawPause();
-});
 document.addEventListener("redraw", draw);
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target === inputs.group || event.target === inputs.topic;
@@ -142,4 +114,4 @@ document.addEventListener("keydown", (event) => {
   inputs.group.focus();
 });
 readAddress();
-refresh();
+follow(show);

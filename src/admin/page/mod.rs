@@ -13,13 +13,18 @@ pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/page/icon.svg" => ("image/svg+xml", include_str!("icon.svg")),
         "/page/style.css" => ("text/css; charset=utf-8", include_str!("style.css")),
         "/page/dom.js" => (SCRIPT, include_str!("dom.js")),
+        "/page/filters.js" => (SCRIPT, include_str!("filters.js")),
         "/page/findings.js" => (SCRIPT, include_str!("findings.js")),
         "/page/format.js" => (SCRIPT, include_str!("format.js")),
         "/page/groups.js" => (SCRIPT, include_str!("groups.js")),
         "/page/history.js" => (SCRIPT, include_str!("history.js")),
+        "/page/live.js" => (SCRIPT, include_str!("live.js")),
         "/page/main.js" => (SCRIPT, include_str!("main.js")),
         "/page/model.js" => (SCRIPT, include_str!("model.js")),
+        "/page/order.js" => (SCRIPT, include_str!("order.js")),
         "/page/overview.js" => (SCRIPT, include_str!("overview.js")),
+        "/page/states.js" => (SCRIPT, include_str!("states.js")),
+        "/page/troubles.js" => (SCRIPT, include_str!("troubles.js")),
         _ => return None,
     })
 }

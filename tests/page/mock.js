@@ -1,0 +1,132 @@
+// A stand-in for lagtap's HTTP server: the page's own files, and answers that a test sets.
+
+/** @import { AddressInfo } from "node:net" */
+/** @import { Finding, Row, Series, Status, Trouble } from "../../src/admin/page/api" */
+
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { extname } from "node:path";
+
+export const NOW = Date.parse("2030-01-01T12:00:00Z") / 1000;
+
+const PLACE = { kafka_cluster: "main", group: "g", topic: "orders", partition: 0, client_id: null };
+
+/** @type {Record<string, string>} */
+const TYPES = {
+  ".html": "text/html",
+  ".js": "text/javascript",
+  ".css": "text/css",
+  ".svg": "image/svg+xml",
+};
+
+const read = (/** @type {string} */ name) =>
+  readFileSync(new URL(`../../src/admin/page/${name}`, import.meta.url), "utf8");
+
+/** Each path that lagtap serves, and its file, so that a file that it lacks is missing here too. */
+const FILES = new Map(
+  [...read("mod.rs").matchAll(/"(.*)" => .*include_str!\("(.+)"\)/g)].map(([, path, name]) => [
+    path || "/",
+    name,
+  ]),
+);
+
+/**
+ * A row of which nothing is known but `figures`.
+ * @param {Partial<Row>} figures
+ * @returns {Row}
+ */
+export function row(figures) {
+  const fields = /interface Row [^}]*/.exec(read("api.d.ts"))?.[0].matchAll(/(\w+):/g) ?? [];
+  const unknown = Object.fromEntries([...fields].map(([, name]) => [name, null]));
+  const state = { state: "keeping_up", state_since_seconds: NOW - 300, stale: 0 };
+  return { ...unknown, ...PLACE, ...state, ...figures };
+}
+
+/**
+ * @param {Partial<Finding>} fields
+ * @returns {Finding}
+ */
+export function finding(fields) {
+  const time = fields.time ?? "2030-01-01T11:55:00Z";
+  const words = { summary: "The consumer has stopped fetching.", advice: "Take a thread dump." };
+  const what = { id: "f", kind: "consumer_stall", evidence: {} };
+  return {
+    ...PLACE,
+    ...words,
+    ...what,
+    severity: "warning",
+    state: "open",
+    time,
+    since: time,
+    ...fields,
+  };
+}
+
+/**
+ * @param {Partial<Trouble>} fields
+ * @returns {Trouble}
+ */
+export function trouble(fields) {
+  const unknown = { severity: null, finding_id: null, catch_up_seconds: null, backlog: null };
+  return { ...PLACE, ...unknown, since_seconds: NOW - 300, sentence: "g is stuck.", ...fields };
+}
+
+/**
+ * @param {Partial<Status>} fields
+ * @returns {Status}
+ */
+export function status(fields) {
+  return {
+    version: "0.1.0",
+    mode: "proxy",
+    upstream: ["kafka:9092"],
+    bootstrap: "127.0.0.1:9092",
+    intercept_listen: null,
+    start_time_seconds: NOW - 7200,
+    time_seconds: NOW,
+    kafka_up: 1,
+    connections: 4,
+    cautions: [],
+    next_step: null,
+    troubles: [],
+    partitions: [],
+    findings: [],
+    group_findings: [],
+    ...fields,
+  };
+}
+
+export class Mock {
+  status = status({});
+
+  /** @type {Series[]} */
+  history = [];
+
+  isDown = false;
+
+  /** @type {Promise<unknown> | undefined} The status is answered once this settles. */
+  delay;
+
+  #server = createServer(async ({ url = "", socket }, response) => {
+    const [path = ""] = url.split("?");
+    const name = FILES.get(path);
+    if (this.isDown) socket.destroy();
+    else if (name) response.setHeader("content-type", TYPES[extname(name)] ?? "").end(read(name));
+    else if (path === "/api/v1/history") response.end(JSON.stringify({ history: this.history }));
+    else if (path === "/api/v1/status") {
+      await this.delay;
+      response.end(JSON.stringify(this.status));
+    } else response.writeHead(404).end();
+  });
+
+  /** Returns the page's address. */
+  async listen() {
+    await once(this.#server.listen(0, "127.0.0.1"), "listening");
+    return `http://127.0.0.1:${/** @type {AddressInfo} */ (this.#server.address()).port}/`;
+  }
+
+  close() {
+    this.#server.close().closeAllConnections();
+  }
+}
