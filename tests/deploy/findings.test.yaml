@@ -13,10 +13,12 @@ tests:
       - {series: 'lagtap_last_finding_timestamp_seconds{group="g",topic="t",kind="commit_not_owner"}', values: _ 60 stale}
       - {series: 'lagtap_last_finding_timestamp_seconds{group="g",topic="t",kind="offset_expired"}', values: _ 60 stale}
       - {series: 'lagtap_last_finding_timestamp_seconds{group="g",topic="t",kind="start_mismatch"}', values: _ 60 stale}
+      - {series: 'lagtap_last_finding_timestamp_seconds{group="g",topic="t",kind="log_truncated"}', values: _ 60 stale}
+      - {series: 'lagtap_last_finding_timestamp_seconds{group="g",topic="t",kind="start_skip"}', values: _ 60 stale}
     promql_expr_test:
       - expr: count(ALERTS)
         eval_time: 1m
-        exp_samples: [{value: 7}]
+        exp_samples: [{value: 9}]
       - expr: count by (alertname, kind, severity) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples:
@@ -27,6 +29,8 @@ tests:
           - {labels: '{alertname="LagtapCommitRejected",kind="commit_rejected",severity="warning"}', value: 1}
           - {labels: '{alertname="LagtapCommitNotOwner",kind="commit_not_owner",severity="warning"}', value: 1}
           - {labels: '{alertname="LagtapOffsetExpired",kind="offset_expired",severity="warning"}', value: 1}
+          - {labels: '{alertname="LagtapLogTruncated",kind="log_truncated",severity="critical"}', value: 1}
+          - {labels: '{alertname="LagtapStartSkip",kind="start_skip",severity="warning"}', value: 1}
       - expr: ALERTS
         eval_time: 31m
         exp_samples: []
@@ -48,6 +52,12 @@ tests:
       - {series: 'lagtap_finding_active{namespace="n",group="g",topic="t",partition="0",kind="ghost_lag"}', values: 1 stale}
       - {series: 'lagtap_finding_active{namespace="n",group="g",topic="t",partition="0",kind="commit_off_by_one"}', values: 1 stale}
       - {series: 'lagtap_finding_active{namespace="n",group="g",topic="t",partition="1",kind="commit_gap"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="n",group="g",topic="t",partition="0",kind="request_refused"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="n",group="g",topic="t",partition="0",kind="transaction_stall"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="n",group="g",topic="t",partition="0",kind="duplicate_consumer"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="n",group="g",kind="join_refused"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="n",group="g",kind="rebalance_stuck"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="n",group="g",kind="rebalance_loop"}', values: 1 stale}
     alert_rule_test:
       - alertname: LagtapCommitGap
         eval_time: 0m
@@ -64,6 +74,59 @@ tests:
           - {labels: '{alertname="LagtapConsumerStall",kind="consumer_stall",severity="warning"}', value: 1}
           - {labels: '{alertname="LagtapGhostLag",kind="ghost_lag",severity="warning"}', value: 1}
           - {labels: '{alertname="LagtapCommitOffByOne",kind="commit_off_by_one",severity="warning"}', value: 1}
+          - {labels: '{alertname="LagtapRequestRefused",kind="request_refused",severity="warning"}', value: 1}
+          - {labels: '{alertname="LagtapTransactionStall",kind="transaction_stall",severity="warning"}', value: 1}
+          - {labels: '{alertname="LagtapDuplicateConsumer",kind="duplicate_consumer",severity="warning"}', value: 1}
+          - {labels: '{alertname="LagtapJoinRefused",kind="join_refused",severity="warning"}', value: 1}
+          - {labels: '{alertname="LagtapRebalanceStuck",kind="rebalance_stuck",severity="warning"}', value: 1}
+          - {labels: '{alertname="LagtapRebalanceLoop",kind="rebalance_loop",severity="warning"}', value: 1}
       - expr: ALERTS
         eval_time: 1m
         exp_samples: []
+
+  - name: of one incident only the sidecar alerts, and the watch does once that has gone
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_build_info{namespace="ops",pod="watch",mode="watch"}', values: 1x1}
+      - {series: 'lagtap_build_info{namespace="shop",pod="a",mode="proxy"}', values: 1 stale}
+      - {series: 'lagtap_assigned_timestamp_seconds{namespace="ops",pod="watch",group="refused",topic="t",partition="0"}', values: 0x1}
+      - {series: 'lagtap_lag_offsets{namespace="ops",pod="watch",group="refused",topic="t",partition="0"}', values: 9x1}
+      - {series: 'lagtap_finding_active{namespace="ops",pod="watch",group="refused",topic="t",partition="0",kind="consumer_stall"}', values: 1x1}
+      - {series: 'lagtap_assigned_timestamp_seconds{namespace="ops",pod="watch",group="unjoined",topic="t",partition="0"}', values: 0x1}
+      - {series: 'lagtap_lag_offsets{namespace="ops",pod="watch",group="unjoined",topic="t",partition="0"}', values: 9x1}
+      - {series: 'lagtap_finding_active{namespace="ops",pod="watch",group="unjoined",topic="t",partition="0",kind="consumer_stall"}', values: 1x1}
+      - {series: 'lagtap_assigned_timestamp_seconds{namespace="ops",pod="watch",group="untapped",topic="t",partition="0"}', values: 0x1}
+      - {series: 'lagtap_lag_offsets{namespace="ops",pod="watch",group="untapped",topic="t",partition="0"}', values: 9x1}
+      - {series: 'lagtap_finding_active{namespace="ops",pod="watch",group="untapped",topic="t",partition="0",kind="consumer_stall"}', values: 1x1}
+      # This sidecar doesn't know the lag, so the figures are the watch's.
+      - {series: 'lagtap_assigned_timestamp_seconds{namespace="shop",pod="a",group="refused",topic="t",partition="0"}', values: 5 stale}
+      - {series: 'lagtap_finding_active{namespace="shop",pod="a",group="refused",topic="t",partition="0",kind="request_refused"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="shop",pod="a",group="unjoined",kind="join_refused"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="ops",pod="watch",group="stuck",kind="rebalance_stuck"}', values: 1x1}
+      - {series: 'lagtap_finding_active{namespace="shop",pod="a",group="stuck",kind="rebalance_stuck"}', values: 1 stale}
+      - {series: 'lagtap_finding_active{namespace="shop",pod="b",group="stuck",kind="rebalance_stuck"}', values: 1 stale}
+      - {series: 'lagtap_last_finding_timestamp_seconds{namespace="ops",pod="watch",group="lost",topic="t",kind="retention_loss"}', values: 0x1}
+      - {series: 'lagtap_last_finding_timestamp_seconds{namespace="shop",pod="a",group="lost",topic="t",kind="retention_loss"}', values: 0 stale}
+      - {series: 'lagtap_last_finding_timestamp_seconds{namespace="ops",pod="watch",group="untapped",topic="t",kind="retention_loss"}', values: 0x1}
+    promql_expr_test:
+      - expr: count by (alertname, group, namespace) (ALERTS)
+        eval_time: 0m
+        exp_samples:
+          - {labels: '{alertname="LagtapRequestRefused",group="refused",namespace="shop"}', value: 1}
+          - {labels: '{alertname="LagtapJoinRefused",group="unjoined",namespace="shop"}', value: 1}
+          - {labels: '{alertname="LagtapRebalanceStuck",group="stuck",namespace="shop"}', value: 1}
+          - {labels: '{alertname="LagtapConsumerStall",group="untapped",namespace="ops"}', value: 1}
+          - {labels: '{alertname="LagtapRetentionLoss",group="lost",namespace="shop"}', value: 1}
+          - {labels: '{alertname="LagtapRetentionLoss",group="untapped",namespace="ops"}', value: 1}
+      - expr: max(group_topic:lagtap_finding_active:sum)
+        eval_time: 0m
+        exp_samples: [{value: 1}]
+      - expr: count by (alertname, group, namespace) (ALERTS)
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="LagtapConsumerStall",group="refused",namespace="ops"}', value: 1}
+          - {labels: '{alertname="LagtapConsumerStall",group="unjoined",namespace="ops"}', value: 1}
+          - {labels: '{alertname="LagtapRebalanceStuck",group="stuck",namespace="ops"}', value: 1}
+          - {labels: '{alertname="LagtapConsumerStall",group="untapped",namespace="ops"}', value: 1}
+          - {labels: '{alertname="LagtapRetentionLoss",group="lost",namespace="shop"}', value: 1}
+          - {labels: '{alertname="LagtapRetentionLoss",group="untapped",namespace="ops"}', value: 1}

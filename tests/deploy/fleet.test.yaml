@@ -116,3 +116,27 @@ tests:
           - {labels: '{alertname="LagtapBlind",instance="blind",cause="unattributed partitions"}', value: 1}
           - {labels: '{alertname="LagtapBlind",instance="blind",cause="observation errors"}', value: 1}
           - {labels: '{alertname="LagtapBlind",instance="blind",cause="a limit"}', value: 1}
+
+  - name: Kafka out of reach fires once for the sidecars, for a watch only alone, and not for a blip
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_build_info{namespace="ops",pod="watch",mode="watch"}', values: 1x9}
+      - {series: 'lagtap_kafka_up{namespace="ops",pod="watch",kafka_cluster="main"}', values: 0x9}
+      - {series: 'lagtap_kafka_up{namespace="shop",pod="a",kafka_cluster="main"}', values: 0x3 1x5}
+      - {series: 'lagtap_kafka_up{namespace="shop",pod="b",kafka_cluster="main"}', values: 0x3 1x5}
+      - {series: 'lagtap_kafka_up{namespace="blip",pod="c",kafka_cluster="main"}', values: 1 1 0 0 1x5}
+    alert_rule_test:
+      - alertname: LagtapKafkaUnreachable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {namespace: shop, kafka_cluster: main, severity: critical}
+            exp_annotations:
+              summary: No broker of main answers 2 of the lagtaps.
+              runbook_url: docs/fleet.md#lagtapkafkaunreachable
+      - alertname: LagtapKafkaUnreachable
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {namespace: ops, kafka_cluster: main, severity: critical}
+            exp_annotations:
+              summary: No broker of main answers 1 of the lagtaps.
+              runbook_url: docs/fleet.md#lagtapkafkaunreachable

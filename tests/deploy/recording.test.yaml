@@ -83,7 +83,7 @@ tests:
       - {series: 'lagtap_lag_records{client_id="c",topic="t",partition="0"}', values: 9}
       - {series: 'lagtap_finding_active{client_id="c",topic="t",partition="0",kind="consumer_stall"}', values: 1}
     promql_expr_test:
-      - expr: '{__name__=~".*:.*"}'
+      - expr: '{__name__=~"(partition|group|group_topic):.*",__name__!~".*:since"}'
         eval_time: 0m
         exp_samples: [{labels: 'group_topic:lagtap_finding_active:sum{topic="t",kind="consumer_stall"}', value: 1}]
 
@@ -105,3 +105,46 @@ tests:
           - {labels: 'group:lagtap_lag_seconds_is_lower_bound:max{kafka_cluster="a",group="g"}', value: 1}
           - {labels: 'group:lagtap_partitions:count{kafka_cluster="a",group="g"}', value: 2}
           - {labels: 'group:lagtap_partitions:count{kafka_cluster="b",group="g"}', value: 1}
+
+  - name: a group catches up when its slowest partition does, and not while records wait on one that nobody reads
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_assigned_timestamp_seconds{group="g",topic="t",partition="0"}', values: 1x2}
+      - {series: 'lagtap_assigned_timestamp_seconds{group="g",topic="t",partition="1"}', values: 1x2}
+      - {series: 'lagtap_assigned_timestamp_seconds{group="g",topic="t",partition="2"}', values: 1x2}
+      - {series: 'lagtap_catch_up_seconds{group="g",topic="t",partition="0"}', values: 60x2}
+      - {series: 'lagtap_partition_state{group="g",topic="t",partition="0",state="catching_up"}', values: 1x2}
+      - {series: 'lagtap_catch_up_seconds{group="g",topic="t",partition="1"}', values: 240x2}
+      - {series: 'lagtap_partition_state{group="g",topic="t",partition="1",state="catching_up"}', values: 1x2}
+      - {series: 'lagtap_lag_records{group="g",topic="t",partition="2"}', values: 5 0 5}
+      - {series: 'lagtap_partition_state{group="g",topic="t",partition="2",state="keeping_up"}', values: 1 stale}
+      - {series: 'lagtap_partition_state{group="g",topic="t",partition="2",state="no_consumer"}', values: _ 1 1}
+    promql_expr_test:
+      - expr: sum(group:lagtap_catch_up_seconds:max)
+        eval_time: 0m
+        exp_samples: [{value: 240}]
+      - expr: sum(group:lagtap_catch_up_seconds:max)
+        eval_time: 1m
+        exp_samples: [{value: 240}]
+      - expr: sum(group:lagtap_catch_up_seconds:max)
+        eval_time: 2m
+        exp_samples: []
+
+  - name: an open finding keeps its start when a further partition has it, and gets a new one after it ends
+    interval: 1m
+    input_series:
+      - {series: 'lagtap_assigned_timestamp_seconds{group="g",topic="t",partition="0"}', values: 1x4}
+      - {series: 'lagtap_assigned_timestamp_seconds{group="g",topic="t",partition="1"}', values: 1x4}
+      - {series: 'lagtap_finding_active{group="g",topic="t",partition="0",kind="commit_gap"}', values: _ 1 1 stale 1}
+      - {series: 'lagtap_finding_active{group="g",topic="t",partition="1",kind="commit_gap"}', values: _ _ 1 stale}
+      - {series: 'lagtap_last_finding_timestamp_seconds{group="g",topic="t",kind="commit_gap"}', values: _ 45 110 110 230}
+    promql_expr_test:
+      - expr: sum(group_topic:lagtap_finding_active:since)
+        eval_time: 2m
+        exp_samples: [{value: 45}]
+      - expr: sum(group_topic:lagtap_finding_active:since)
+        eval_time: 3m
+        exp_samples: []
+      - expr: sum(group_topic:lagtap_finding_active:since)
+        eval_time: 4m
+        exp_samples: [{value: 230}]

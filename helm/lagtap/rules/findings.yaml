@@ -21,6 +21,12 @@ groups:
         annotations:
           summary: "{{ $labels.group }} committed an offset past the end of {{ $labels.topic }}."
           runbook_url: docs/findings.md#commit_past_end
+      - alert: LagtapLogTruncated
+        expr: group_topic:lagtap_last_finding_timestamp_seconds:recent{kind="log_truncated"}
+        labels: {severity: critical}
+        annotations:
+          summary: "Offsets of {{ $labels.topic }} that {{ $labels.group }} had been sent or had committed were cut from the log."
+          runbook_url: docs/findings.md#log_truncated
       - alert: LagtapCommitGap
         expr: group_topic:lagtap_finding_active:sum{kind="commit_gap"} > 0
         labels: {severity: warning}
@@ -31,7 +37,7 @@ groups:
         expr: group_topic:lagtap_finding_active:sum{kind="consumer_stall"} > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.group }} has stopped fetching {{ $labels.topic }} while records wait, on {{ $value }} of its partitions."
+          summary: "{{ $labels.group }} makes no progress on {{ $labels.topic }} while records wait, on {{ $value }} of its partitions."
           runbook_url: docs/findings.md#consumer_stall
       - alert: LagtapGhostLag
         expr: group_topic:lagtap_finding_active:sum{kind="ghost_lag"} > 0
@@ -45,6 +51,48 @@ groups:
         annotations:
           summary: "{{ $labels.group }} commits the last offset that it read of {{ $labels.topic }}, not the next."
           runbook_url: docs/findings.md#commit_off_by_one
+      - alert: LagtapRequestRefused
+        expr: group_topic:lagtap_finding_active:sum{kind="request_refused"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The broker refuses to let {{ $labels.group }} read {{ $labels.topic }}, on {{ $value }} of its partitions."
+          runbook_url: docs/findings.md#request_refused
+      - alert: LagtapTransactionStall
+        expr: group_topic:lagtap_finding_active:sum{kind="transaction_stall"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} waits behind an open transaction in {{ $labels.topic }}, on {{ $value }} of its partitions."
+          runbook_url: docs/findings.md#transaction_stall
+      - alert: LagtapDuplicateConsumer
+        expr: group_topic:lagtap_finding_active:sum{kind="duplicate_consumer"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Two clients of {{ $labels.group }} both fetch and commit {{ $labels.topic }}, on {{ $value }} of its partitions."
+          runbook_url: docs/findings.md#duplicate_consumer
+      - alert: LagtapJoinRefused
+        expr: group_topic:lagtap_finding_active:sum{kind="join_refused"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The broker refuses to let a client join {{ $labels.group }}."
+          runbook_url: docs/findings.md#join_refused
+      - alert: LagtapRebalanceStuck
+        expr: group_topic:lagtap_finding_active:sum{kind="rebalance_stuck"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} is in a rebalance that doesn't end."
+          runbook_url: docs/findings.md#rebalance_stuck
+      - alert: LagtapRebalanceLoop
+        expr: group_topic:lagtap_finding_active:sum{kind="rebalance_loop"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A client of {{ $labels.group }} keeps losing its membership."
+          runbook_url: docs/findings.md#rebalance_loop
+      - alert: LagtapStartSkip
+        expr: group_topic:lagtap_last_finding_timestamp_seconds:recent{kind="start_skip"}
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} started past records of {{ $labels.topic }} that it was never sent."
+          runbook_url: docs/findings.md#start_skip
       - alert: LagtapCommitRewind
         expr: group_topic:lagtap_last_finding_timestamp_seconds:recent{kind="commit_rewind"}
         labels: {severity: warning}

@@ -57,6 +57,17 @@ groups:
 
   - name: lagtap.health
     rules:
+      # One alert for a namespace, however many pods it has. A watch yields to the sidecars.
+      - alert: LagtapKafkaUnreachable
+        expr: |
+          count by (namespace, kafka_cluster)
+          (lagtap_kafka_up == 0 unless on (namespace, pod, instance) instance:lagtap_build_info:watch)
+          or on (kafka_cluster) count by (namespace, kafka_cluster) (lagtap_kafka_up == 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No broker of {{ or $labels.kafka_cluster \"Kafka\" }} answers {{ $value }} of the lagtaps."
+          runbook_url: docs/fleet.md#lagtapkafkaunreachable
       - alert: LagtapDown
         expr: up{job="lagtap"} == 0
         for: 10m
