@@ -137,6 +137,12 @@ fn an_incident_fires_its_alerts_and_every_dashboard_query_has_data() {
     let prometheus = Prometheus::scraping(&[("one", lagtap.admin())]);
     let mut empty = dashboard_queries(&group);
     assert!(empty.len() > 40, "{empty:?}");
+    // This incident has no shrinking backlog, open transaction or refusal, so these need only be valid.
+    let absent = ["catch_up_seconds", "held_offsets", "refused_requests"];
+    empty.retain(|query| {
+        prometheus.query(query);
+        !absent.iter().any(|name| query.contains(name))
+    });
     // An exact time lag and a lower bound exclude each other, so each query has to show data once.
     let mut look = || {
         empty.retain(|query| prometheus.query(query).is_empty());

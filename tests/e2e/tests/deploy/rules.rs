@@ -59,12 +59,17 @@ fn every_alert_links_to_a_section_and_every_rule_is_in_the_manual() {
 
 /// The unit tests make up their own series, so a name that lagtap has dropped would pass them.
 #[test]
-fn every_metric_that_they_read_is_one_of_lagtaps() {
-    let (text, manual) = (text(), read("docs/metrics.md"));
+fn every_series_that_they_and_the_dashboard_read_is_lagtaps_or_recorded() {
+    let (text, manual) = (text() + &read("helm/lagtap/dashboard.json"), read("docs/metrics.md"));
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
+    let recorded = values_of(&["record"]);
+    for name in words.clone().filter(|word| word.contains(":lagtap_")) {
+        assert!(recorded.iter().any(|it| it == name), "no rule records {name}");
+    }
     let metrics: BTreeSet<_> = words.filter(|word| word.starts_with("lagtap_")).collect();
     assert!(metrics.contains("lagtap_limits_passed_total"), "{metrics:?}");
     for metric in metrics {
+        let metric = metric.trim_end_matches("_bucket");
         assert!(manual.contains(&format!("| `{metric}` |")), "docs/metrics.md lacks {metric}");
     }
 }
