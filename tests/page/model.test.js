@@ -113,7 +113,7 @@ test("history keeps three minutes, and forgets a line that is gone", () => {
 });
 
 test("a line passes another only by rank or by a wide margin, and never while held", () => {
-  const before = [{ key: "a" }, { key: "b" }];
+  const before = ["a", "b"].map((key) => ({ key, rank: 0, size: 0 }));
   const order = (/** @type {number} */ rank, /** @type {number} */ size, isHeld = false) =>
     steady(
       [
@@ -128,6 +128,17 @@ test("a line passes another only by rank or by a wide margin, and never while he
   assert.deepEqual(
     [order(0, 2000), order(0, 2001), order(1, 0), order(1, 9000, true)],
     ["ab", "ba", "ba", "ab"],
+  );
+});
+
+test("a line finds its exact place when its backlog becomes known", () => {
+  const lines = (/** @type {number | null} */ backlog) => [
+    { key: "a", rank: 0, size: 1, backlog: 1 },
+    { key: "b", rank: 0, size: backlog ?? 0, backlog },
+  ];
+  assert.deepEqual(
+    [null, 0].map((before) => steady(lines(90), lines(before))[0]?.key),
+    ["b", "a"],
   );
 });
 

@@ -43,22 +43,17 @@ export function recordEarlier(history) {
 }
 
 /**
- * At each time, the sum of every topic's latest point.
+ * lagtap takes every topic's point at the same moments.
  * @param {Series[]} topics
  * @returns {Point[]}
  */
 function summed(topics) {
-  const steps = topics.flatMap(({ points }) =>
-    points.map(([time, records], at) => ({ time, change: records - (points[at - 1]?.[1] ?? 0) })),
-  );
   /** @type {Map<number, number>} */
   const sums = new Map();
-  let sum = 0;
-  for (const { time, change } of steps.sort((a, b) => a.time - b.time)) {
-    sum += change;
-    sums.set(time, sum);
+  for (const [time, records] of topics.flatMap(({ points }) => points)) {
+    sums.set(time, (sums.get(time) ?? 0) + records);
   }
-  return [...sums];
+  return [...sums].sort(([a], [b]) => a - b);
 }
 
 /**

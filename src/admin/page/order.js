@@ -5,6 +5,7 @@
  * @property {string} key
  * @property {number} rank A higher one always goes first.
  * @property {number} size Within a rank, a much larger one goes first.
+ * @property {number | null} [backlog] Null while it is unknown.
  */
 
 /** To pass its neighbour, an item must be this many times as large, and larger by `MARGIN`. */
@@ -31,12 +32,16 @@ function passes(a, b) {
  * `items` in the order that they had before, but for clear changes.
  * @template {Standing} T
  * @param {T[]} items
- * @param {{ key: string }[]} before
+ * @param {Standing[]} before
  * @param {boolean} isHeld Then nothing moves, and what is new goes last.
  * @returns {T[]}
  */
 export function steady(items, before, isHeld = false) {
-  const places = new Map(before.map(({ key }, place) => [key, place]));
+  const now = new Map(items.map((item) => [item.key, item]));
+  // An item that has changed rank, or whose backlog has become known, finds its place as a new one does.
+  const isSettled = (/** @type {Standing} */ { key, rank, backlog }) =>
+    isHeld || (now.get(key)?.rank === rank && (backlog !== null || now.get(key)?.backlog === null));
+  const places = new Map(before.filter(isSettled).map(({ key }, place) => [key, place]));
   const place = (/** @type {T} */ item) => places.get(item.key) ?? before.length;
   const kept = items.toSorted((a, b) => place(a) - place(b) || worstFirst(a, b));
   if (isHeld) return kept;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use lagtap_e2e::java::Consumer;
 use lagtap_e2e::{
-    At, Cluster, Lagtap, Process, eventually, eventually_eq, eventually_some, unique,
+    At, Cluster, Lagtap, Ports, Process, eventually, eventually_eq, eventually_some, unique,
 };
 use serde_json::json;
 
@@ -29,8 +29,13 @@ fn the_demo_shows_its_incidents_above_its_healthy_group() {
     eventually_eq("the gravest finding", Some("retention_loss".to_owned()), || {
         kinds().into_iter().next()
     });
-    let groups = page.texts(GROUPS);
-    assert_eq!((groups.len(), groups.last().unwrap().as_str()), (5, "shipping"), "{groups:?}");
+    eventually_eq("the groups, and the last", (6, Some("shipping".to_owned())), || {
+        let mut groups = page.texts(GROUPS);
+        (groups.len(), groups.pop())
+    });
+    let troubled = page.texts(".trouble strong");
+    assert!(troubled.contains(&"thumbnails".into()), "{troubled:?}");
+    assert!(!troubled.contains(&"shipping".into()), "{troubled:?}");
     for part in ["deleted", "uncommitted", "unfetched"] {
         assert!(!page.texts(&format!("#table .bar .{part}")).is_empty(), "no bar is {part}");
     }
@@ -47,7 +52,7 @@ fn the_demo_shows_its_incidents_above_its_healthy_group() {
     page.screenshot("demo-phone", PHONE);
 
     page.evaluate("document.querySelector('#more-current').click()");
-    for kind in ["commit_gap", "consumer_stall", "ghost_lag"] {
+    for kind in ["commit_gap", "consumer_stall", "ghost_lag", "rebalance_loop"] {
         eventually(kind, || kinds().contains(&kind.into()));
     }
 
@@ -62,6 +67,11 @@ fn the_demo_shows_its_incidents_above_its_healthy_group() {
     page.screenshot("demo-filtered", DESKTOP);
     page.press("/".chars().chain([END]).chain([BACKSPACE; 5]).chain([TAB]).chain("invoi".chars()));
     eventually_eq("the topic's groups", vec!["invoicing".to_owned()], || page.texts(GROUPS));
+
+    page.evaluate("document.querySelector('.trouble .to-finding').click()");
+    eventually_eq("the linked finding", vec!["retention_loss".to_owned()], || {
+        page.texts("#linked .kind")
+    });
 
     let origins =
         "[...new Set(performance.getEntriesByType('resource').map(r => new URL(r.name).host))]";
@@ -131,6 +141,16 @@ fn an_empty_page_says_what_to_do_then_shows_markup_as_text_then_an_outage() {
     lagtap.process().kill();
     eventually("the outage", || page.texts("#offline").concat().contains("doesn't answer"));
     page.screenshot("outage", DESKTOP);
+}
+
+#[test]
+fn with_kafka_out_of_reach_the_page_says_so() {
+    let unused = Ports::reserve(1);
+    let lagtap = Lagtap::watch(&unused.address(0), &[]);
+    let page = Browser::open(lagtap.admin());
+    eventually("the banner", || !page.texts("#kafka-down").is_empty());
+    assert!(page.texts("#cautions").concat().contains(&unused.address(0)));
+    page.screenshot("kafka-down", DESKTOP);
 }
 
 #[test]
