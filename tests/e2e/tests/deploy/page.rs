@@ -87,12 +87,12 @@ fn assert_shows_the_audit(page: &Browser, path: &str) {
     page.visit(&format!("file://{path}"));
     let (groups, statuses) = (page.texts("h2 .name"), page.texts("h2 .badge"));
     assert_eq!(
-        (groups.len(), &*groups[4], &*statuses[0]),
-        (5, "shipping", "critical"),
+        (groups.len(), &*groups[5], &*statuses[0]),
+        (6, "shipping", "critical"),
         "{groups:?}"
     );
     for mark in ["held", "commit"] {
-        let drawn = format!("document.querySelector('#group-4 .lane .{mark}').offsetWidth > 0");
+        let drawn = format!("document.querySelector('#group-5 .lane .{mark}').offsetWidth > 0");
         assert_eq!(page.evaluate(&drawn), true, "{mark}");
     }
     for scheme in ["dark", "light"] {
