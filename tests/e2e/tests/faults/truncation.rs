@@ -1,10 +1,10 @@
 //! An unclean election cuts a log short under running consumers.
 
-use lagtap_e2e::{Cluster, Lagtap, UNREPLICATED, eventually, java, librdkafka};
+use lagtap_e2e::{Cluster, Lagtap, eventually, java, librdkafka};
 
 #[test]
 fn offsets_that_were_sent_and_then_cut_from_the_log_are_reported() {
-    let mut kafka = Cluster::builder().properties(UNREPLICATED).start();
+    let mut kafka = Cluster::builder().start();
     let lagtap = Lagtap::proxy(&kafka.bootstrap(), &["--probe-interval", "500ms"]);
     let topic = kafka.topic("orders", 1);
     topic.produce(0, 50);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lagtap_e2e::{Cluster, Listener, Message, eventually, holds_for, unique};
+use lagtap_e2e::{Cluster, Listener, Message, holds_for, unique};
 
 use super::app::{Client, await_empty_group};
 use super::verdict::{NOTICE_PAUSES, PATIENT, QUICK, assert_exactly, await_resolved};
