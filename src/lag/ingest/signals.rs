@@ -155,16 +155,13 @@ fn epoch_ends(
 ) {
     ingest.each_in(&(topic, partition), |one| {
         let state = &*one.state;
-        let sent = state
-            .sent()
-            .end()
-            .filter(|_| state.sent().leader_epoch().is_some_and(|sent| sent <= epoch));
+        let sent = state.sent().end_within(epoch);
         let used = state.committed().filter(|_| state.sent().end().is_none());
         let reached =
             sent.max(used).filter(|&reached| end < reached && state.ownership().was_of(client));
         if let Some(reached) = reached {
             one.state.truncate(end..reached, one.context.observed());
-            one.state.sent_mut().take_cut();
+            one.state.sent_mut().settle_cut();
             one.tell(PartitionEvent::Truncated { cut: end..reached, proven: true });
         }
     });

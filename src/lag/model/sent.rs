@@ -10,6 +10,8 @@ pub struct Sent {
     leader_epoch: Option<i32>,
     followed_from: Option<Offset>,
     cut: Option<Box<Range<Offset>>>,
+    /// `end` and `leader_epoch` as they were before the last truncation.
+    before_cut: Option<Box<(Offset, i32)>>,
 }
 
 impl Sent {
@@ -21,6 +23,13 @@ impl Sent {
     /// That of the batch that ends there.
     pub fn leader_epoch(&self) -> Option<i32> {
         self.leader_epoch
+    }
+
+    /// How far it had been sent if what it was sent ended within `epoch`. A lower high watermark
+    /// may have come before the leader's word on that epoch, and doesn't change the answer.
+    pub fn end_within(&self, epoch: i32) -> Option<Offset> {
+        let now = self.end.filter(|_| self.leader_epoch.is_some_and(|sent| sent <= epoch));
+        now.max(self.before_cut.as_deref().filter(|it| it.1 == epoch).map(|it| it.0))
     }
 
     /// Offsets from here on were written while lagtap saw all that the group was sent.
@@ -48,7 +57,15 @@ impl Sent {
         if let Some(reached) = self.end.max(committed).filter(|&reached| reached > end) {
             self.cut = Some(Box::new(end..reached));
         }
+        if let Some(before) = self.end.filter(|&sent| sent > end).zip(self.leader_epoch) {
+            self.before_cut = Some(Box::new(before));
+        }
         self.end = self.end.min(Some(end));
+    }
+
+    /// The last truncation has been proven and told.
+    pub fn settle_cut(&mut self) {
+        (self.cut, self.before_cut) = (None, None);
     }
 
     /// The offsets that the last truncation took, once.

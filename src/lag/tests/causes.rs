@@ -289,6 +289,19 @@ fn a_log_that_is_cut_and_regrows_unseen_is_found_by_its_leader_epoch() {
 }
 
 #[test]
+fn a_leader_epoch_proves_a_cut_that_a_high_watermark_showed_first() {
+    let mut story = Story::new();
+    let consumer = caught_up(&mut story, 100);
+    story.log().truncate(50);
+    let reading = story.world.bound(0, Bound::End);
+    story.world.tell(0, None, Observation::Bounds(vec![reading]));
+    story.produce(80);
+    story.act(consumer, |it, world| ask_for_epoch_end(it, world, 1, 50));
+    story.advance(seconds(15));
+    assert!(story.findings().contains(&(LogTruncated, 50..100)), "{:?}", story.findings());
+}
+
+#[test]
 fn a_high_watermark_that_goes_back_is_a_truncation_only_if_it_stays() {
     for stays in [true, false] {
         let mut story = Story::new();
