@@ -171,8 +171,9 @@ impl GroupRequest {
 }
 
 fn epochs(body: &mut Reader) -> Result<Option<Request>> {
-    // Before v3 only brokers send it.
-    if body.since(3, Reader::i32)?.is_none_or(|replica| replica >= 0) {
+    // Consumers have sent it since v2, which librdkafka still uses. A replica names itself from v3.
+    let is_from_replica = body.since(3, Reader::i32)?.is_some_and(|replica| replica >= 0);
+    if is_from_replica || body.since(2, |_| Ok(()))?.is_none() {
         return Ok(None);
     }
     let partition = |body: &mut Reader| {

@@ -119,7 +119,7 @@ fn a_consumers_check_for_truncation_gives_where_its_epoch_ends() {
 
         let end =
             EpochEnd { topic: name("orders"), partition: Partition(3), epoch: 4, end: Offset(50) };
-        let expected = (replica == -1).then(|| Signal::EpochEnds(vec![end]));
+        let expected = (replica < 0).then(|| Signal::EpochEnds(vec![end]));
         assert_eq!(
             signals(&dice.request(&request), &dice.response(&response)),
             Vec::from_iter(expected)
