@@ -102,10 +102,10 @@ impl History {
                 tool.commit(&mut history.world, 0, position / 2);
             }),
             Some(StartSkip) => {
-                self.replace_group(true, |history| {
-                    let now = history.world.wall();
-                    history.world.logs[0].append([now; 5]);
-                });
+                (0..self.members.len()).rev().for_each(|who| self.stop_member(who, true));
+                let now = self.world.wall();
+                self.world.logs[0].append([now; 5]);
+                self.start_alone();
                 self.members[0].seek(0, self.world.logs[0].stable());
             }
             Some(LogTruncated) if position > 10 => {

@@ -273,6 +273,16 @@ impl History {
         self.members.push(Application::new(consumer, self.style, self.bug));
     }
 
+    /// The first member of an empty group, to which any assignor gives everything in one round.
+    pub fn start_alone(&mut self) {
+        self.start_member();
+        self.generation += 1;
+        let (world, consumer) = (&mut self.world, &mut self.members[0].consumer);
+        let partitions = Vec::from_iter(0..world.logs.len());
+        consumer.sync(world, self.generation, &partitions);
+        consumer.take_up(world, &partitions);
+    }
+
     pub fn stop_member(&mut self, who: usize, cleanly: bool) {
         let mut member = self.members.remove(who);
         if cleanly {
