@@ -27,6 +27,8 @@ consumer = KafkaConsumer(
     **settings,
 )
 if GROUP and consumer.config["api_version"] >= (0, 9):
+    # As the leader, it assigns without waiting for the topic's metadata.
+    consumer.partitions_for_topic(TOPIC)
     consumer.subscribe([TOPIC])
 else:
     # Brokers manage groups only from 0.9 on.
@@ -52,7 +54,9 @@ def misbehave(partition: TopicPartition, offset: int, value: bytes) -> None:
 
 
 while not stopping.is_set():
-    for partition, records in consumer.poll(200).items():
+    # It joins in the background, so the first join is given one poll to finish in.
+    timeout_ms = 200 if consumer.assignment() else 5000
+    for partition, records in consumer.poll(timeout_ms).items():
         for record in records:
             say("record", record.partition, record.offset, record.value)
             if not HEALTHY:
