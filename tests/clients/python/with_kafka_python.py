@@ -54,9 +54,7 @@ def misbehave(partition: TopicPartition, offset: int, value: bytes) -> None:
 
 
 while not stopping.is_set():
-    # It joins in the background, so the first join is given one poll to finish in.
-    timeout_ms = 200 if consumer.assignment() else 5000
-    for partition, records in consumer.poll(timeout_ms).items():
+    for partition, records in consumer.poll(200).items():
         for record in records:
             say("record", record.partition, record.offset, record.value)
             if not HEALTHY:

@@ -11,12 +11,13 @@ use crate::charts::fall_behind;
 use crate::collector::{Collector, attributes};
 
 /// The figures that move by themselves between a push and a scrape.
-const RESTLESS: [&str; 7] = [
+const RESTLESS: [&str; 8] = [
     "process_",
     "lagtap_otlp_",
     "lagtap_relayed_",
     "lagtap_requests_",
     "lagtap_probes_",
+    "_last_update_",
     "_age_seconds",
     "_seconds_total",
 ];
