@@ -6,7 +6,7 @@ import threading
 from quixstreams import Application, State
 
 
-def count(value: str, state: State) -> None:
+def count(value: str, state: State[str, int]) -> None:
     if value == "hang":
         threading.Event().wait()
     state.set("count", state.get("count", 0) + 1)
