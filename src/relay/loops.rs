@@ -42,6 +42,10 @@ const MARKER_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long connections are refused after a loop was seen, before the way is tried again.
 const VERDICT_LASTS: Duration = Duration::from_secs(10);
 
+/// The same after silence alone. A loop whose first connections have closed goes on opening others
+/// in front, with too few at a time to be counted, so each of its turns must meet a refusal.
+const SUSPICION_LASTS: Duration = Duration::from_secs(2);
+
 /// Past this, addresses that no connection is waiting on are forgotten.
 const MAX_DESTINATIONS: usize = 1024;
 
@@ -62,6 +66,7 @@ pub struct Loops {
 struct Destination {
     unanswered: AtomicUsize,
     looped: Verdict,
+    suspected: Verdict,
     /// Held while a marker is out.
     check: tokio::sync::Mutex<Check>,
 }
@@ -82,7 +87,11 @@ impl Verdict {
     }
 
     fn holds(&self) -> bool {
-        lock(&self.0).is_some_and(|since| since.elapsed() < VERDICT_LASTS)
+        self.is_younger_than(VERDICT_LASTS)
+    }
+
+    fn is_younger_than(&self, age: Duration) -> bool {
+        lock(&self.0).is_some_and(|since| since.elapsed() < age)
     }
 }
 
@@ -169,6 +178,9 @@ impl Loops {
             return Err(Loop::Proven);
         }
         if unanswered >= MAX_UNANSWERED && check.silence.is_some() {
+            destination.suspected.renew();
+        }
+        if destination.suspected.is_younger_than(SUSPICION_LASTS) {
             return Err(Loop::Suspected);
         }
         destination.unanswered.fetch_add(1, Relaxed);
