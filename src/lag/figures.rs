@@ -141,9 +141,7 @@ fn age(
     let PartitionView { log, state, context, .. } = view;
     let first = state.first_record(offset, log);
     let time = first.time.or_else(|| {
-        let is_data = !log.is_transactional()
-            || state.index().has_data(first.offset, Offset(first.offset.0 + 1));
-        let written = log.grew_past(first.offset).filter(|_| is_data);
+        let written = log.grew_past(first.offset).filter(|_| !log.is_transactional());
         let existed = [written, state.delivered_at(first.offset)].into_iter().flatten().min()?;
         Some(RecordTime::no_later_than(context.wall_at(existed)))
     })?;
