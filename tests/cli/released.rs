@@ -100,6 +100,8 @@ fn with_figures(options: &str, mut look: impl FnMut([&Lagtap; 2])) {
     let (broker, cluster) = (Broker::answering(), Broker::cluster());
     cluster.script().topics.insert("orders".into(), vec![1]);
     cluster.script().groups.insert("billing".into(), Group { coordinator: 1, modern: false });
+    // Its records have no times, and behind a transaction the log's growth doesn't give any.
+    cluster.script().all_stable = true;
     let words = format!("watch --upstream {} --admin 0 --probe-interval 100ms", cluster.address);
     let watch = Lagtap::serve(&mut lagtap(&format!("{words} {options}")));
     let proxy = Lagtap::before(&broker, &options);

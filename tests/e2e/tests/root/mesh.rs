@@ -135,7 +135,12 @@ fn a_loop_through_an_unknown_mesh_is_broken_and_named() {
         eventually("health", || is_healthy(&lagtap));
 
         // Many connections that have had no answer yet are not a loop.
-        let idle: Vec<_> = (0..300).map(|_| dial()).collect();
+        let mut idle = Vec::new();
+        for _ in 0..6 {
+            idle.extend((0..50).map(|_| dial()));
+            // This empties the mocks' accept queues. A full one would be a frozen broker for a second.
+            assert!(echoes(&dial()));
+        }
         assert!(echoes(&dial()) && idle.iter().all(echoes));
     });
 }

@@ -206,7 +206,8 @@ impl Broker<'_> {
     fn bounds(&mut self, request: ListOffsetsRequest) -> ListOffsetsResponse {
         let topics = request.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|asked| {
-                let latest = if request.isolation_level == 1 { STABLE } else { END };
+                let is_held = request.isolation_level == 1 && !self.script.all_stable;
+                let latest = if is_held { STABLE } else { END };
                 ListOffsetsPartitionResponse::default()
                     .with_partition_index(asked.partition_index)
                     .with_error_code(self.topic_error(&topic.name, asked.partition_index))

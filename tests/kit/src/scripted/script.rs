@@ -32,6 +32,8 @@ pub struct Script {
     pub sasl: bool,
     /// The topics and groups that only the user [`APPLICATION`] may ask about.
     pub private: BTreeSet<String>,
+    /// No transaction is open, so the last stable offset is the end.
+    pub all_stable: bool,
     pub throttled: Option<ApiKey>,
     /// Brokers that are still listed, but close every connection at its next request.
     pub failing: BTreeSet<i32>,
