@@ -28,8 +28,12 @@ pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }:
     let at = ingest.now();
     // With no traffic to go by, a group that has never committed is known by its members alone.
     let tracks_all = !ingest.context.policy().sees_traffic;
-    if tracks_all && !members.is_empty() {
-        ingest.context.admit_group(group);
+    // While a classic group rebalances, even what they hold is hidden.
+    if tracks_all
+        && !members.is_empty()
+        && let Some(admitted) = ingest.context.admit_group(group)
+    {
+        admitted.mark_consuming(at);
     }
     let Some(known) = ingest.context.group_mut(group) else { return };
     let roster =

@@ -119,6 +119,19 @@ fn watch_tells_a_stuck_rebalance_from_a_rolling_deploy() {
     }
 }
 
+#[test]
+fn watch_finds_a_stuck_rebalance_of_a_group_that_it_never_saw_commit_or_hold_anything() {
+    let mut story = Story::with(|settings| settings.mode = Mode::Watch);
+    story.world.rebalancing = true;
+    story.world.assignments = [(("billing".into(), "member".into()), vec![0])].into();
+    story.advance(seconds(200));
+    assert_eq!(story.group_findings("role"), [(RebalanceStuck, Value::Null)]);
+
+    story.world.rebalancing = false;
+    story.advance(seconds(30));
+    assert_eq!(story.group_findings("role"), []);
+}
+
 /// Each poll takes 40 s, and the member leaves when 30 have passed.
 fn overrun(story: &mut Story, who: usize, reason: Option<&str>) {
     story.act(who, |it, world| {
