@@ -26,6 +26,15 @@ const BEAT_TOLERANCE: f64 = 0.15;
 /// librdkafka's, which is the one that skips beats, has a thread of its own.
 const SKIPPED_BEAT_TOLERANCE: f64 = 0.05;
 
+/// A commit that follows a single fetch shows a timer only if the beat foretells its time this many
+/// times better than the fetch does. Fetches often come at a steady pace of their own.
+const BEAT_ADVANTAGE: f64 = 3.0;
+
+/// With a smaller share of its commits on the beat, a client has no timer. A busy host makes a timer
+/// miss some beats, and uneven commits hit some by chance.
+const SOME_BEAT: f64 = 0.4;
+const CLEAR_BEAT: f64 = 0.6;
+
 /// Fewer commits than this show no habit.
 const MIN_COMMITS: u64 = 3;
 
@@ -89,7 +98,7 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl CommitPattern {
-    /// `None` if these commits are too few to tell.
+    /// `None` if these commits are too few to tell, or fit several styles.
     pub fn style(&self) -> Option<CommitStyle> {
         let share = |part: u32, whole: u32| f64::from(part) / f64::from(whole.max(1));
         let of_all = |part| share(part, self.advancing);
@@ -98,29 +107,38 @@ impl CommitPattern {
             let mixed = enough && share(self.advancing, self.transactional) > 0.25;
             return Some(if mixed { CommitStyle::Mixed } else { CommitStyle::Transactional });
         }
-        let keeps_beat = share(self.on_beat, self.compared) >= 0.6 && self.on_beat_again > 0;
+        let beat = share(self.on_beat, self.compared);
+        let keeps_beat = |least| beat >= least && self.on_beat_again > 0;
         let equal_steps = share(self.same_step, self.compared) >= 0.8;
         let follows_fetches = of_all(self.after_fetch) >= 0.6;
         let singly = of_all(self.single) >= 0.8;
+        let has_backlog = of_all(self.partial) >= 0.5;
+        // It keeps up, and yet lets fetch after fetch go by. A busy host doesn't blur that.
+        let waits = of_all(self.spanning) >= 0.6 && !has_backlog;
         // Java's automatic commits go on when there is nothing new.
         let ticks_when_idle = self.idle_on_beat >= 2;
         let is_timer = match () {
             () if singly && self.partial > 0 => false,
             () if self.compared < 2 => ticks_when_idle && !follows_fetches,
-            () if !keeps_beat => false,
+            () if waits && !equal_steps && !follows_fetches => keeps_beat(SOME_BEAT),
+            () if !keeps_beat(CLEAR_BEAT) => false,
             () if ticks_when_idle => true,
             // Committing every N records of a steady stream keeps a beat too.
-            () if of_all(self.spanning) >= 0.5 && !equal_steps => true,
-            () if of_all(self.partial) >= 0.5 => !equal_steps,
+            () if waits || has_backlog => !equal_steps,
             () => !follows_fetches,
+        };
+        let is_per_batch = match () {
+            // Three commits that don't follow their fetches may yet be a timer's.
+            () if self.compared < 2 => follows_fetches || self.partial > 0,
+            () if waits && equal_steps => follows_fetches || beat < CLEAR_BEAT,
+            () if waits => follows_fetches && beat < SOME_BEAT,
+            () => follows_fetches || equal_steps || beat < SOME_BEAT,
         };
         match () {
             () if is_timer => Some(CommitStyle::Periodic),
             () if !enough => None,
             () if singly => Some(CommitStyle::PerRecord),
-            // Three commits that don't follow their fetches may yet be a timer's.
-            () if self.compared < 2 && !follows_fetches && self.partial == 0 => None,
-            () => Some(CommitStyle::PerBatch),
+            () => is_per_batch.then_some(CommitStyle::PerBatch),
         }
     }
 }
@@ -161,6 +179,7 @@ impl CommitRhythm {
     pub fn committed(&mut self, commit: CommitSeen, pattern: &mut CommitPattern) {
         let gap = self.last_commit.replace(commit.at).map(|it| commit.at.since(it).as_secs_f64());
         let gaps = gap.zip(self.gaps.back().copied());
+        let mut beat_error = gap.and_then(|gap| self.beat_error(gap));
         if self.gaps.len() == GAPS_KEPT {
             self.gaps.pop_front();
         }
@@ -175,14 +194,41 @@ impl CommitRhythm {
             };
             seen.idle_on_beat = gaps.is_some_and(steady).into();
         } else {
+            let follows_fetch = beat_error
+                .zip(self.fetch_error(commit))
+                .is_some_and(|(beat, fetch)| fetch <= beat * BEAT_ADVANTAGE);
             seen = self.advanced(commit, gaps);
+            if follows_fetch {
+                (seen.after_fetch, beat_error) = (1, None);
+            }
             self.last_gap = gap;
         }
-        let is_on_beat = gaps.is_some_and(|(gap, before)| beats(gap, before).is_some());
+        let is_on_beat = beat_error.is_some();
         let was_on_beat = std::mem::replace(&mut self.was_on_beat, is_on_beat);
         seen.on_beat = seen.compared * u32::from(is_on_beat);
         seen.on_beat_again = seen.on_beat * u32::from(was_on_beat);
         pattern.add(&seen);
+    }
+
+    /// By how many seconds a commit after this gap misses the beat, if it can be said to keep it.
+    fn beat_error(&self, gap: f64) -> Option<f64> {
+        let (before, usual) = (*self.gaps.back()?, self.interval()?.as_secs_f64());
+        let against = |other: f64| {
+            beats(gap, other)
+                .map(|count| (gap.max(other) - gap.min(other) * f64::from(count)).abs())
+        };
+        // A commit that was held up on its way shortens the next gap by as much.
+        let of_both = (gap + before - 2.0 * usual).abs();
+        let makes_up =
+            usual >= MIN_BEAT_SECONDS && before > gap && of_both <= usual * SKIPPED_BEAT_TOLERANCE;
+        against(before).or_else(|| against(usual)).or(makes_up.then_some(of_both))
+    }
+
+    /// If it covers just one fetch: by how many seconds its delay differs from the last commit's.
+    fn fetch_error(&self, commit: CommitSeen) -> Option<f64> {
+        let delay = commit.at.since(self.last_fetch?).as_secs_f64();
+        let error = (delay - self.last_delay?).abs();
+        (self.fetches_uncommitted == 1 && !commit.leaves_records).then_some(error)
     }
 
     fn advanced(&mut self, commit: CommitSeen, gaps: Option<(f64, f64)>) -> CommitPattern {
@@ -272,6 +318,35 @@ mod tests {
         let backlog = [(0, 500)];
         assert_eq!(style(&backlog, &timer(&backlog, true)), Some(Periodic));
         assert_eq!(style(&backlog, &timer(&backlog, false)), None);
+    }
+
+    /// Each commit covers all that a steady trickle of uneven fetches has brought.
+    fn style_on_a_trickle(times: &[u64]) -> Option<CommitStyle> {
+        let fetches = Vec::from_iter((0..30).map(|n| (n * 290 + n * n * 37 % 130, 1 + n * n % 7)));
+        let fetched = |at| fetches.iter().filter(|it| it.0 <= at).map(|it| it.1).sum();
+        style(&fetches, &Vec::from_iter(times.iter().map(|&at| (at, fetched(at)))))
+    }
+
+    #[test]
+    fn a_timer_is_told_though_a_busy_host_holds_commits_up_and_the_last_is_made_on_closing() {
+        let one_late = [701, 1700, 2690, 3832, 4700, 5696, 6701, 7700, 8383];
+        let two_late = [701, 1700, 2700, 3700, 4950, 5700, 6900, 7701, 8383];
+        for times in [one_late, two_late] {
+            assert_eq!(style_on_a_trickle(&times), Some(Periodic), "{times:?}");
+        }
+    }
+
+    #[test]
+    fn commits_that_let_fetches_go_by_and_keep_no_beat_have_no_known_style() {
+        assert_eq!(style_on_a_trickle(&[800, 1700, 3100, 3950, 5700, 6350, 8000]), None);
+    }
+
+    #[test]
+    fn a_commit_after_each_of_evenly_spaced_fetches_is_no_timer_on_a_busy_host() {
+        let fetches = [0, 1020, 1960, 3040, 4000, 4950, 6030, 7000].map(|at| (at, 20));
+        let times = [300, 1390, 2270, 3420, 4310, 5330, 6320, 7370];
+        let commits = Vec::from_iter(times.into_iter().zip((20..).step_by(20)));
+        assert_eq!(style(&fetches, &commits), Some(PerBatch));
     }
 
     #[test]

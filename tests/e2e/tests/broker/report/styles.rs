@@ -40,14 +40,14 @@ fn in_batches(topic: &Topic, mut handle: impl FnMut(i64)) {
     }
 }
 
-/// A few records at a time, at an uneven pace, until the group has committed eight times.
-fn trickle(group: &str, topic: &Topic) {
+/// A few records at a time, with uneven pauses, until the group has committed twelve times.
+fn trickle(group: &str, topic: &Topic, longest_pause_millis: u64) {
     let mut commits = std::collections::BTreeSet::new();
-    eventually("eight commits", || {
+    eventually("twelve commits", || {
         topic.produce(0, fastrand::usize(1..10));
-        sleep(Duration::from_millis(fastrand::u64(..100)));
+        sleep(Duration::from_millis(fastrand::u64(..longest_pause_millis)));
         commits.extend(Cluster::shared().admin().committed(group, topic, 0));
-        commits.len() >= 8
+        commits.len() >= 12
     });
 }
 
@@ -79,7 +79,7 @@ fn java_per_batch_of_a_stream() {
     assert_told("per_batch", |bootstrap, group, topic| {
         let consumer = java::Consumer::subscribed(bootstrap, group, topic, &[]);
         consumer.keep_committing();
-        trickle(group, topic);
+        trickle(group, topic, 500);
     });
 }
 
@@ -114,7 +114,7 @@ fn java_on_a_timer() {
     assert_told("periodic", |bootstrap, group, topic| {
         let consumer = java::Consumer::subscribed(bootstrap, group, topic, ON_A_TIMER);
         consumer.keep_polling();
-        trickle(group, topic);
+        trickle(group, topic, 100);
     });
 }
 
@@ -123,7 +123,7 @@ fn librdkafka_on_a_timer() {
     assert_told("periodic", |bootstrap, group, topic| {
         let consumer = librdkafka::Consumer::subscribed(bootstrap, group, topic, ON_A_TIMER);
         consumer.keep_polling();
-        trickle(group, topic);
+        trickle(group, topic, 100);
     });
 }
 
