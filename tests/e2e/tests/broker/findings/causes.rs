@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lagtap_e2e::{Cluster, Listener, Message, holds_for, unique};
+use lagtap_e2e::{Cluster, Listener, Message, eventually_eq, holds_for, unique};
 
 use super::app::{Client, await_empty_group};
 use super::verdict::{NOTICE_PAUSES, PATIENT, QUICK, assert_exactly, await_resolved};
@@ -24,7 +24,9 @@ fn a_transaction_that_stays_open_holds_its_consumer(client: Client) {
 
     scene.await_finding("transaction_stall", "open", 10..511);
     assert_exactly(&scene.lagtap, &[("transaction_stall", 10..511)]);
-    assert_eq!(watch.await_finding(&scene.group, "transaction_stall").range(), 10..511);
+    eventually_eq("the range that watch finds", 10..511, || {
+        watch.await_finding(&scene.group, "transaction_stall").range()
+    });
     assert_eq!(scene.await_state("held_by_transaction").int("held_offsets"), Some(501));
     producer.commit();
     app.poll_through(511);
