@@ -16,7 +16,10 @@ use crate::{
     admin::{self, About, Sources},
     audit::{Audit, Outputs},
     brokers::{self, Address, Brokers, Discovery},
-    capture::live::{Listener, Sniffer},
+    capture::{
+        MAX_QUEUED_BYTES,
+        live::{Listener, Sniffer},
+    },
     checkpoints::Checkpoints,
     config::Config,
     counters::Counters,
@@ -24,6 +27,7 @@ use crate::{
     failure::Failure,
     finding::{Event, Finding, State},
     lag::Mode,
+    memory,
     otlp::Exporter,
     output::{Spool, log},
     probe::{self, Network},
@@ -64,6 +68,11 @@ pub fn runtime(threads: usize) -> io::Result<Runtime> {
             builder.worker_threads(threads).thread_name("relay").enable_all().build()
         }
     }
+}
+
+pub fn limit_memory(config: &Config) -> io::Result<()> {
+    let for_packets = config.capture.as_ref().map_or(0, |it| it.buffer_bytes + MAX_QUEUED_BYTES);
+    memory::start(config.max_memory.or_else(memory::default_limit), for_packets)
 }
 
 impl App {

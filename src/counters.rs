@@ -110,6 +110,7 @@ labelled! {
         EnginePanic = "engine_panic",
         LostFraming = "lost_framing",
         Malformed = "malformed",
+        NoMemory = "no_memory",
         NotKafka = "not_kafka",
         Oversize = "oversize",
         ProbePanic = "probe_panic",
@@ -146,6 +147,7 @@ labelled! {
     Limit {
         MaxConnections = "max-connections",
         MaxFrame = "max-frame",
+        MaxMemory = "max-memory",
     }
 }
 

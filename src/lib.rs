@@ -19,6 +19,7 @@ mod finding;
 #[doc(hidden)]
 pub mod internals;
 mod lag;
+mod memory;
 mod observation;
 mod otlp;
 mod output;

@@ -28,6 +28,15 @@ pub enum Stream {
     Tls(Box<TlsStream>),
 }
 
+impl Stream {
+    pub fn socket(&self) -> &TcpStream {
+        match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(tls) => tls.socket(),
+        }
+    }
+}
+
 pub fn tune(socket: &TcpStream) {
     // These fail only on a socket that is already dead, which the first read will report.
     let _ = socket.set_nodelay(true);

@@ -22,7 +22,10 @@ mod tracker;
 
 use std::collections::BTreeSet;
 
-pub use self::{topic_ids::TopicIds, tracker::Tracker};
+pub use self::{
+    topic_ids::TopicIds,
+    tracker::{MAX_QUEUED_BYTES, Tracker},
+};
 use crate::observation::Name;
 
 #[derive(Clone, Debug, Default)]

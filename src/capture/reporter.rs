@@ -292,6 +292,10 @@ impl Observer for Reporting<'_> {
                 around.counters.limits_passed.count(Limit::MaxFrame);
                 ObservationError::Oversize
             }
+            Miss::NoMemory => {
+                around.counters.limits_passed.count(Limit::MaxMemory);
+                ObservationError::NoMemory
+            }
             Miss::TooNew => {
                 around.counts.symptoms.too_new.get_or_insert_with(|| api.to_string());
                 ObservationError::VersionTooNew

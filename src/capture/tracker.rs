@@ -21,7 +21,7 @@ use crate::{
 
 /// Segments that wait for earlier ones, in all connections together. It is above Linux's largest
 /// default window, 6 MiB. Past it, the connection that adds to them stops waiting.
-const MAX_QUEUED_BYTES: usize = 16 << 20;
+pub const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 /// Connections of other protocols and closed ones, besides `--max-connections` of Kafka's. Past it
 /// those are forgotten, and any that is still in use is examined again.

@@ -250,6 +250,7 @@ fn host(
     work: impl AsyncFnOnce(Spool) -> Result<u8, Failure>,
 ) -> Result<u8, Failure> {
     let log = log::start(config.log_format)?;
+    app::limit_memory(config)?;
     let runtime = app::runtime(config.threads)?;
     let outcome = runtime.block_on(async {
         // A log that reaches the limit on file size must fail like a full disk, not end the process.

@@ -212,7 +212,11 @@ pub struct Limits {
     #[arg(long, value_name = "COUNT", default_value = "1")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: u16,
-    /// The largest control frame that is held for decoding. Records stream, at any size
+    /// All that lagtap holds: its own memory, socket buffers and pipes [default: 80% of its
+    /// container's limit, if it has one]
+    #[arg(long, value_name = "SIZE", value_parser = values::memory_limit)]
+    pub max_memory: Option<usize>,
+    /// The largest control frame that is held for decoding. Records and Metadata stream, at any size
     #[arg(long, value_name = "SIZE", default_value = "32MiB", value_parser = values::size)]
     pub max_frame: usize,
     /// Refuse client connections past this many

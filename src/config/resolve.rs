@@ -48,6 +48,8 @@ pub struct Config {
     pub metrics_detail: MetricsDetail,
     pub log_format: LogFormat,
     pub threads: usize,
+    /// `None` leaves it to the container's limit.
+    pub max_memory: Option<usize>,
     /// Where findings are kept. A report is about its own run alone.
     pub checkpoints: Option<PathBuf>,
     pub drain: Duration,
@@ -141,6 +143,7 @@ impl Config {
             metrics_detail: outputs.metrics_detail,
             log_format: outputs.log_format,
             threads: limits.threads.into(),
+            max_memory: limits.max_memory,
             checkpoints,
             drain: limits.drain.unwrap_or(if mode == Mode::Run { RUN_DRAIN } else { DRAIN }),
             fail_on: tracking.fail_on.concat(),

@@ -72,6 +72,13 @@ pub fn size(text: &str) -> Result<usize> {
         .ok_or_else(|| "write a size above 0, such as 65536, 512KiB or 32MiB".into())
 }
 
+pub fn memory_limit(text: &str) -> Result<usize> {
+    let least = crate::memory::MIN_LIMIT;
+    let too_small =
+        || format!("lagtap needs at least {}MiB; write a size such as 96MiB", least >> 20);
+    Some(size(text)?).filter(|&bytes| bytes >= least).ok_or_else(too_small)
+}
+
 pub fn count(text: &str) -> Result<usize> {
     let count = text.trim().replace('_', "").parse().ok().filter(|&count| count > 0);
     count.ok_or_else(|| "write a whole number above 0, such as 10000".into())

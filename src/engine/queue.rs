@@ -7,13 +7,9 @@ use std::{
 
 use super::Time;
 use crate::{
-    failpoints,
+    failpoints, memory,
     observation::{Observation, Observed, Span},
 };
-
-/// A guess: seconds of a busy client's traffic, where the engine drains it every [`BATCH_WAIT`].
-/// Past it observations are dropped, since waiting would delay Kafka traffic.
-const MAX_BYTES: usize = 16 << 20;
 
 /// Batches are at least this far apart, so that the relay wakes the engine once for many
 /// observations. One that comes alone is taken at once, which spares a second wake-up.
@@ -24,6 +20,9 @@ const HURRY_BYTES: usize = 256 << 10;
 
 /// A source that can wait gains nothing from a long queue, so it waits from this size on.
 const MAX_WAITING_BYTES: usize = 2 * HURRY_BYTES;
+
+/// The room for messages that outlasts a burst.
+const IDLE_CAPACITY: usize = 4096;
 
 pub enum Message<Request> {
     Observed(Observed),
@@ -58,13 +57,14 @@ impl<Request> Queue<Request> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns false if the queue was full, and a hole took the observation's place.
+    /// Returns false if the queue was full, and a hole took the observation's place. Waiting would
+    /// delay Kafka traffic.
     pub fn observe(&self, observed: Observed) -> bool {
         let bytes = weight(&observed.what);
         // There is one close for each connection, and state would leak without it.
         let must_arrive = matches!(observed.what, Observation::Closed { .. });
         let mut state = self.lock();
-        if state.bytes >= failpoints::queue_bytes(MAX_BYTES) && !must_arrive {
+        if state.bytes >= failpoints::queue_bytes(memory::queue_allowance()) && !must_arrive {
             if !matches!(state.messages.last(), Some(Message::Hole)) {
                 state.messages.push(Message::Hole);
             }
@@ -123,7 +123,9 @@ impl<Request> Queue<Request> {
             }
             state.drained = Instant::now();
         }
+        batch.shrink_to(IDLE_CAPACITY);
         std::mem::swap(&mut state.messages, batch);
+        memory::note_passing(state.bytes);
         if std::mem::take(&mut state.bytes) >= MAX_WAITING_BYTES {
             self.room.notify_all();
         }

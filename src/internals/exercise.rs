@@ -68,7 +68,7 @@ pub fn decoders(input: &Input) {
     own_responses(api, response);
 
     let Ok(found) = Addresses::find(api, response) else { return };
-    let rewritten = found.rewrite(response, |_| Some((LOCAL_HOST, 1))).expect("all have a port");
+    let rewritten = found.rewrite(response, 0, |_| Some((LOCAL_HOST, 1))).expect("all have a port");
     assert_eq!(rewritten[..LENGTH], ((rewritten.len() - LENGTH) as u32).to_be_bytes());
     let again = Addresses::find(api, &rewritten[LENGTH..]).expect("it is still a response");
     let brokers = again.brokers().map(|broker| (broker.node, &*broker.host, broker.port));

@@ -28,6 +28,7 @@ use super::{
 };
 use crate::{
     brokers::{Dialled, HUNG_UP, SPEAKS_TLS, Stream, tls_error, tls_fix},
+    memory::Claim,
     observation::{ConnectionId, Moment},
     tap::{Fault, Tap},
 };
@@ -54,6 +55,7 @@ pub struct Connection {
     /// Who ended the connection first.
     ended_by: Option<Side>,
     linger: Option<Pin<Box<Sleep>>>,
+    _claim: Claim,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,11 +78,12 @@ impl Connection {
         Self {
             tap: Tap::new(target.is_some(), shared.max_frame),
             reporter,
+            requests: Flow::towards(&broker.stream),
+            responses: Flow::towards(&client),
+            _claim: Claim::of(idle_bytes(&client) + idle_bytes(&broker.stream)),
             client,
             broker,
             unanswered,
-            requests: Flow::default(),
-            responses: Flow::default(),
             ended_by: None,
             linger: None,
         }
@@ -95,6 +98,8 @@ impl Connection {
 
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Turn> {
         self.reporter.refresh_target();
+        self.requests.window.poll_review(self.client.socket(), cx);
+        self.responses.window.poll_review(self.broker.stream.socket(), cx);
         for _ in 0..CHUNKS_PER_TURN {
             // Responses first: they make room for requests, and the gap that a probe waits for.
             let moved = self.move_responses(cx).is_ready() | self.move_requests(cx).is_ready();
@@ -141,6 +146,9 @@ impl Connection {
             }
         };
         let shared = &self.reporter.shared;
+        if self.requests.window.note_read(self.client.socket(), chunk.len()) {
+            shared.report_thrift();
+        }
         shared.counters.bytes_to_broker.fetch_add(chunk.len() as u64, Relaxed);
         let now = shared.engine.now();
         match chunk {
@@ -207,6 +215,9 @@ impl Connection {
             }
         };
         self.unanswered = None;
+        if self.responses.window.note_read(self.broker.stream.socket(), chunk.len()) {
+            self.reporter.shared.report_thrift();
+        }
         let had_answered = self.tap.has_answered();
         let now = self.reporter.shared.engine.now();
         // The engine hears of a response here, before its last byte is written. Otherwise a quick
@@ -293,6 +304,14 @@ impl Connection {
             Box::pin(sleep(if owes { LINGER } else { SHORT_LINGER }))
         });
         linger.as_mut().poll(cx)
+    }
+}
+
+/// What one side of an idle connection takes, here and in the kernel.
+fn idle_bytes(stream: &Stream) -> usize {
+    match stream {
+        Stream::Plain(_) => 4 << 10,
+        Stream::Tls(_) => 48 << 10,
     }
 }
 

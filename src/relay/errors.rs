@@ -147,6 +147,10 @@ impl Shared {
                 self.counters.limits_passed.count(Limit::MaxFrame);
                 ObservationError::Oversize
             }
+            Miss::NoMemory => {
+                self.counters.limits_passed.count(Limit::MaxMemory);
+                ObservationError::NoMemory
+            }
             Miss::TooNew => ObservationError::VersionTooNew,
             Miss::Panic => ObservationError::TapPanic,
         };
@@ -155,6 +159,16 @@ impl Shared {
              depend on it are unknown for a while"
         );
         log(self.counters.observation_errors.count(reason), &message);
+    }
+
+    pub(super) fn report_thrift(&self) {
+        if self.counters.limits_passed.count(Limit::MaxMemory) {
+            tracing::warn!(
+                "lagtap is near --max-memory, so it keeps smaller buffers and may relay more slowly; \
+                 no connection is closed for it. Look for clients that have stopped reading, or give \
+                 lagtap more memory"
+            );
+        }
     }
 
     pub(super) fn report_blindness(&self, peer: SocketAddr, broker: SocketAddr, fault: Fault) {

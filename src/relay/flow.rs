@@ -7,22 +7,38 @@ use std::{
     cell::RefCell,
     io,
     pin::Pin,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     task::{Context, Poll, ready},
 };
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{pipe, pipe_peek::PipePeek};
-use crate::brokers::Stream;
+use super::{
+    pipe,
+    pipe_peek::PipePeek,
+    socket_options::limit_unsent,
+    window::{MIN_BUFFER, Window},
+};
+use crate::{
+    brokers::Stream,
+    memory::{self, Claim, Room},
+};
 
 /// Large enough that system calls cost little beside the copying, and still within the L2 cache.
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// Once this much is set aside for slow receivers in all, reads shrink to [`THRIFTY_READ`], which
-/// bounds what each further one can hold.
-const ASIDE_BUDGET: usize = 1 << 20;
-const THRIFTY_READ: usize = 32 << 10;
+/// The least and the most that is taken at once, and so the most that a stalled receiver leaves here.
+const MIN_STRIDE: usize = 32 << 10;
+const MAX_STRIDE: usize = 1 << 20;
+
+/// A receiver must have taken this many times a stride to be trusted with it.
+const STRIDES_TO_EARN: usize = 8;
+
+/// What a socket holds that its peer has no room for. The kernel would allow megabytes.
+const MAX_UNSENT: usize = 128 << 10;
+
+/// What the kernel holds for any stalled flow: the least receive buffer, and what is unsent, which
+/// one more segment may join.
+const STALLED_BYTES: usize = MIN_BUFFER + MAX_UNSENT + (64 << 10);
 
 /// A splice and the short read after it cost about as much as copying this many bytes.
 const MIN_SPLICE: usize = 128 << 10;
@@ -30,17 +46,13 @@ const MIN_SPLICE: usize = 128 << 10;
 /// One long stretch is most often followed by another, so only this much is read to find out.
 const SHORT_READ: usize = 4 << 10;
 
-static ASIDE_BYTES: AtomicUsize = AtomicUsize::new(0);
-
 thread_local! {
     static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; BUFFER_BYTES].into());
 }
 
 /// Runs `work` with the thread's buffer, so that an idle connection needs none.
 pub fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
-    let thrifty = ASIDE_BYTES.load(Relaxed) > ASIDE_BUDGET;
-    let size = if thrifty { THRIFTY_READ } else { BUFFER_BYTES };
-    BUFFER.with_borrow_mut(|buffer| work(&mut buffer[..size]))
+    BUFFER.with_borrow_mut(|buffer| work(buffer))
 }
 
 /// What was taken from the sender. It is empty at the end of the stream.
@@ -68,6 +80,12 @@ pub struct Flow {
     /// TLS has taken bytes that its socket hasn't yet.
     unflushed: bool,
     stage: Stage,
+    /// Bytes so far.
+    taken: usize,
+    /// Of the sender's socket.
+    pub window: Window,
+    /// While the receiver has no room.
+    backlog: Claim,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -80,6 +98,11 @@ enum Stage {
 }
 
 impl Flow {
+    pub fn towards(receiver: &Stream) -> Self {
+        limit_unsent(receiver.socket(), MAX_UNSENT);
+        Self::default()
+    }
+
     pub fn is_open(&self) -> bool {
         self.stage == Stage::Open
     }
@@ -112,20 +135,33 @@ impl Flow {
         buffer: &'a mut [u8],
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<Chunk<'a>>> {
+        let stride = self.stride();
+        let spliceable = spliceable.min(stride);
         let least = if self.splicing { SHORT_READ } else { MIN_SPLICE };
         if let (Stream::Plain(from), Stream::Plain(_), true) = (&*from, to, spliceable >= least) {
             self.piped = ready!(pipe::poll_fill(from, spliceable, cx))?;
             self.splicing = self.piped.is_some();
             if let Some(piped) = &self.piped {
+                self.taken = self.taken.saturating_add(piped.left());
                 return Poll::Ready(Ok(Chunk::Spliced(piped.left())));
             }
         }
-        let most = if self.splicing { SHORT_READ } else { buffer.len() };
+        let most = if self.splicing { SHORT_READ } else { buffer.len().min(stride) };
         let mut read = ReadBuf::new(&mut buffer[..most]);
         ready!(Pin::new(from).poll_read(cx, &mut read))?;
         let count = read.filled().len();
+        self.taken = self.taken.saturating_add(count);
         self.splicing &= count < most;
         Poll::Ready(Ok(Chunk::Read(&mut buffer[..count])))
+    }
+
+    fn stride(&self) -> usize {
+        let affordable = match memory::room() {
+            Room::Ample => MAX_STRIDE,
+            Room::Short => MIN_SPLICE,
+            Room::Exhausted => MIN_STRIDE,
+        };
+        (self.taken / STRIDES_TO_EARN).clamp(MIN_STRIDE, affordable)
     }
 
     /// Shows what was just spliced.
@@ -144,8 +180,8 @@ impl Flow {
         self.unflushed = matches!(to, Stream::Tls(_));
         if written < bytes.len() {
             self.aside = match bytes {
-                Cow::Borrowed(bytes) => Aside::new(bytes[written..].to_vec(), 0),
-                Cow::Owned(bytes) => Aside::new(bytes, written),
+                Cow::Borrowed(bytes) => Aside { bytes: bytes[written..].to_vec(), written: 0 },
+                Cow::Owned(bytes) => Aside { bytes, written },
             };
         }
         Ok(())
@@ -153,6 +189,13 @@ impl Flow {
 
     /// Ready when the receiver has taken everything, the end of the stream included.
     pub fn poll_clear(&mut self, to: &mut Stream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let cleared = self.poll_write_all(to, cx);
+        let held = self.aside.bytes.capacity() + self.piped.as_ref().map_or(0, pipe::Filled::left);
+        self.backlog.set(if cleared.is_pending() { STALLED_BYTES + held } else { 0 });
+        cleared
+    }
+
+    fn poll_write_all(&mut self, to: &mut Stream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !self.aside.bytes.is_empty() {
             self.aside.written += write(to, cx, &self.aside.bytes[self.aside.written..])?;
             if self.aside.written < self.aside.bytes.len() {
@@ -193,17 +236,4 @@ fn write(to: &mut Stream, cx: &mut Context<'_>, bytes: &[u8]) -> io::Result<usiz
 struct Aside {
     bytes: Vec<u8>,
     written: usize,
-}
-
-impl Aside {
-    fn new(bytes: Vec<u8>, written: usize) -> Self {
-        ASIDE_BYTES.fetch_add(bytes.len(), Relaxed);
-        Self { bytes, written }
-    }
-}
-
-impl Drop for Aside {
-    fn drop(&mut self) {
-        ASIDE_BYTES.fetch_sub(self.bytes.len(), Relaxed);
-    }
 }

@@ -16,7 +16,9 @@ mod ports;
 mod reporter;
 pub mod rules;
 mod settings;
+mod socket_options;
 mod state;
+mod window;
 
 use std::{
     io,

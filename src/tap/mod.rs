@@ -10,6 +10,7 @@ mod authentication;
 mod decoder;
 mod edit;
 mod follower;
+mod held;
 mod opening;
 mod pending;
 mod requests;
@@ -51,6 +52,8 @@ pub enum Miss {
     Malformed(#[from] Malformed),
     #[error("it is larger than --max-frame")]
     Oversize,
+    #[error("it doesn't fit in what is left of --max-memory")]
+    NoMemory,
     #[error("its version is newer than this lagtap knows")]
     TooNew,
     #[error("of a bug in lagtap")]
@@ -70,15 +73,6 @@ pub enum Fault {
     /// Passing this response on unchanged would lead the client around lagtap.
     Rewrite(Api, Miss),
     NoPort(NodeId),
-}
-
-/// Adds to a frame of which `left` bytes are still to come. The room grows with the bytes that
-/// arrive, not with what the length claims, and never past that.
-fn hold(held: &mut Vec<u8>, piece: &[u8], left: usize) {
-    if held.capacity() - held.len() < piece.len() {
-        held.reserve_exact(piece.len() + held.len().min(left));
-    }
-    held.extend_from_slice(piece);
 }
 
 /// Runs code that reads what a peer sent. What it leaves half done after a panic is only dropped.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Miss, Observer, guarded};
 use crate::{
+    memory::Claim,
     observation::{Moment, Name, Observation},
     wire::{Api, Malformed, ObservedRequest, RequestHeader, key},
 };
@@ -23,6 +24,8 @@ pub struct Pending {
     pub request: Option<ObservedRequest>,
     /// The length of the request that `request` was decoded from.
     pub decoded_bytes: usize,
+    /// For what is kept of an exchange that didn't come in one piece.
+    pub claim: Claim,
     /// Part of the exchange could not be read.
     pub missed: bool,
     /// It is lagtap's own, and the client must never see the response.
@@ -38,6 +41,7 @@ impl Pending {
             sent,
             request: None,
             decoded_bytes: 0,
+            claim: Claim::default(),
             missed: false,
             lent: false,
         }

@@ -3,7 +3,8 @@
 use super::{
     BYTES_LOST, Decoder, Fault, Miss, Observer,
     decoder::Purpose,
-    guarded, hold,
+    guarded,
+    held::Held,
     opening::{self, LENGTH, Opening},
     pending::Pending,
 };
@@ -63,7 +64,7 @@ enum Reading {
     Acks(AcksReader),
     /// With `acks=0` there will be no response.
     Unacknowledged,
-    Whole(Vec<u8>),
+    Whole(Held),
 }
 
 impl Decoder {
@@ -152,7 +153,7 @@ impl Decoder {
         let reading = match header.api.treatment().request {
             OnRequest::Forward => Reading::Nothing,
             OnRequest::ReadAcks => Reading::Acks(AcksReader::new(left)),
-            OnRequest::Observe if left <= self.max_frame => Reading::Whole(Vec::new()),
+            OnRequest::Observe if left <= self.max_frame => Reading::Whole(Held::default()),
             OnRequest::Observe => {
                 pending.miss(Miss::Oversize, observer);
                 Reading::Nothing
@@ -189,15 +190,20 @@ impl Decoder {
                     request.reading = Reading::Nothing;
                 }
             },
-            Reading::Whole(held) if held.is_empty() && request.left == 0 => {
+            Reading::Whole(held) if held.bytes.is_empty() && request.left == 0 => {
                 self.decode(piece, pending, observer);
             }
-            Reading::Whole(held) => {
-                hold(held, piece, request.left);
-                if request.left == 0 {
-                    self.decode(held, pending, observer);
+            Reading::Whole(held) => match held.try_add(piece, request.left) {
+                Ok(()) if request.left > 0 => {}
+                Ok(()) => {
+                    self.decode(&held.bytes, pending, observer);
+                    pending.claim = std::mem::take(&mut held.claim);
                 }
-            }
+                Err(why) => {
+                    pending.miss(why, observer);
+                    request.reading = Reading::Nothing;
+                }
+            },
         }
         self.close_if_whole(request, now);
         rest

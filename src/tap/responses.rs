@@ -110,7 +110,7 @@ impl Decoder {
     /// Closes the response, or keeps it for its next piece.
     pub(super) fn after_piece(
         &mut self,
-        response: Box<Response>,
+        mut response: Box<Response>,
         piece_len: usize,
         now: Moment,
         observer: &mut impl Observer,
@@ -121,6 +121,7 @@ impl Decoder {
         if response.position() == piece_len {
             response.report_start(now, observer);
         }
+        response.pause(now, observer);
         self.responses.current = Some(response);
     }
 
@@ -167,6 +168,8 @@ fn read_piece(response: &mut Response, piece: &[u8], now: Moment, observer: &mut
         Ok(Progress::Streaming | Progress::Gathering) => return,
         Ok(Progress::WholeInPiece) => &piece[LENGTH..],
         Ok(Progress::Gathered(whole)) => &whole[LENGTH..],
+        Ok(Progress::Head(_, addresses)) if addresses.is_empty() => return,
+        Ok(Progress::Head(_, addresses)) => return observer.named(addresses),
         Err(unreadable) => return response.pending.miss(unreadable.why, observer),
     };
     if let Err(why) = response.find_addresses(frame, observer) {

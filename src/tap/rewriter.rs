@@ -284,6 +284,13 @@ impl Tap {
                 let changed = self.read_whole(response, &mut whole, now, host)?;
                 self.withholds(api, lent).then(|| changed.unwrap_or(whole))
             }
+            Ok(Progress::Head(head, addresses)) => {
+                if !addresses.is_empty() {
+                    host.named(&addresses);
+                }
+                let rewritten = || rewrite(api, &addresses, &head[LENGTH..], response.left, host);
+                self.is_rewriting().then(rewritten).transpose()?
+            }
         })
     }
 
@@ -341,7 +348,7 @@ impl Tap {
         let mut replacement = None;
         match found {
             Ok(Some(addresses)) if self.is_rewriting() => {
-                replacement = Some(rewrite(api, &addresses, frame, host)?);
+                replacement = Some(rewrite(api, &addresses, frame, 0, host)?);
             }
             Ok(_) => {}
             Err(why) => self.give_up(response, Unreadable { why, needs_rewriting: true }, host)?,
@@ -355,11 +362,12 @@ fn rewrite(
     api: Api,
     addresses: &Addresses,
     frame: &[u8],
+    rest: usize,
     host: &impl Host,
 ) -> Result<Vec<u8>, Fault> {
     if let Some(broker) = addresses.brokers().find(|b| host.local_address(b.node).is_none()) {
         return Err(Fault::NoPort(broker.node));
     }
-    guarded(|| addresses.rewrite(frame, |broker| host.local_address(broker.node)))
+    guarded(|| addresses.rewrite(frame, rest, |broker| host.local_address(broker.node)))
         .map_err(|why| Fault::Rewrite(api, why))
 }

@@ -26,6 +26,8 @@ pub struct Addresses {
     /// The tagged field that holds them all, if one does: its size changes with them.
     field: Option<TaggedField>,
     flexible: bool,
+    /// How much of the frame was read to find them.
+    pub(super) end: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +48,7 @@ impl Addresses {
             key::SHARE_ACKNOWLEDGE => found.read_share_acknowledge(body)?,
             _ => {}
         }
-        Ok(found)
+        Ok(Self { end: body.position(), ..found })
     }
 
     pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
@@ -58,10 +60,11 @@ impl Addresses {
     }
 
     /// The frame that these were found in, with each broker at the host and port that `map` gives,
-    /// and with its 4-byte length in front.
+    /// and with its 4-byte length in front. The frame's last `rest` bytes are sent as they come.
     pub fn rewrite<'h>(
         &self,
         frame: &[u8],
+        rest: usize,
         mut map: impl FnMut(&Broker) -> Option<(&'h str, u16)>,
     ) -> Result<Vec<u8>> {
         let original = |range| frame.get(range).ok_or(Malformed("not the frame that was read"));
@@ -88,7 +91,8 @@ impl Addresses {
             put_varint(&mut resized, out.len() - around);
             out.splice(4 + size.start..4 + size.end, resized);
         }
-        let length = i32::try_from(out.len() - 4).or(Err(Malformed("the frame is too long")))?;
+        let length =
+            i32::try_from(out.len() - 4 + rest).or(Err(Malformed("the frame is too long")))?;
         out.splice(..4, length.to_be_bytes());
         Ok(out)
     }

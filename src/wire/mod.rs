@@ -22,8 +22,9 @@ pub use addresses::{Addresses, Broker};
 pub use api::{Api, OnRequest, OnResponse, api_name, key};
 pub use header::{RequestHeader, client_id, correlation_id, throttled};
 pub use observe::ObservedRequest;
+pub use reader::TRUNCATED;
 pub use sasl::SaslReply;
-pub use scan::{AcksReader, Scanner};
+pub use scan::{AcksReader, Scanner, TopicScanner};
 pub use versions::{Versions, cap_versions};
 
 /// Why bytes could not be read. It never quotes them, so it is safe to log.

@@ -80,6 +80,10 @@ impl<'a> Reader<'a> {
         self.length - self.rest.len()
     }
 
+    pub fn left(&self) -> usize {
+        self.rest.len()
+    }
+
     #[inline]
     pub fn take(&mut self, count: usize) -> Result<&'a [u8]> {
         let (taken, rest) = self.rest.split_at_checked(count).ok_or(TRUNCATED)?;

@@ -10,6 +10,7 @@ use crate::{
     },
     counters::{CaptureCounts, Counters, RequestCount},
     lag::Mode,
+    memory,
     otlp::Signal,
     snapshot::Snapshot,
     sync::lock,
@@ -35,6 +36,7 @@ pub fn write(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt
         "Memory in use by the timestamp index.",
         snapshot.timestamp_index_bytes,
     )?;
+    budget(out)?;
 
     let about = &sources.about;
     let build = labels!(version = about.version, mode = about.command());
@@ -44,6 +46,15 @@ pub fn write(out: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) -> fmt
         out.gauge("process_max_fds", "The limit on open file descriptors.", limit)?;
     }
     process(out)
+}
+
+fn budget(out: &mut impl Sink) -> fmt::Result {
+    let bytes = |count: usize| Some(Number::Whole(count as _));
+    let limit = memory::limit().map(|limit| (labels!(), bytes(limit)));
+    out.gauges("lagtap_memory_limit_bytes", "The --max-memory in effect.", limit)?;
+    let parts = [("traffic", memory::traffic()), ("state", memory::state())];
+    let parts = parts.map(|(part, count)| (labels!(part = part), bytes(count)));
+    out.gauges("lagtap_memory_claimed_bytes", "What is counted against --max-memory.", parts)
 }
 
 fn traffic(out: &mut impl Sink, counters: &Counters) -> fmt::Result {

@@ -36,6 +36,10 @@ impl TlsStream {
         self.inner.ssl()
     }
 
+    pub fn socket(&self) -> &TcpStream {
+        self.inner.get_ref()
+    }
+
     /// Waits for the peer's first byte, and leaves it unread.
     pub async fn readable(&mut self) -> io::Result<()> {
         match Pin::new(&mut self.inner).peek(&mut [0]).await {

@@ -14,15 +14,21 @@ pub fn response(body: &mut Reader) -> Result<(Metadata, Addresses)> {
 }
 
 fn topic(body: &mut Reader) -> Result<TopicMetadata> {
+    let start = topic_start(body)?;
+    let leaders = body.list(partition)?;
+    body.skip_since(8, 4)?; // authorised operations
+    Ok(TopicMetadata { leaders, ..start })
+}
+
+/// Up to its partitions.
+pub fn topic_start(body: &mut Reader) -> Result<TopicMetadata> {
     let (error, name) = (body.error()?, body.optional_name()?);
     let id = body.since(10, Reader::topic_id)?.flatten();
     body.skip_since(1, 1)?; // is internal
-    let leaders = body.list(partition)?;
-    body.skip_since(8, 4)?; // authorised operations
-    Ok(TopicMetadata { name, id, error, leaders })
+    Ok(TopicMetadata { name, id, error, leaders: Vec::new() })
 }
 
-fn partition(body: &mut Reader) -> Result<(Partition, Option<NodeId>)> {
+pub fn partition(body: &mut Reader) -> Result<(Partition, Option<NodeId>)> {
     body.skip(2)?; // error: one about a replica leaves the leader valid
     let (partition, leader) = (body.partition()?, body.i32()?);
     body.skip_since(7, 4)?; // leader epoch

@@ -72,6 +72,15 @@ impl Fetch {
         self.response
     }
 
+    pub fn memory(&self) -> usize {
+        if self.response.is_ok() { self.memory } else { 0 }
+    }
+
+    pub fn forget(&mut self) {
+        self.response = Err(Malformed("a Fetch response has too many partitions to observe"));
+        self.topic = None;
+    }
+
     /// Of the partition that position `at` lies in.
     pub fn records_left(&self, at: usize) -> usize {
         self.batches.left(at)
@@ -153,7 +162,7 @@ impl Fetch {
     fn spend(&mut self, bytes: usize) {
         self.memory = self.memory.saturating_add(bytes);
         if self.memory > MAX_MEMORY {
-            self.response = Err(Malformed("a Fetch response has too many partitions to observe"));
+            self.forget();
         }
     }
 

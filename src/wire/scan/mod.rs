@@ -1,12 +1,14 @@
-//! Resumable readers for the frames that carry records, which are streamed and never held.
+//! Resumable readers for the frames that carry records or a whole cluster's topics, which are streamed and never held.
 
 mod acks;
 mod batches;
 mod fetch;
 mod share;
 mod stream;
+mod topics;
 
 pub use acks::AcksReader;
+pub use topics::TopicScanner;
 
 use self::{fetch::Fetch, share::Share, stream::Stream};
 use super::{Api, Result, key};
@@ -99,6 +101,21 @@ impl Scanner {
     /// Stands in for feeding `count` bytes, which must be [skippable](Self::skippable).
     pub fn skip(&mut self, count: usize) {
         self.stream.skip(count);
+    }
+
+    /// What is kept of the response so far, in bytes.
+    pub fn memory(&self) -> usize {
+        match &self.grammar {
+            Grammar::Fetch(fetch) => fetch.memory(),
+            Grammar::Share(_) => 0,
+        }
+    }
+
+    /// Keeps nothing more of the response, and goes on only to find its hint.
+    pub fn forget(&mut self) {
+        if let Grammar::Fetch(fetch) = &mut self.grammar {
+            fetch.forget();
+        }
     }
 
     /// `None` for ShareFetch, which isn't observed.

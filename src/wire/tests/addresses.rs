@@ -42,7 +42,7 @@ fn check_rewrite<R: Request>(
 
     let found = Addresses::find(dice.api::<R>(), &frame).unwrap();
     assert_eq!(found.brokers().cloned().collect::<Vec<_>>(), named);
-    let rewritten = found.rewrite(&frame, |broker| Some((&local, local_port(broker.node.0))));
+    let rewritten = found.rewrite(&frame, 0, |broker| Some((&local, local_port(broker.node.0))));
     assert_eq!(rewritten, Ok(rigid![expected.len() as i32, expected]));
     found.cluster_id
 }
@@ -120,7 +120,7 @@ fn share_acknowledge_v2_has_a_lock_timeout_before_its_topics() {
     };
     let (original, expected) = (frame("kafka-2", 9092), frame("localhost", 19_094));
     let found = Addresses::find(Api { key: key::SHARE_ACKNOWLEDGE, version: 2 }, &original);
-    let rewritten = found.unwrap().rewrite(&original, |_| Some(("localhost", 19_094)));
+    let rewritten = found.unwrap().rewrite(&original, 0, |_| Some(("localhost", 19_094)));
     assert_eq!(rewritten, Ok(rigid![expected.len() as i32, expected]));
 }
 
@@ -130,13 +130,13 @@ const METADATA_V1: Api = Api { key: key::METADATA, version: 1 };
 fn a_broker_without_a_local_port_fails_the_rewrite() {
     let frame = rigid![7, Count(1), i32::MAX, "kafka", 9092, NullString, 1, Count(0)];
     let found = Addresses::find(METADATA_V1, &frame).unwrap();
-    assert_eq!(found.rewrite(&frame, |_| None), Err(Malformed("a broker has no local port")));
+    assert_eq!(found.rewrite(&frame, 0, |_| None), Err(Malformed("a broker has no local port")));
 }
 
 #[test]
 fn damaged_topics_do_not_keep_brokers_from_being_rewritten() {
     let frame = |host: &str| rigid![7, Count(1), 1, host, 9092, NullString, 1, Count(i32::MAX)];
     let found = Addresses::find(METADATA_V1, &frame("kafka")).unwrap();
-    let rewritten = found.rewrite(&frame("kafka"), |_| Some(("localhost", 9092))).unwrap();
+    let rewritten = found.rewrite(&frame("kafka"), 0, |_| Some(("localhost", 9092))).unwrap();
     assert_eq!(rewritten[4..], frame("localhost"));
 }
