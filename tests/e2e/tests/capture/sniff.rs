@@ -1,21 +1,32 @@
-//! `lagtap sniff`, with clients that know nothing of it.
+//! `lagtap sniff`, and `lagtap analyze` on what `tcpdump` wrote, with clients that know of neither.
 
 use std::fs;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use lagtap_e2e::capture::sniff;
-use lagtap_e2e::java::Consumer;
-use lagtap_e2e::{Cluster, Lagtap, eventually, eventually_eq, librdkafka, namespace, unique};
+use lagtap_e2e::capture::{Report, Tcpdump, sniff};
+use lagtap_e2e::java::{self, Consumer};
+use lagtap_e2e::tools::{self, file};
+use lagtap_e2e::{Cluster, Lagtap, Listener, Message, Signal, eventually, eventually_eq};
+use lagtap_e2e::{holds_for, librdkafka, namespace, sasl, unique};
 
+const EVERY_PORT: std::ops::RangeInclusive<u16> = 1..=u16::MAX;
+const RETRY_WINDOW: Duration = Duration::from_secs(5);
 const KIP_848: (&str, &str) = ("group.protocol", "consumer");
 
+/// They share one cluster, since each needs a namespace, and starting Kafka is most of the time.
 #[test]
-fn a_late_start_with_probes_has_the_lag_and_a_kill_disturbs_nothing() {
-    namespace::enter(|| start_late_and_kill(&Cluster::builder().brokers(&[1, 2]).start()));
+fn listening_shows_the_consumers_of_a_real_cluster() {
+    namespace::enter(|| {
+        let kafka = Cluster::builder().brokers(&[1, 2]).secured().start();
+        a_late_start_with_probes_has_the_lag_and_a_kill_disturbs_nothing(&kafka);
+        a_capture_on_the_brokers_shows_consumers_and_no_replica(&kafka);
+        sasl_is_read_and_tls_is_named_and_nothing_is_sent(&kafka);
+        dropped_packets_are_counted_and_make_no_finding(&kafka);
+    });
 }
 
-fn start_late_and_kill(kafka: &Cluster) {
+fn a_late_start_with_probes_has_the_lag_and_a_kill_disturbs_nothing(kafka: &Cluster) {
     let (topic, bootstrap) = (kafka.topic("orders", 1), kafka.bootstrap());
     topic.produce(0, 100);
     let auto_commit = ("enable.auto.commit", "true");
@@ -55,6 +66,100 @@ fn start_late_and_kill(kafka: &Cluster) {
         assert_eq!(consumer.errors(), [""; 0]);
     }
     assert_eq!(closed(), before);
+}
+
+fn a_capture_on_the_brokers_shows_consumers_and_no_replica(kafka: &Cluster) {
+    let (topic, group) = (kafka.topic_with("orders", 2, 2, &[]), unique("billing"));
+    let consumer = Consumer::subscribed(&kafka.bootstrap(), &group, &topic, &[]);
+    topic.produce(0, 10);
+    consumer.consume(10);
+    consumer.commit();
+    // The consumer has its Metadata, and names the topic by id from here on.
+    let tcpdump = Tcpdump::start(EVERY_PORT);
+    let read_and_commit = |offset| {
+        topic.produce(0, 10);
+        consumer.consume(10);
+        consumer.commit_at(&topic, 0, offset);
+    };
+    [20, 30].into_iter().for_each(read_and_commit);
+    // Just after the start, a lower commit may be the retry of one that wasn't seen.
+    // Meanwhile each of the consumer's connections shows its first request.
+    holds_for(RETRY_WINDOW, "no record", || consumer.poll(Duration::from_millis(100)).is_empty());
+    [40, 35].into_iter().for_each(read_and_commit);
+    let capture = tcpdump.stop();
+
+    let mut describe = java::command();
+    describe.args(["org.apache.kafka.tools.TopicCommand", "--describe", "--bootstrap-server"]);
+    let ids = file(tools::run(describe.arg(kafka.bootstrap())));
+    let report = Report::analyze(&capture, &["--topic-ids", &ids]);
+    let found = Vec::from_iter(report.findings().iter().map(|it| (it.kind.clone(), it.range())));
+    assert_eq!(
+        (report.status, found),
+        (3, vec![("commit_rewind".into(), 35..40)]),
+        "{}",
+        report.text
+    );
+    assert_eq!(report.groups(), [&group], "{}", report.text);
+    assert_eq!(report.json["groups"][0]["partitions"][0]["position_offset"], 50, "{}", report.text);
+}
+
+fn sasl_is_read_and_tls_is_named_and_nothing_is_sent(kafka: &Cluster) {
+    let (topic, group) = (kafka.topic("orders", 1), unique("billing"));
+    topic.produce(0, 100);
+    let [with_sasl, with_tls] = [Listener::Sasl, Listener::Tls].map(|it| kafka.address(1, it));
+    let tls_port = with_tls.rsplit(':').next().unwrap();
+    let (lagtap, blind) = (sniff("", &[]), sniff("", &["--ports", tls_port]));
+
+    let consumer = Consumer::subscribed(&with_sasl, &group, &topic, sasl::JAVA_SCRAM_256);
+    consumer.consume(100);
+    consumer.commit_at(&topic, 0, 40);
+    lagtap.await_figures(&group, &topic, 0, &[("lag_offsets", 60), ("uncommitted_offsets", 60)]);
+    assert_eq!(lagtap.metric("lagtap_probes_total", &[]), 0.0);
+
+    let ca = &kafka.certs().ca;
+    let tls = [
+        ("security.protocol", "SSL"),
+        ("ssl.truststore.type", "PEM"),
+        ("ssl.truststore.location", ca),
+    ];
+    Consumer::subscribed(&with_tls, &unique("billing"), &topic, &tls).consume(100);
+    eventually("the status to name TLS", || blind.status(&[]).contains("The Kafka traffic is TLS"));
+}
+
+fn dropped_packets_are_counted_and_make_no_finding(kafka: &Cluster) {
+    let (topic, group) = (kafka.topic("orders", 1), unique("billing"));
+    let lagtap = sniff("", &["--capture-buffer", "1MiB", "--groups", &group]);
+    let consumer = Consumer::subscribed(&kafka.bootstrap(), &group, &topic, &[]);
+    let mut end = 0;
+    let mut round = |bytes: usize| {
+        topic.send(0, &[(); 10].map(|()| Message::new("x".repeat(bytes))));
+        consumer.consume(10);
+        consumer.commit();
+        end += 10;
+        end
+    };
+    let first = round(10);
+    lagtap.await_figures(&group, &topic, 0, &[("committed_offset", first)]);
+    lagtap.process.signal(Signal::STOP);
+    (0..12).for_each(|_| _ = round(50_000));
+    lagtap.process.signal(Signal::CONT);
+    eventually("the count", || lagtap.metric("lagtap_capture_dropped_packets_total", &[]) > 0.0);
+    assert!(lagtap.status(&[]).contains("--capture-buffer"));
+    // The first exchanges after the loss may answer requests that were lost too.
+    let after_loss = round(10);
+    eventually("the figures to come back", || {
+        round(10);
+        let row = lagtap.partition(&group, &topic, 0);
+        row.int("committed_offset").min(row.int("position_offset")) > Some(after_loss)
+    });
+    let last = round(10);
+    lagtap.await_figures(
+        &group,
+        &topic,
+        0,
+        &[("committed_offset", last), ("position_offset", last)],
+    );
+    assert_eq!(lagtap.findings(), []);
 }
 
 /// The binary as a user who has nothing but what `setpriv` adds.
