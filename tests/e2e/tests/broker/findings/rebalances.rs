@@ -41,8 +41,6 @@ fn a_member_that_does_not_poll_holds_a_rebalance_up(client: Client) {
         Listener::Plaintext,
         &[QUICK, NOTICE_PAUSES],
     );
-    let watch =
-        Lagtap::watch(&scene.kafka.bootstrap(), &[QUICK, &["--groups", &scene.group]].concat());
     let slow = client.join(&scene, &[("client.id", "slow")]);
     slow.keep_polling();
     eventually("the assignment", || slow.held().len() == 2);
@@ -55,6 +53,9 @@ fn a_member_that_does_not_poll_holds_a_rebalance_up(client: Client) {
         let found = scene.lagtap.group_findings("role");
         roles.iter().all(|&role| found.contains(&("rebalance_stuck".into(), role.into())))
     });
+    // It meets a group with no commit, whose assignments the classic protocol now hides.
+    let watch =
+        Lagtap::watch(&scene.kafka.bootstrap(), &[QUICK, &["--groups", &scene.group]].concat());
     eventually_eq(
         "what watch finds",
         vec![("rebalance_stuck".to_owned(), serde_json::Value::Null)],
