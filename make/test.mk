@@ -6,6 +6,11 @@ E2E = cargo test --locked -p lagtap-e2e
 
 .PHONY: test test-unit test-broker test-faults test-root e2e-binary need-rust need-java need-e2e need-all need-root demo cluster lint-java
 
+# `cargo test` builds the binary too, with the features that the dev-dependencies add to its crates.
+# Taking that one saves compiling lagtap again.
+BUILD_BINARY = cargo build
+test: BUILD_BINARY = cargo test --no-run --test cli
+
 test: need-all test-unit test-broker test-faults ## Run the pure tests, then those on real Kafka
 
 test-unit: need-rust
@@ -30,7 +35,7 @@ lint-java: need-java
 	mvn -B -q -f tests/java/pom.xml checkstyle:check
 
 e2e-binary: need-e2e
-	cargo build --locked --features failpoints
+	$(BUILD_BINARY) --locked --features failpoints
 
 # $(call need,CHECK,ADVICE) stops at one missing tool. The lists name all that are missing at once.
 lacks = $(1) >/dev/null 2>&1 || { echo '$(2)' >&2; missing=1; };
