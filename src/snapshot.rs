@@ -18,7 +18,7 @@ pub const COMMIT_DELAY_BOUNDS: [f64; 12] =
 /// The same, for how long commits and rebalances take.
 pub const DURATION_BOUNDS: [f64; 10] = [0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 10.0, 30.0, 60.0, 300.0];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
     pub clusters: Vec<ClusterRow>,
     pub partitions: Vec<PartitionRow>,

@@ -24,10 +24,6 @@ use crate::snapshot::Snapshot;
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
 
-/// Writing this many partitions takes long enough to be felt by the relay on a shared core.
-#[cfg(target_os = "linux")]
-const MANY_PARTITIONS: usize = 1000;
-
 type Answer = Response<Either<Full<Bytes>, Streamed>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,22 +111,25 @@ impl Routes {
         fixed(StatusCode::OK, TEXT, "ok\n")
     }
 
-    /// An answer made from a snapshot that is no older than the request.
+    /// An answer made from a fresh snapshot.
     async fn live(
         &self,
         request: &Parts,
         content_type: &'static str,
-        write: impl FnOnce(&mut dyn Write, Snapshot, &Arc<Sources>) -> io::Result<()> + Send + 'static,
+        write: impl FnOnce(&mut dyn Write, Arc<Snapshot>, &Arc<Sources>) -> io::Result<()>
+        + Send
+        + 'static,
     ) -> Answer {
         let turn = self.turns.wait().await;
-        let (snapshot, sources) = (self.sources.engine.snapshot().await, self.sources.clone());
-        streamed(request, turn, content_type, move |out| {
+        let (lease, sources) = (self.sources.engine.snapshot().await, self.sources.clone());
+        streamed(request, turn.with(lease.clone()), content_type, move |out| {
+            // Writing many partitions takes long enough to be felt by the relay on a shared core.
             // On Linux this lowers the priority of the calling thread alone.
             #[cfg(target_os = "linux")]
-            if snapshot.partitions.len() >= MANY_PARTITIONS {
+            if lease.is_large() {
                 let _ = rustix::process::nice(10);
             }
-            write(out, snapshot, &sources)
+            write(out, lease.snapshot.clone(), &sources)
         })
     }
 }

@@ -21,7 +21,9 @@ use tokio::{
     time::timeout,
 };
 
-/// Each holds a snapshot. This is room for two Prometheus servers, a browser and a terminal.
+use crate::engine::{Lease, Waiting};
+
+/// Each has a thread. This is room for two Prometheus servers, a browser and a terminal.
 const MAX_AT_ONCE: usize = 4;
 
 const CHUNK_BYTES: usize = 32 << 10;
@@ -41,6 +43,7 @@ pub struct Turns {
 pub struct Turn {
     _permit: Option<OwnedSemaphorePermit>,
     others_waiting: Arc<AtomicUsize>,
+    lease: Option<Arc<Lease>>,
 }
 
 impl Turns {
@@ -49,20 +52,22 @@ impl Turns {
     }
 
     pub async fn wait(&self) -> Turn {
-        struct Waiting<'a>(&'a AtomicUsize);
-        impl Drop for Waiting<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Relaxed);
-            }
-        }
-        self.waiting.fetch_add(1, Relaxed);
-        let _until_served_or_gone = Waiting(&self.waiting);
+        let _until_served_or_gone = Waiting::among(&self.waiting);
         let permit = self.free.clone().acquire_owned().await.ok();
-        Turn { _permit: permit, others_waiting: self.waiting.clone() }
+        Turn { _permit: permit, others_waiting: self.waiting.clone(), lease: None }
     }
 }
 
 impl Turn {
+    pub fn with(self, lease: Arc<Lease>) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+
+    fn is_in_the_way(&self) -> bool {
+        self.others_waiting.load(Relaxed) > 0
+            || self.lease.as_ref().is_some_and(|it| it.is_in_the_way())
+    }
+
     pub fn stream(
         self,
         gzip: bool,
@@ -112,7 +117,7 @@ impl Pipe {
             for _ in 0..MAX_STALLS {
                 match timeout(STALL, self.chunks.reserve()).await {
                     Ok(room) => return room.map(|room| room.send(chunk)).map_err(io::Error::other),
-                    Err(_) if self.turn.others_waiting.load(Relaxed) > 0 => break,
+                    Err(_) if self.turn.is_in_the_way() => break,
                     Err(_) => {}
                 }
             }

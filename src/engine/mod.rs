@@ -1,6 +1,7 @@
 //! The one thread that owns the lag state. It is not the relay's, so nothing it does delays traffic.
 
 mod clock;
+mod leases;
 mod queue;
 mod sequencer;
 mod sinks;
@@ -18,9 +19,11 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 pub use self::{
     clock::{Clock, Time},
+    leases::{Lease, Waiting},
     sinks::EventSinks,
 };
 use self::{
+    leases::Leases,
     queue::{Message, Queue},
     sequencer::Sequencer,
 };
@@ -29,6 +32,7 @@ use crate::{
     failpoints,
     finding::Event,
     lag::{Checkpoint, Lag, ProbePlan, Settings},
+    memory,
     observation::{Moment, Observed},
     snapshot::{BacklogSeries, Snapshot},
 };
@@ -54,6 +58,7 @@ struct Shared {
     clock: Clock,
     counters: Arc<Counters>,
     urgent: Mutex<mpsc::Receiver<Vec<ProbePlan>>>,
+    leases: Leases,
 }
 
 enum Request {
@@ -86,7 +91,8 @@ impl Engine {
     ) -> io::Result<Self> {
         let (hurry, urgent) = mpsc::channel(MAX_URGENT);
         let (queue, urgent) = (Queue::new(), Mutex::new(urgent));
-        let engine = Self(Arc::new(Shared { queue, clock, counters, urgent }));
+        let engine =
+            Self(Arc::new(Shared { queue, clock, counters, urgent, leases: Leases::new() }));
         let handle = engine.clone();
         std::thread::Builder::new()
             .name("engine".into())
@@ -122,9 +128,10 @@ impl Engine {
         self.0.queue.advance(to);
     }
 
-    /// Empty if the lag core failed while making it.
-    pub async fn snapshot(&self) -> Snapshot {
-        self.request(Request::Snapshot).await
+    /// Its snapshot is no older than the call, unless it is large and another reader has just taken
+    /// it. It is empty if the lag core failed while making it.
+    pub async fn snapshot(&self) -> Arc<Lease> {
+        self.0.leases.lease(self.request(Request::Snapshot)).await
     }
 
     pub async fn history(&self) -> Vec<BacklogSeries> {
@@ -184,7 +191,8 @@ impl Engine {
                 if clock.is_driven() { TICK } else { (core.ticked + TICK).since(self.now()) };
             failpoints::stall_engine();
             self.0.queue.drain(&mut batch, patience);
-            let before = core.time.now;
+            let (before, allowance) = (core.time.now, memory::state_allowance());
+            core.lag.allow(allowance);
             if !clock.is_driven() {
                 core.time = clock.read();
             }
@@ -211,6 +219,9 @@ impl Engine {
                 core.lag = Lag::new(settings.clone(), core.time.now, core.time.wall);
             }
             core.lag.take_events().into_iter().for_each(&mut on_event);
+            let (held, copy) = (core.lag.bytes(), core.lag.snapshot_bytes());
+            let has_two = self.0.leases.allow_two(allowance.is_none_or(|most| held + copy <= most));
+            memory::set_state(if has_two { held + copy } else { held });
         }
     }
 }

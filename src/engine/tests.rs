@@ -35,3 +35,27 @@ fn held_observations_come_in_order_of_time_and_not_before_it() {
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| sequencer.release(at(2)))), [early, tied]);
     assert_eq!(sequencer.release(at(3)), Some(late));
 }
+
+#[tokio::test]
+async fn readers_of_a_large_snapshot_share_it_or_wait_for_it_to_go() {
+    let snapshot = |rows| std::future::ready(crate::samples::snapshot("billing", rows));
+    let leases = Leases::new();
+    let small = leases.lease(snapshot(1)).await;
+    let first = leases.lease(snapshot(1000)).await;
+    assert!(
+        !Arc::ptr_eq(&small, &first) && Arc::ptr_eq(&first, &leases.lease(snapshot(1000)).await)
+    );
+
+    leases.stop_sharing().await;
+    let second = leases.lease(snapshot(1000)).await;
+    assert!(!Arc::ptr_eq(&first, &second) && !first.is_in_the_way());
+
+    leases.stop_sharing().await;
+    leases.allow_two(false);
+    let mut third = std::pin::pin!(leases.lease(snapshot(1000)));
+    for held in [first, second] {
+        assert!(futures_util::FutureExt::now_or_never(third.as_mut()).is_none());
+        assert!(held.is_in_the_way() && !small.is_in_the_way());
+    }
+    assert!(third.await.is_large());
+}

@@ -12,6 +12,7 @@ use super::{
         clock::Clock,
         cluster::Cluster,
         context::{ClusterName, Context},
+        quota::{Quota, Refused},
     },
     probe_plan::{ProbePlan, gather, gather_urgent},
     report::report,
@@ -23,6 +24,9 @@ use crate::{
     snapshot::{BacklogSeries, Snapshot},
 };
 
+/// A few spans, which a consumer that commits has too. Less would free next to nothing.
+const SMALL_INDEX_BYTES: usize = 512;
+
 #[derive(Debug)]
 pub struct Lag {
     settings: Arc<Settings>,
@@ -33,6 +37,10 @@ pub struct Lag {
     index_bytes: usize,
     /// How often the timestamp index had to give up precision.
     index_overflows: u64,
+    /// The bytes that it may hold.
+    allowance: Option<usize>,
+    /// What the log has been told of.
+    warned: Refused,
 }
 
 /// What is known of one cluster, and what has been concluded from it.
@@ -58,11 +66,13 @@ impl Lag {
             saved: Vec::new(),
             index_bytes: 0,
             index_overflows: 0,
+            allowance: None,
+            warned: Refused::default(),
         }
     }
 
     pub fn observe(&mut self, observed: Observed) {
-        let (key, refused) = (observed.source.cluster, self.refused());
+        let key = observed.source.cluster;
         let cluster = self.cluster(key);
         cluster.listeners.deliveries.on_observation(&observed, cluster.model.context());
         ingest::observe(&mut cluster.ingest(), observed);
@@ -70,7 +80,35 @@ impl Lag {
         if !self.saved.is_empty() {
             self.restore_saved(key);
         }
-        if refused == 0 && self.refused() > 0 {
+        self.warn_of_limits();
+    }
+
+    /// From the next observation or tick on, it keeps within this many bytes, as far as it can without
+    /// dropping a live consumer.
+    pub fn allow(&mut self, bytes: Option<usize>) {
+        self.allowance = bytes;
+    }
+
+    /// An estimate of what it holds, with room for one snapshot.
+    pub fn bytes(&self) -> usize {
+        self.quotas().map(Quota::held).sum()
+    }
+
+    pub fn snapshot_bytes(&self) -> usize {
+        self.clusters.values().map(|it| it.model.context().snapshot_bytes()).sum()
+    }
+
+    fn warn_of_limits(&mut self) {
+        let refused = self.refused();
+        let warned = std::mem::replace(&mut self.warned, refused);
+        if warned.for_memory == 0 && refused.for_memory > 0 {
+            tracing::warn!(
+                "what lagtap tracks has filled its share of --max-memory, so it forgets consumers that \
+                 have left, keeps less history, and then reports no further partitions. Traffic is \
+                 unaffected. Give it more memory, or narrow --groups or --topics"
+            );
+        }
+        if warned.for_partitions == 0 && refused.for_partitions > 0 {
             tracing::warn!(
                 "lagtap tracks {} partitions, which is its limit, so further ones are relayed but \
                  not reported. Raise --max-partitions, or narrow --groups or --topics",
@@ -82,6 +120,7 @@ impl Lag {
     /// The cluster, added if it is new, and told how much room it has.
     fn cluster(&mut self, key: ClusterKey) -> &mut Followed {
         let free = self.settings.max_partitions.saturating_sub(self.tracked());
+        let (allowance, held) = (self.allowance.unwrap_or(usize::MAX), self.bytes());
         let cluster = self.clusters.entry(key).or_insert_with(|| {
             let given = self.settings.cluster_name.clone().filter(|_| key == ClusterKey::UPSTREAM);
             let name = given
@@ -89,7 +128,9 @@ impl Lag {
             let model = Cluster::new(Context::new(self.settings.clone(), name, self.clock));
             Followed { model, listeners: Listeners::default(), history: History::default() }
         });
-        cluster.model.parts_mut().0.allow(free);
+        let context = cluster.model.parts_mut().0;
+        let (room, of_others) = (context.tracked() + free, held - context.quota().held());
+        context.quota_mut().set(room, allowance.saturating_sub(of_others), allowance);
         cluster
     }
 
@@ -134,18 +175,40 @@ impl Lag {
         }
     }
 
-    /// Checks every timer.
+    /// Checks the timers that are due.
     pub fn tick(&mut self, now: Moment, wall: Timestamp) {
         self.clock = Clock::new(now, wall);
-        self.index_bytes = 0;
-        for cluster in self.clusters.values_mut() {
-            self.index_bytes += ingest::tick(&mut cluster.ingest(), self.clock);
-            cluster.listeners.deliveries.settle(cluster.model.topics(), cluster.model.context());
-            cluster.listeners.outbox_mut().store_mut().tick(cluster.model.context().now());
-            cluster.history.tick(&cluster.model, cluster.listeners.outbox());
+        let (clock, mut index_bytes, mut is_pressed) = (self.clock, 0, false);
+        for key in Vec::from_iter(self.clusters.keys().copied()) {
+            let cluster = self.cluster(key);
+            index_bytes += ingest::tick(&mut cluster.ingest(), clock);
+            let Followed { model, listeners, history } = cluster;
+            listeners.deliveries.settle(model.topics(), model.context());
+            listeners.outbox_mut().store_mut().tick(model.context().now());
+            history.tick(model, listeners.outbox());
+            let held =
+                model.bytes() + listeners.trim(model.context()) + history.trim(model.context());
+            let quota = model.parts_mut().0.quota_mut();
+            quota.set_held(held);
+            is_pressed |= quota.take_pressure();
         }
+        self.index_bytes = index_bytes;
         if self.index_bytes > self.settings.max_index_bytes {
-            self.shrink_index();
+            self.note_index_overflow();
+            // So that a quarter of it is free again.
+            self.shrink_index(self.settings.max_index_bytes / 4 * 3);
+        }
+        self.economize(is_pressed);
+        self.warn_of_limits();
+    }
+
+    /// Keeps less of the past while memory is short.
+    fn economize(&mut self, is_pressed: bool) {
+        if is_pressed || self.bytes() < self.allowance.unwrap_or(usize::MAX) / 2 {
+            self.clusters.values_mut().for_each(|it| it.history.keep_short(is_pressed));
+        }
+        if is_pressed && self.index_bytes > self.tracked() * SMALL_INDEX_BYTES {
+            self.shrink_index(self.index_bytes / 2);
         }
     }
 
@@ -158,16 +221,22 @@ impl Lag {
         }
     }
 
-    pub fn snapshot(&self, now: Moment) -> Snapshot {
+    pub fn snapshot(&mut self, now: Moment) -> Snapshot {
+        for cluster in self.clusters.values_mut() {
+            cluster.model.parts_mut().1.schedules_mut().for_each(|it| it.catch_up());
+        }
         let mut snapshot = Snapshot {
             tracked_partitions: self.tracked() as u64,
             timestamp_index_bytes: self.index_bytes as u64,
             limits_passed: vec![
                 ("max-index-size", self.index_overflows),
-                ("max-partitions", self.refused()),
+                ("max-partitions", self.refused().for_partitions),
             ],
             ..Snapshot::default()
         };
+        snapshot
+            .limits_passed
+            .extend(self.allowance.map(|_| ("max-memory", self.refused().for_memory)));
         let mut clusters = Vec::from_iter(self.clusters.values());
         clusters.sort_by_key(|cluster| cluster.model.context().cluster());
         clusters.dedup_by_key(|cluster| cluster.model.context().cluster());
@@ -196,9 +265,9 @@ impl Lag {
         self.clusters.values().flat_map(|it| it.history.series(&it.model)).collect()
     }
 
-    pub fn probe_plan(&self, now: Moment) -> Vec<ProbePlan> {
-        let clusters = self.clusters.iter();
-        let all = clusters.map(|(&key, it)| gather(key, &it.model, it.listeners.outbox(), now));
+    pub fn probe_plan(&mut self, now: Moment) -> Vec<ProbePlan> {
+        let clusters = self.clusters.iter_mut();
+        let all = clusters.map(|(&key, it)| gather(key, &mut it.model, it.listeners.outbox(), now));
         all.filter(|plan| !plan.is_empty()).collect()
     }
 
@@ -227,16 +296,35 @@ impl Lag {
         waiting
     }
 
+    #[cfg(test)]
+    pub fn events_told(&self) -> u64 {
+        self.clusters.values().map(|cluster| cluster.listeners.told).sum()
+    }
+
+    /// Leaves no partition asleep, so that the next tick or plan is a sweep of them all.
+    #[cfg(test)]
+    pub fn wake_all(&mut self) {
+        for cluster in self.clusters.values_mut() {
+            cluster.model.parts_mut().1.group_partitions_mut().for_each(drop);
+        }
+    }
+
     fn tracked(&self) -> usize {
         self.clusters.values().map(|cluster| cluster.model.context().tracked()).sum()
     }
 
-    fn refused(&self) -> u64 {
-        self.clusters.values().map(|cluster| cluster.model.context().refused()).sum()
+    fn quotas(&self) -> impl Iterator<Item = &Quota> {
+        self.clusters.values().map(|cluster| cluster.model.context().quota())
     }
 
-    /// Cuts the largest indexes down to one size, so that a quarter of the budget is free again.
-    fn shrink_index(&mut self) {
+    fn refused(&self) -> Refused {
+        Refused {
+            for_partitions: self.quotas().map(|it| it.refused().for_partitions).sum(),
+            for_memory: self.quotas().map(|it| it.refused().for_memory).sum(),
+        }
+    }
+
+    fn note_index_overflow(&mut self) {
         if self.index_overflows == 0 {
             tracing::warn!(
                 "the timestamp index is full, so some time lags become lower bounds. Raise \
@@ -244,13 +332,17 @@ impl Lag {
             );
         }
         self.index_overflows += 1;
+    }
+
+    /// Cuts the largest indexes down to one size, so that all fit in `bytes`.
+    fn shrink_index(&mut self, bytes: usize) {
         let mut indexes = Vec::new();
         for cluster in self.clusters.values_mut() {
             let (_, topics, ..) = cluster.model.parts_mut();
             indexes.extend(topics.group_partitions_mut().map(|state| state.index_mut()));
         }
         indexes.sort_unstable_by_key(|index| index.bytes());
-        let (mut left, mut sharing) = (self.settings.max_index_bytes / 4 * 3, indexes.len());
+        let (mut left, mut sharing) = (bytes, indexes.len());
         self.index_bytes = 0;
         for index in indexes {
             if index.bytes() > left / sharing {

@@ -15,6 +15,9 @@ pub trait Listener {
     fn on_partition(&mut self, event: &PartitionEvent<'_>, view: PartitionView<'_>);
 
     fn on_group(&mut self, change: &GroupChange<'_>, view: GroupView<'_>);
+
+    /// A bit for each kind of finding that is open about the group as a whole.
+    fn open_for_group(&self, group: &str) -> u64;
 }
 
 /// Something that happens to one group in one partition. An event whose name ends in "-ing" is told
@@ -49,7 +52,7 @@ pub enum PartitionEvent<'a> {
     DeliveryUncounted,
     /// Observations were lost, or can't be told from another consumer's.
     EvidenceLost,
-    /// About a second has passed.
+    /// The partition has changed since the last tick, or a time that was asked about has come.
     Tick,
     /// The consumer `left` then, and no more is expected of it.
     Exited { left: Moment },

@@ -13,6 +13,12 @@ use crate::{
 
 pub const MAX_RECENT: usize = 1000;
 
+/// With its summary and evidence.
+const FINDING_BYTES: usize = 1400;
+
+/// A group's first count takes a node of a tree.
+const COUNTS_BYTES: usize = 600;
+
 const FLOOD_WINDOW: Duration = Duration::from_secs(60);
 
 /// Within a window, for one group, topic and kind: enough for one on each partition of a usual
@@ -174,6 +180,11 @@ impl FindingStore {
                 self.file(finding);
             }
         }
+    }
+
+    pub fn bytes(&self) -> usize {
+        (self.open.len() + self.recent.len() + self.floods.len()) * FINDING_BYTES
+            + self.counts.len() * COUNTS_BYTES
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Arc<Finding>> {

@@ -78,8 +78,8 @@ impl GroupFindings {
         self.open.contains_key(group)
     }
 
-    pub fn is_open(&self, group: &str, kind: Kind) -> bool {
-        self.open.get(group).is_some_and(|open| open.keys().any(|&(open, _)| open == kind))
+    pub fn open_kinds(&self, group: &str) -> impl Iterator<Item = Kind> {
+        self.open.get(group).into_iter().flat_map(BTreeMap::keys).map(|&(kind, _)| kind)
     }
 
     /// Each with its key, if it is open.

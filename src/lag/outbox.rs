@@ -108,6 +108,11 @@ impl Outbox {
         self.store.forget_counts(view.name);
     }
 
+    /// As [`SlotTable::trim`].
+    pub fn trim(&mut self, context: &Context) -> usize {
+        self.partitions.trim(context.partition_slots()) + self.store.bytes()
+    }
+
     pub fn open_kinds(&self, slot: Slot) -> impl Iterator<Item = Kind> {
         self.partitions.get(slot).into_iter().flat_map(|it| &it.open).map(|open| open.kind)
     }
@@ -183,7 +188,7 @@ impl PartitionOutbox<'_> {
     }
 
     pub fn is_open_for_group(&self, kind: Kind) -> bool {
-        self.outbox.groups.is_open(self.view.state.group(), kind)
+        self.outbox.groups.open_kinds(self.view.state.group()).any(|open| open == kind)
     }
 
     /// Opens a lasting finding, or brings it up to date if its range has moved.
@@ -227,7 +232,7 @@ impl PartitionOutbox<'_> {
 
     /// The open finding of this kind is true now, whatever is known of the commit.
     pub fn confirm(&mut self, kind: Kind) {
-        let now = self.view.now;
+        let now = self.view.now.read();
         let open = self.pending().open.iter_mut().find(|open| open.kind == kind);
         open.into_iter().for_each(|open| open.confirmed = Some(now));
     }
@@ -235,7 +240,7 @@ impl PartitionOutbox<'_> {
     /// Says of the open findings whether lagtap has lost sight of what they are about.
     pub fn mark_stale(&mut self, out_of_sight: bool) {
         for open in &mut self.outbox.partitions.entry(self.view.state.slot()).open {
-            let stale = out_of_sight && open.confirmed != Some(self.view.now);
+            let stale = out_of_sight && open.confirmed != Some(self.view.now.stamp());
             if std::mem::replace(&mut open.stale, stale) != stale {
                 self.outbox.store.mark_stale(open.id, stale);
             }
@@ -247,7 +252,7 @@ impl PartitionOutbox<'_> {
     }
 
     pub fn resolve_unconfirmed(&mut self) {
-        let now = self.view.now;
+        let now = self.view.now.stamp();
         self.resolve_if(|open| open.confirmed != Some(now));
     }
 
@@ -283,13 +288,14 @@ impl PartitionOutbox<'_> {
     /// nothing suggests so and no probe answers in good time, a local consumer's word is taken.
     pub fn commit_stood_at(&mut self, due: Moment) -> bool {
         let PartitionView { state, context, now, .. } = self.view;
-        if now < due || state.commit().confirmed() >= due || state.basis() == Basis::Position {
-            return now >= due;
+        let is_due = now.has_reached(due);
+        if !is_due || state.commit().confirmed() >= due || state.basis() == Basis::Position {
+            return is_due;
         }
         self.pending().requests.commit = true;
         let interval = context.settings().probe_interval;
         let patience = interval
             .map_or(Duration::ZERO, |interval| state.stall_after().min(interval + ROUND_TAKES));
-        state.is_local() && !state.commit().moves_unseen() && now.since(due) >= patience
+        state.is_local() && !state.commit().moves_unseen() && now.has_waited(due, patience)
     }
 }

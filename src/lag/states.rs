@@ -64,7 +64,7 @@ fn direction(view: PartitionView<'_>) -> Direction {
     let settings = view.context.settings();
     let unseen = !view.state.is_local() || view.commit().moves_unseen();
     let blur = settings.probe_interval.filter(|_| unseen).unwrap_or(Duration::ZERO);
-    match view.state.trend().direction(settings.trend_window, blur, view.now) {
+    match view.state.trend().direction(settings.trend_window, blur, view.now.read()) {
         // It reads all that comes, and only commits rarely. If too rarely, that is `commit_gap`.
         Direction::Growing { overdue: true } if view.progress().is_caught_up() => Direction::Level,
         direction => direction,
@@ -76,8 +76,10 @@ fn is_frozen(view: PartitionView<'_>) -> bool {
     let unseen =
         matches!(view.ownership().remote(), RemoteOwnership::Member(_) | RemoteOwnership::Perhaps);
     let trend = view.state.trend();
-    let still_for =
-        view.state.waiting_since().map(|since| view.now.since(since.max(view.commit().since())));
+    let still_for = view
+        .state
+        .waiting_since()
+        .map(|since| view.now.read().since(since.max(view.commit().since())));
     let never_moved = !trend.has_advanced() && still_for > Some(view.context.settings().pause_age);
     view.progress().position().is_none() && (trend.is_overdue() || (unseen && never_moved))
 }

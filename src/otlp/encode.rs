@@ -127,23 +127,26 @@ fn log_record(line: &[u8]) -> LogRecord {
     }
 }
 
-pub fn metrics(snapshot: &Snapshot, sources: &Sources, settings: &Settings) -> Vec<Batch> {
+pub fn metrics(
+    snapshot: &Snapshot,
+    sources: &Sources,
+    settings: &Settings,
+    send: &mut dyn FnMut(Batch),
+) {
     let (start, now) = ((sources.about.start_time_seconds * 1e9) as u64, nanos(Timestamp::now()));
-    let mut sink =
-        Points { settings, start, now, metrics: Vec::new(), points: 0, batches: Vec::new() };
+    let mut sink = Points { settings, start, now, metrics: Vec::new(), points: 0, send };
     describe(&mut sink, snapshot, sources).expect("this sink never fails");
     sink.close_batch();
-    sink.batches
 }
 
-/// Packs each batch as it fills, so that only one is ever held unpacked.
+/// Packs each batch as it fills, and hands it on.
 struct Points<'a> {
     settings: &'a Settings,
     start: u64,
     now: u64,
     metrics: Vec<Metric>,
     points: usize,
-    batches: Vec<Batch>,
+    send: &'a mut dyn FnMut(Batch),
 }
 
 impl Points<'_> {
@@ -184,7 +187,9 @@ impl Points<'_> {
             ..<_>::default()
         }];
         let request = ExportMetricsServiceRequest { resource_metrics };
-        self.batches.extend((points > 0).then(|| Batch::new(&request, points, self.settings)));
+        if points > 0 {
+            (self.send)(Batch::new(&request, points, self.settings));
+        }
     }
 }
 

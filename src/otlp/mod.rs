@@ -28,6 +28,7 @@ use self::{client::Client, queue::Queue, sender::Sender};
 use crate::{
     admin::Sources,
     brokers::tls::{ClientSettings, Connector, Identity, Reloading, Store},
+    engine::Lease,
 };
 
 /// With the default `--drain`, this is within the 30 s that Kubernetes gives a pod to stop.
@@ -209,21 +210,49 @@ impl Exporter {
     }
 
     async fn push_round(&self, sender: &mut Sender<'_>, sources: &Arc<Sources>, deadline: Instant) {
-        let (snapshot, sources, settings) =
+        let (lease, sources, settings) =
             (sources.engine.snapshot().await, sources.clone(), self.0.settings.clone());
+        let (queue, mut batches) = tokio::sync::mpsc::channel(1);
         // Many partitions take seconds to encode, which no finding should wait for.
-        let encoded =
-            tokio::task::spawn_blocking(move || encode::metrics(&snapshot, &sources, &settings));
-        let mut batches = encoded.await.unwrap_or_default().into_iter();
-        for batch in batches.by_ref() {
-            if !sender.send(&batch, deadline, || self.until(|state| state.exit.is_some())).await {
-                break;
+        let encoding = tokio::task::spawn_blocking(move || {
+            let mut dropped = 0;
+            encode::metrics(&lease.snapshot, &sources, &settings, &mut |batch| {
+                let items = batch.items;
+                if dropped > 0 || !hand_over(&queue, batch, &lease) {
+                    dropped += items;
+                }
+            });
+            dropped
+        });
+        while let Some(batch) = batches.recv().await
+            && sender.send(&batch, deadline, || self.until(|state| state.exit.is_some())).await
+        {
+        }
+        batches.close();
+        let mut dropped = encoding.await.unwrap_or(0);
+        while let Ok(batch) = batches.try_recv() {
+            dropped += batch.items;
+        }
+        self.counts(Signal::Metrics).dropped.fetch_add(dropped, Relaxed);
+    }
+}
+
+/// False if the round is given up, as it is when a slow collector would keep a scrape waiting.
+fn hand_over(
+    queue: &tokio::sync::mpsc::Sender<encode::Batch>,
+    batch: encode::Batch,
+    lease: &Lease,
+) -> bool {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    tokio::runtime::Handle::current().block_on(async {
+        loop {
+            match tokio::time::timeout(PATIENCE, queue.reserve()).await {
+                Ok(room) => return room.map(|room| room.send(batch)).is_ok(),
+                Err(_) if lease.is_in_the_way() => return false,
+                Err(_) => {}
             }
         }
-        self.counts(Signal::Metrics)
-            .dropped
-            .fetch_add(batches.map(|batch| batch.items).sum(), Relaxed);
-    }
+    })
 }
 
 fn connector(settings: &Settings) -> Result<Reloading<Connector>, String> {

@@ -51,7 +51,7 @@ pub fn describe(sink: &mut impl Sink, snapshot: &Snapshot, sources: &Sources) ->
 pub fn write(
     out: &mut dyn io::Write,
     format: Format,
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
     sources: Arc<Sources>,
 ) -> io::Result<()> {
     let mut registry = Registry::default();
@@ -64,7 +64,7 @@ pub fn write(
 }
 
 struct Scrape {
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
     sources: Arc<Sources>,
 }
 

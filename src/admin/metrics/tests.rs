@@ -10,7 +10,7 @@ const PLACE: &str = r#"kafka_cluster="main",group="billing",topic="orders",parti
 
 fn scrape(format: Format, snapshot: Snapshot, tools: &[Compat]) -> String {
     let mut text = Vec::new();
-    write(&mut text, format, snapshot, samples::sources(tools)).unwrap();
+    write(&mut text, format, snapshot.into(), samples::sources(tools)).unwrap();
     String::from_utf8(text).unwrap()
 }
 
@@ -142,7 +142,7 @@ fn by_topic_counts_are_summed_and_the_worst_of_times_and_flags_is_kept() {
     let mut sources = samples::sources(&[]);
     Arc::get_mut(&mut sources).unwrap().detail = MetricsDetail::Topic;
     let mut text = Vec::new();
-    write(&mut text, Format::Text, snapshot, sources).unwrap();
+    write(&mut text, Format::Text, snapshot.into(), sources).unwrap();
     let (text, place) = (String::from_utf8(text).unwrap(), PLACE.replace(r#",partition="0""#, ""));
 
     assert!(!text.contains("partition=\""), "{text}");

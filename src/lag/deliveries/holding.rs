@@ -16,7 +16,6 @@ use crate::{
     finding::{Event, SCHEMA},
     lag::model::{
         context::Context,
-        keys::TopicPartition,
         ownership::{Owner, Presence},
         topics::Topics,
         view::PartitionView,
@@ -42,7 +41,10 @@ impl Totals {
         let key = (group.clone(), owner.client().clone(), owner.member().cloned());
         self.by_client.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let total = Arc::default();
-            self.by_client.retain(|_, total| total.strong_count() > 0);
+            if self.by_client.len() == self.by_client.capacity() {
+                self.by_client.retain(|_, total| total.strong_count() > 0);
+                self.by_client.reserve(self.by_client.len());
+            }
             self.by_client.insert(key, Arc::downgrade(&total));
             total
         })
@@ -126,9 +128,9 @@ impl OpenHolding {
             presence: Presence::Local,
             has_hung_up: false,
             is_announced: false,
-            last_line: view.now,
+            last_line: view.now.stamp(),
             since: wall,
-            last_active: view.now,
+            last_active: view.now.stamp(),
             start_offset: view.commit().offset(),
             committed: view.commit().offset(),
             origin: None,
@@ -151,11 +153,6 @@ impl OpenHolding {
         let Holding { client_id, host, member, .. } = &self.holding;
         (client_id, *host, member.as_ref())
             == (&owner.client().id, owner.client().peer, owner.member())
-    }
-
-    pub fn is_in(&self, group: &Name, (topic, partition): &TopicPartition) -> bool {
-        (self.holding.partition, &self.holding.topic, &self.holding.group)
-            == (*partition, topic, group)
     }
 
     /// Whether `later` is the same client's, in the same partition.
@@ -249,14 +246,14 @@ impl OpenHolding {
         let data = records.spans.iter().rfind(|span| span.records > 0);
         let (range, data_end) =
             (from.0..records.end_from(from).0, data.map_or(from, |it| it.end.max(from)).0);
-        self.last_active = view.now;
+        self.last_active = view.now.stamp();
         if !late {
-            self.fetches_from(from, view.now);
+            self.fetches_from(from, view.now.stamp());
         }
         if late || !view.ownership().is_local() {
             self.doubtful = Some((range, data_end));
         } else {
-            self.deliver(range, data_end, view.now);
+            self.deliver(range, data_end, view.now.stamp());
         }
     }
 
@@ -304,7 +301,7 @@ impl OpenHolding {
     }
 
     pub fn committed(&mut self, offset: Offset, transactional: bool, view: PartitionView<'_>) {
-        let (at, changes) = (view.now, self.committed != Some(offset));
+        let (at, changes) = (view.now.stamp(), self.committed != Some(offset));
         if let Some((range, data_end)) =
             self.doubtful.take_if(|(range, _)| range.start < offset.0 && offset.0 <= range.end)
         {

@@ -14,12 +14,13 @@ use self::{
     members::Members,
 };
 use super::{
-    events::{CommitOutcome, GroupChange, GroupView, PartitionEvent},
+    events::{CommitOutcome, GroupChange, PartitionEvent},
     model::{
         commit::CommitterRole,
         context::Context,
         keys::Slot,
         ownership::{LAST_COMMIT_WITHIN, Presence},
+        size,
         topics::Topics,
         view::PartitionView,
     },
@@ -61,15 +62,12 @@ impl Deliveries {
         }
     }
 
-    pub fn on_group(&mut self, change: &GroupChange<'_>, view: GroupView<'_>) {
-        if let GroupChange::Committing { commit, outcome, .. } = change
+    pub fn on_group(&mut self, change: &GroupChange<'_>) {
+        if let GroupChange::Committing { tracked: Some(view), outcome, .. } = change
             && matches!(outcome, CommitOutcome::Aborted | CommitOutcome::Unknown)
         {
-            // Rare enough for a search. It tells a consumer that fails from one that never tries.
-            let mut all = self.open.values_mut();
-            if let Some(open) = all.find(|open| open.is_in(view.name, &commit.key)) {
-                open.commit_failed();
-            }
+            // It tells a consumer that fails from one that never tries.
+            self.open.entry(view.state.slot()).and_modify(|open| open.commit_failed());
         }
     }
 
@@ -82,12 +80,12 @@ impl Deliveries {
                 let Some(open) = self.holding(view) else { return };
                 open.sent(from, records, late, view);
                 if open.is_full() {
-                    let line = open.line(view.context.wall(), view.now, None);
+                    let line = open.line(view.context.wall(), view.now.stamp(), None);
                     self.lines.push_back(line);
                 }
             }
             PartitionEvent::Sent { from, late: false, .. } => {
-                self.open.entry(slot).and_modify(|open| open.fetches_from(from, view.now));
+                self.open.entry(slot).and_modify(|open| open.fetches_from(from, view.now.stamp()));
             }
             PartitionEvent::Committing { commit, offset }
                 if commit.role == CommitterRole::Owner =>
@@ -130,7 +128,7 @@ impl Deliveries {
             Entry::Vacant(entry) => {
                 let open = entry.insert(Box::new(OpenHolding::new(owner, view, &mut self.totals)));
                 if let Some(earlier) = self.groupless.iter_mut().find(|it| it.precedes(open)) {
-                    open.take_over(earlier, view.now);
+                    open.take_over(earlier, view.now.stamp());
                 }
                 self.just_opened.push(slot);
                 open
@@ -142,14 +140,16 @@ impl Deliveries {
         let Some(open) = self.open.get_mut(&view.state.slot()) else { return };
         open.refresh(view);
         if let Presence::Departed(at) | Presence::Released(at) = view.ownership().presence() {
-            if view.now.since(at.max(open.last_active())) >= LAST_COMMIT_WITHIN {
+            if view.now.has_waited(at.max(open.last_active()), LAST_COMMIT_WITHIN) {
                 self.end(view);
             }
-        } else if view.is_shown() && self.lines.len() < MAX_WAITING {
+        } else if self.lines.len() >= MAX_WAITING {
+            view.now.stay_awake();
+        } else if view.is_shown() {
             self.lines.extend(open.announce());
             let interval = if open.has_moved() { interval } else { interval.max(IDLE_INTERVAL) };
-            if view.now.since(open.last_line()) >= interval {
-                self.lines.push_back(open.line(view.context.wall(), view.now, None));
+            if view.now.has_waited(open.last_line(), interval) {
+                self.lines.push_back(open.line(view.context.wall(), view.now.stamp(), None));
             }
         }
     }
@@ -199,6 +199,16 @@ impl Deliveries {
             self.lines.extend(open.close(ending, context));
         }
         !self.lines.is_empty() || !self.open.is_empty()
+    }
+
+    /// Gives back unused room, and returns the size of the rest.
+    pub fn trim(&mut self) -> usize {
+        size::shrink_if_sparse(&mut self.open);
+        self.lines.shrink_to(2 * self.lines.len());
+        self.just_opened.shrink_to_fit();
+        // A holding's ranges and samples take about as much again as it does.
+        size::of_table(&self.open)
+            + (self.open.len() + self.lines.len()) * 2 * size_of::<OpenHolding>()
     }
 
     pub fn take_lines(&mut self) -> impl Iterator<Item = Event> {

@@ -13,6 +13,7 @@ use crate::{
             keys::TopicPartition,
             ownership::{Claim, Departure, RemoteOwnership, Role},
             partition::GroupPartition,
+            partition_state::PartitionState,
             position::Start,
             sessions::Fetcher,
             view::GROUPLESS_AFTER,
@@ -35,6 +36,13 @@ impl Readers {
         Self { first: found.next(), others: found.collect() }
     }
 
+    /// The groups for which this client holds the partition.
+    pub fn owners(tracked: &PartitionState, client: &Client) -> Self {
+        let mut found =
+            tracked.readers().filter(|(_, state)| holds(state, client)).map(|(index, _)| index);
+        Self { first: found.next(), others: found.collect() }
+    }
+
     pub fn indices(&self) -> impl Iterator<Item = usize> {
         self.first.into_iter().chain(self.others.iter().copied())
     }
@@ -44,20 +52,22 @@ impl Readers {
     }
 }
 
+fn holds(state: &GroupPartition, client: &Client) -> bool {
+    state.is_local() && state.has_group() && state.ownership().was_of(client)
+}
+
 pub fn attribute(
     ingest: &mut Ingest<'_>,
     fetcher: &Fetcher,
     key: &TopicPartition,
     offset: Option<Offset>,
 ) -> Readers {
-    let holds = |state: &GroupPartition| {
-        state.is_local() && state.has_group() && state.ownership().was_of(&fetcher.client)
-    };
     let streams = |state: &GroupPartition| state.progress().stream(fetcher.connection).is_some();
-    let groups = ingest.topics.groups_in(key);
-    let owners = Readers::among(groups, holds);
-    if owners.indices().any(|index| streams(&groups[index])) {
-        return owners;
+    if let Some(tracked) = ingest.topics.partition(key) {
+        let owners = Readers::owners(tracked, &fetcher.client);
+        if owners.indices().any(|index| streams(&tracked.groups()[index])) {
+            return owners;
+        }
     }
     recall_lookups(ingest, &fetcher.client, key);
     sort_out_newcomer(ingest, fetcher, key, offset);
@@ -65,7 +75,9 @@ pub fn attribute(
     promote(ingest, fetcher, key);
     let groups = ingest.topics.groups_in(key);
     // A consumer that has lost the partition may fetch it once or twice more.
-    for readers in [Readers::among(groups, holds), Readers::among(groups, streams)] {
+    for readers in
+        [Readers::among(groups, |it| holds(it, &fetcher.client)), Readers::among(groups, streams)]
+    {
         if readers.first.is_some() {
             return readers;
         }
@@ -130,7 +142,8 @@ fn sort_out_newcomer(
         let streams = state.progress().stream(fetcher.connection).is_some();
         let goes_on = streams || (offset.is_some() && state.progress().position() == offset);
         if !state.has_group() {
-            known_stream |= streams && !state.is_idle(context.settings().pause_age, context.now());
+            known_stream |=
+                streams && !state.is_idle(context.settings().pause_age, context.timer());
             continue;
         }
         if state.is_local() && ownership.was_of(client) {
@@ -287,7 +300,7 @@ fn groupless(ingest: &mut Ingest<'_>, fetcher: &Fetcher, key: &TopicPartition) -
     }
     ingest.each_in(key, |one| one.tell(PartitionEvent::FetchedBy(client)));
     if ingest.context.is_full() && ingest.topics.admits(&key.0, ingest.context) {
-        ingest.context.want_room();
+        ingest.context.quota_mut().want_room();
     }
     let state = ingest.topics.track(&Name::default(), key, ingest.context)?;
     let claim =

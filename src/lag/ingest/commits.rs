@@ -145,9 +145,7 @@ fn role_without_member(
 ) -> CommitterRole {
     let PartitionCommit { group, key, client, .. } = commit;
     let its = || ingest.topics.groups_in(key).iter().filter(|it| it.ownership().was_of(client));
-    let groupless = its().any(|state| !state.has_group());
-    let reads_for_another = its().any(|state| state.is_local() && state.group() != group);
-    let own = its().find(|state| state.group() == group).map(|state| state.ownership());
+    let own = ingest.get(group, key).map(|state| state.ownership()).filter(|it| it.was_of(client));
     let manual = own.is_some_and(|own| own.is_local() && own.is_manual());
     // A member that was evicted commits without its id, on the connection that it had.
     let evicted = own.and_then(|own| own.latest()).is_some_and(|it| it.connection() == connection);
@@ -158,11 +156,11 @@ fn role_without_member(
         CommitterRole::Owner
     } else if evicted {
         CommitterRole::Owner
-    } else if groupless && accepted {
+    } else if accepted && its().any(|state| !state.has_group()) {
         let claim = Claim { client: client.clone(), role: Role::Manual, connection };
         take_up(ingest, group, key, claim, Start::Midway);
         CommitterRole::Owner
-    } else if reads_for_another || !accepted {
+    } else if !accepted || its().any(|state| state.is_local() && state.group() != group) {
         CommitterRole::Unknown
     } else {
         CommitterRole::Outsider

@@ -4,20 +4,13 @@ use crate::{
     lag::{
         events::{CommitOutcome, GroupChange, GroupView, Listener, PartitionEvent},
         model::{
-            cluster::Cluster,
-            commit::PartitionCommit,
-            context::Context,
-            keys::TopicPartition,
-            log::Log,
-            ownership::Departure,
-            partition::GroupPartition,
-            sessions::Sessions,
-            topics::{PartitionState, Topics},
-            transactions::Transactions,
-            view::PartitionView,
+            cluster::Cluster, commit::PartitionCommit, context::Context, keys::TopicPartition,
+            log::Log, ownership::Departure, partition::GroupPartition,
+            partition_state::PartitionState, sessions::Sessions, topics::Topics,
+            transactions::Transactions, view::PartitionView,
         },
     },
-    observation::{Moment, Name, Partition},
+    observation::{Client, Moment, Name, Partition},
 };
 
 pub struct Ingest<'a> {
@@ -61,9 +54,15 @@ impl<'a> Ingest<'a> {
     pub(super) fn tell_commit(&mut self, commit: &PartitionCommit, outcome: CommitOutcome) {
         let (PartitionCommit { group, key, .. }, context) = (commit, &*self.context);
         let tracked = self.topics.partition(key).and_then(|tracked| {
-            let mut views =
-                PartitionView::of_each_group((&key.0, key.1), tracked, context, context.now());
-            views.find(|view| view.state.group() == group)
+            let (log, state) = (tracked.log(), tracked.group(group)?);
+            Some(PartitionView {
+                topic: &key.0,
+                partition: key.1,
+                log,
+                state,
+                context,
+                now: context.timer(),
+            })
         });
         let change = GroupChange::Committing { commit, tracked, outcome };
         tell_group(self.listener, context, group, &change);
@@ -78,13 +77,13 @@ impl<'a> Ingest<'a> {
     ) -> Option<T> {
         let tracked = self.topics.partition_mut(key)?;
         let index = tracked.position_of(group)?;
-        Some(act(&mut PartitionMut::new(
-            (&key.0, key.1),
-            tracked,
-            index,
-            self.context,
-            self.listener,
-        )))
+        let one =
+            &mut PartitionMut::new((&key.0, key.1), tracked, index, self.context, self.listener);
+        let result = act(one);
+        if one.state.is_local() {
+            tracked.note_reader(index);
+        }
+        Some(result)
     }
 
     /// Runs `act` for each group in one partition.
@@ -116,12 +115,36 @@ impl<'a> Ingest<'a> {
     /// Runs `act` for each group in each partition.
     pub(super) fn each(&mut self, mut act: impl FnMut(&mut PartitionMut<'_>)) {
         for (name, topic) in self.topics.topics_mut() {
-            for (partition, tracked) in topic.partitions_mut() {
+            for (partition, tracked) in topic.schedule_mut().iter_mut() {
                 for index in 0..tracked.groups().len() {
                     let key = (name, partition);
                     act(&mut PartitionMut::new(key, tracked, index, self.context, self.listener));
                 }
             }
+        }
+    }
+
+    /// Runs `act` for each state that `fits`, among those that the client last held or has looked up.
+    pub(super) fn each_near(
+        &mut self,
+        client: &Client,
+        fits: impl Fn(&GroupPartition, &Context) -> bool,
+        mut act: impl FnMut(&mut PartitionMut<'_>),
+    ) {
+        let mut keys = Vec::new();
+        for (name, topic) in self.topics.by_name() {
+            let found = topic
+                .schedule()
+                .near(client)
+                .filter(|(_, it)| it.groups().iter().any(|state| fits(state, self.context)));
+            keys.extend(found.map(|(partition, _)| (name.clone(), partition)));
+        }
+        for key in &keys {
+            self.each_in(key, |one| {
+                if fits(one.state, one.context) {
+                    act(one);
+                }
+            });
         }
     }
 
@@ -138,8 +161,8 @@ impl<'a> Ingest<'a> {
         key: &TopicPartition,
         fits: impl Fn(&GroupPartition) -> bool,
     ) -> Option<GroupPartition> {
+        let index = self.topics.groups_in(key).iter().position(fits)?;
         let tracked = self.topics.partition_mut(key)?;
-        let index = tracked.groups().iter().position(fits)?;
         PartitionMut::new((&key.0, key.1), tracked, index, self.context, self.listener)
             .tell(PartitionEvent::Forgetting);
         Some(tracked.untrack(index, key, self.context))
@@ -190,13 +213,13 @@ impl<'a> PartitionMut<'a> {
             log,
             state: self.state,
             context: self.context,
-            now: self.now(),
+            now: self.context.timer(),
         }
     }
 
     pub fn tell(&mut self, event: PartitionEvent<'_>) {
         let Self { topic, partition, log, .. } = *self;
-        let now = self.now();
+        let now = self.context.timer();
         let view =
             PartitionView { topic, partition, log, state: self.state, context: self.context, now };
         self.listener.on_partition(&event, view);

@@ -1,9 +1,9 @@
 //! Fetches: what they say of the log, and what they deliver to a consumer.
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
 use super::{
-    attribution::attribute,
+    attribution::{Readers, attribute},
     cursor::{Ingest, PartitionMut},
     signals::refuse,
 };
@@ -11,7 +11,8 @@ use crate::{
     lag::{
         events::PartitionEvent,
         model::{
-            clock::RequestTiming, keys::TopicPartition, sessions::Fetcher, view::PartitionView,
+            clock::RequestTiming, feed::Feed, keys::TopicPartition, sessions::Fetcher,
+            topics::TopicState, view::PartitionView,
         },
     },
     observation::{
@@ -51,6 +52,13 @@ pub fn fetch(
         empty: is_empty(response),
     };
     let mut session = ingest.sessions.resume(fetcher, request);
+    for topic in &request.forgotten {
+        let Some(name) = ingest.topics.name_of(&topic.topic).cloned() else { continue };
+        // Taking hold of a partition ends its subscriptions.
+        for &partition in &topic.partitions {
+            ingest.topics.partition_mut(&(name.clone(), partition));
+        }
+    }
     if response.error.is_some() {
         return;
     }
@@ -64,8 +72,12 @@ pub fn fetch(
     }
     if request.session_epoch > 0 || response.is_throttled() {
         for topic in &request.offsets {
-            let asked = topic.partitions.iter().map(|&(p, offset)| (p, Some(offset)));
-            left_out(ingest, session.fetcher(), &topic.topic, asked);
+            let Some(name) = name_fetched(ingest, session.fetcher(), &topic.topic) else {
+                continue;
+            };
+            for &(partition, offset) in &topic.partitions {
+                left_out(ingest, session.fetcher(), &(name.clone(), partition), Some(offset));
+            }
         }
     }
     ingest.sessions.suspend(session, request, response.session_id);
@@ -95,30 +107,67 @@ pub fn sweep_sessions(ingest: &mut Ingest<'_>) {
     sessions.expire(ingest.context.connections(), now);
     let partly_seen = sessions.partly_seen(ingest.context.connections());
     ingest.context.clients_mut().review_visibility(partly_seen.into_iter(), now);
-    for (fetcher, offsets) in sessions.sweep() {
-        for (topic, offsets) in offsets {
-            left_out(ingest, fetcher, topic, offsets.iter().map(|(&p, &offset)| (p, offset)));
+    let mut quiet = Vec::new();
+    for (fetcher, topics) in sessions.sweep() {
+        for (topic, held) in topics {
+            let Some(name) = name_fetched(ingest, fetcher, topic) else { continue };
+            let feed = held.publish(fetcher, now);
+            for (partition, offset) in held.offsets().filter(|&(it, _)| !feed.has(it)) {
+                let key = (name.clone(), partition);
+                if left_out(ingest, fetcher, &key, offset) {
+                    quiet.extend(offset.map(|offset| (fetcher, feed.clone(), key, offset)));
+                }
+            }
         }
+    }
+    // Only now, since one session's turn ends the partition's subscriptions to the others.
+    for (fetcher, feed, key, offset) in quiet {
+        let_rest(ingest, fetcher, feed, &key, offset);
     }
     *ingest.sessions = sessions;
 }
 
-/// Takes in those of `asked` that the response didn't list.
+/// Takes in a partition that was asked for, unless the response listed it. Returns whether it did.
 fn left_out(
     ingest: &mut Ingest<'_>,
     fetcher: &Fetcher,
-    topic: &Topic,
-    asked: impl Iterator<Item = (Partition, Option<Offset>)>,
-) {
-    let Some(name) = name_fetched(ingest, fetcher, topic) else { return };
-    for (partition, offset) in asked {
-        let key = (name.clone(), partition);
-        let groups = ingest.topics.groups_in(&key).iter();
-        let mut streams = groups.filter_map(|state| state.progress().stream(fetcher.connection));
-        if !streams.any(|stream| stream.answered >= fetcher.timing.answered) {
-            fetch_partition(ingest, fetcher, &key, offset, None);
-        }
+    key: &TopicPartition,
+    offset: Option<Offset>,
+) -> bool {
+    let readers = ingest.topics.partition(key).into_iter().flat_map(|tracked| tracked.readers());
+    let is_listed = readers
+        .filter_map(|(_, state)| state.progress().stream(fetcher.connection))
+        .any(|stream| stream.answered >= fetcher.timing.answered);
+    if !is_listed {
+        fetch_partition(ingest, fetcher, key, offset, None);
     }
+    !is_listed
+}
+
+/// The partition has just been left out. If being left out again would change nothing but times, it
+/// can read those from the feed.
+fn let_rest(
+    ingest: &mut Ingest<'_>,
+    fetcher: &Fetcher,
+    feed: Rc<Feed>,
+    (name, partition): &TopicPartition,
+    offset: Offset,
+) -> Option<()> {
+    let topic = ingest.topics.topic_mut(name)?;
+    let from_leader = is_from_leader(fetcher, topic, *partition);
+    let tracked = topic.schedule_mut().touched_mut(*partition)?;
+    let owners = Readers::owners(tracked, &fetcher.client);
+    let state = &tracked.groups()[owners.indices().next().filter(|_| !owners.are_several())?];
+    let rests = fetcher.throttle.is_zero()
+        && state.progress().answered() == Some(fetcher.timing.answered)
+        && state.progress().rests_at(fetcher.connection, offset)
+        && !state.committed().is_some_and(|commit| tracked.log().never_reached(commit));
+    let reader = state.slot();
+    rests.then(|| tracked.subscribe(feed.subscribe(*partition, reader, from_leader)))
+}
+
+fn is_from_leader(fetcher: &Fetcher, topic: &TopicState, partition: Partition) -> bool {
+    !fetcher.has_rack || topic.leader(partition).is_some_and(|it| Some(it) == fetcher.source.node)
 }
 
 fn fetch_partition(
@@ -130,8 +179,7 @@ fn fetch_partition(
 ) {
     let readers = attribute(ingest, fetcher, key, offset);
     let Some(topic) = ingest.topics.topic_mut(&key.0) else { return };
-    let leader = topic.leader(key.1);
-    let from_leader = !fetcher.has_rack || (leader.is_some() && leader == fetcher.source.node);
+    let from_leader = is_from_leader(fetcher, topic, key.1);
     let none = Records::default();
     let result = match fetched {
         Some(Fetched { error: Some(ErrorCode::OFFSET_OUT_OF_RANGE), .. }) => {
@@ -143,7 +191,7 @@ fn fetch_partition(
     };
     let tracked = match result {
         FetchResult::Sent(_) => topic.served(key.1),
-        FetchResult::OutOfRange | FetchResult::Nothing => topic.partition_mut(key.1),
+        FetchResult::OutOfRange | FetchResult::Nothing => topic.schedule_mut().get_mut(key.1),
     };
     let Some(tracked) = tracked else { return };
     if let FetchResult::Sent(records) = result {
@@ -156,6 +204,7 @@ fn fetch_partition(
     }
     let limit = fetched.and_then(|fetched| fetched.limit(fetcher.isolation));
     for index in readers.indices() {
+        tracked.note_reader(index);
         let one = &mut PartitionMut::new(
             (&key.0, key.1),
             tracked,
@@ -259,12 +308,18 @@ pub fn sample(
             let Some((&&(_, offset), tracked)) = found.zip(tracked) else { continue };
             let key = (&name, fetched.partition);
             let views = PartitionView::of_each_group(key, tracked, ingest.context, now);
+            // The answer serves every group whose backlog begins in one of its batches.
+            let covered = offset..fetched.records.end_from(offset);
             let wanted = Vec::from_iter(views.map(|view| {
-                view.state.isolation() == request.isolation
-                    && view.wanted_samples().any(|it| it == offset)
+                let is_covered = |&it: &Offset| it == offset || covered.contains(&it);
+                view.wanted_samples()
+                    .find(is_covered)
+                    .filter(|_| view.state.isolation() == request.isolation)
             }));
             let limit = fetched.limit(request.isolation).filter(|_| is_empty(response));
-            for (state, _) in tracked.parts_mut().1.iter_mut().zip(wanted).filter(|it| it.1) {
+            for (state, _) in
+                tracked.parts_mut().1.iter_mut().zip(wanted).filter(|it| it.1.is_some())
+            {
                 state.sample(offset, &fetched.records, (now, wall));
                 limit.inspect(|&limit| state.learn_empty(offset, limit, wall));
             }

@@ -1,8 +1,14 @@
 //! Traffic that lagtap missed. Whatever it could have changed becomes unknown.
 
-use super::{cursor::Ingest, transactions};
+use super::{
+    cursor::{Ingest, PartitionMut},
+    transactions,
+};
 use crate::{
-    lag::{events::PartitionEvent, model::clock::Clock},
+    lag::{
+        events::PartitionEvent,
+        model::{clock::Clock, context::Context, partition::GroupPartition},
+    },
     observation::{Client, ConnectionId, Outcome},
 };
 
@@ -18,14 +24,21 @@ pub fn lose_observations(ingest: &mut Ingest<'_>, client: Option<&Client>) {
         let now = ingest.now();
         ingest.context.clients_mut().note_hole(client, now);
     }
-    ingest.each(|one| {
+    let lose_sight = |one: &mut PartitionMut<'_>| {
         // Its next fetch would be taken for its first.
         one.state.ownership_mut().forget_offset_fetcher(affected);
         if client.is_none_or(|client| one.state.ownership().was_of(client)) {
             one.state.lose_sight(one.context.now());
             one.tell(PartitionEvent::EvidenceLost);
         }
-    });
+    };
+    let Some(client) = client else { return ingest.each(lose_sight) };
+    let is_involved = |state: &GroupPartition, _: &Context| {
+        let ownership = state.ownership();
+        ownership.was_of(client)
+            || ownership.offset_fetcher().is_some_and(|it| it.client == *client)
+    };
+    ingest.each_near(client, is_involved, lose_sight);
 }
 
 /// A connection has closed. If a Fetch response was passing, how much of it the client has used is
@@ -39,16 +52,16 @@ pub fn cut_short(
     if ingest.context.connections_mut().set_underway(connection, None).is_none() {
         return;
     }
-    ingest.each(|one| {
-        if one.state.ownership().was_of(client)
-            && one.state.progress().may_use(connection, one.context.connections())
-        {
-            one.state.progress_mut().lose_count();
-            if by_client {
-                one.state.progress_mut().hang_up();
-            }
-            one.tell(PartitionEvent::DeliveryUncounted);
+    let was_sent = |state: &GroupPartition, context: &Context| {
+        state.ownership().was_of(client)
+            && state.progress().may_use(connection, context.connections())
+    };
+    ingest.each_near(client, was_sent, |one| {
+        one.state.progress_mut().lose_count();
+        if by_client {
+            one.state.progress_mut().hang_up();
         }
+        one.tell(PartitionEvent::DeliveryUncounted);
     });
 }
 

@@ -74,6 +74,10 @@ pub fn group_event(
                 assigned.as_ref().zip(ingest.context.member_mut(group, id))
             {
                 member.set_unresolved(assignment.filter(|_| !assigned.is_whole()));
+                ingest
+                    .context
+                    .unresolved_mut()
+                    .extend((!assigned.is_whole()).then(|| (group.clone(), id.clone())));
             }
             reconciled(ingest, group, id, joining, owned, assigned);
         }
@@ -263,13 +267,11 @@ fn tell_assignment(
 
 /// Metadata may have brought the names that an assignment lacked.
 pub fn resolve_assignments(ingest: &mut Ingest<'_>) {
-    let mut waiting = Vec::new();
-    for (group, known) in ingest.context.groups() {
-        for (id, member) in known.members() {
-            waiting.extend(member.unresolved().map(|it| (group.clone(), id.clone(), it.clone())));
-        }
-    }
-    for (group, id, topics) in waiting {
+    for (group, id) in std::mem::take(ingest.context.unresolved_mut()) {
+        let Some(topics) = ingest.context.member(&group, &id).and_then(Member::unresolved).cloned()
+        else {
+            continue;
+        };
         let assignment = named(ingest, &topics);
         if let Some(member) =
             ingest.context.member_mut(&group, &id).filter(|_| assignment.is_whole())
@@ -277,6 +279,8 @@ pub fn resolve_assignments(ingest: &mut Ingest<'_>) {
             member.set_unresolved(None);
             let gained = member.followed();
             assign(ingest, &group, &id, &assignment, gained, None);
+        } else {
+            ingest.context.unresolved_mut().insert((group, id));
         }
     }
 }
@@ -293,5 +297,6 @@ pub fn remove_member(ingest: &mut Ingest<'_>, group: &Name, id: &Name) {
     if let Some(known) = ingest.context.group_mut(group) {
         known.remove_member(id);
     }
+    ingest.context.unresolved_mut().remove(&(group.clone(), id.clone()));
     ingest.tell(group, &GroupChange::MemberRemoved(id));
 }

@@ -35,7 +35,7 @@ pub fn take_up(
         && ingest.context.is_full()
         && ingest.topics.admits(&key.0, ingest.context)
     {
-        ingest.context.want_room();
+        ingest.context.quota_mut().want_room();
     }
     let (count, now) = (
         ingest.topics.by_name().get(&key.0).and_then(|topic| topic.partition_count()),
@@ -94,7 +94,8 @@ fn resumes_own_commit(view: PartitionView<'_>, claim: &Claim) -> bool {
     claim.role == Role::Manual
         && ownership.is_manual()
         && ownership.was_of(&claim.client)
-        && known_at.is_some_and(|at| view.now.since(at) <= view.context.settings().probe_lifetime())
+        && known_at
+            .is_some_and(|at| !view.now.has_outlasted(at, view.context.settings().probe_lifetime()))
 }
 
 pub fn take_up_as_member(

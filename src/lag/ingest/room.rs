@@ -1,14 +1,17 @@
-//! At the limit of tracked partitions, the departed make room for the living.
+//! At the limit of tracked partitions or of memory, the departed make room for the living.
 
 use super::{cursor::Ingest, ownership::take_up_as_member};
-use crate::lag::model::position::Start;
+use crate::{
+    lag::model::{group::Group, position::Start},
+    observation::Name,
+};
 
 /// How many are forgotten at one tick for readers whose number isn't known.
 const MAX_GUESSED: usize = 64;
 
 pub fn make_room(ingest: &mut Ingest<'_>) {
-    let wanted = ingest.context.take_wanted();
-    if wanted == 0 {
+    let wanted = ingest.context.quota_mut().take_wanted();
+    if wanted == 0 && !ingest.context.quota().is_exceeded() {
         return;
     }
     let mut refused = Vec::new();
@@ -20,17 +23,38 @@ pub fn make_room(ingest: &mut Ingest<'_>) {
         }
     }
     // A reader without a group asks again with each fetch, so `wanted` may count it many times.
-    forget_departed(ingest, refused.len().max(wanted.min(MAX_GUESSED)));
+    let needed = refused.len().max(wanted.min(MAX_GUESSED));
+    let lacks_memory = !ingest.context.quota().has_memory_for(needed);
+    if lacks_memory {
+        let groups = Vec::from_iter(ingest.context.groups().keys().cloned());
+        groups.iter().for_each(|name| forget_if_empty(ingest, name));
+    }
+    // Where all comes from probes, those without a consumer here are all that there is to show.
+    if ingest.context.policy().sees_traffic {
+        forget_departed(ingest, needed, lacks_memory);
+    }
+    if lacks_memory {
+        let quota = ingest.context.quota_mut();
+        quota.note_shortage(!quota.has_memory_for(needed));
+    }
     for (group, id, key) in refused {
         match ingest.context.is_full() {
-            true => ingest.context.want_room(),
+            true => ingest.context.quota_mut().want_room(),
             false => take_up_as_member(ingest, &group, &id, &key, Start::Midway),
         }
     }
 }
 
+/// All that is left of such a group is its counters.
+fn forget_if_empty(ingest: &mut Ingest<'_>, name: &Name) {
+    let is_empty = ingest.context.groups().get(name).is_some_and(Group::is_empty);
+    if is_empty && !name.is_empty() && ingest.listener.open_for_group(name) == 0 {
+        ingest.forget_group(name);
+    }
+}
+
 /// Those with nothing waiting go first, since they can have no open finding. Then the longest gone.
-fn forget_departed(ingest: &mut Ingest<'_>, count: usize) {
+fn forget_departed(ingest: &mut Ingest<'_>, needed: usize, with_groups: bool) {
     let mut departed = Vec::new();
     for (name, topic) in ingest.topics.by_name() {
         for (partition, tracked) in topic.partitions() {
@@ -41,7 +65,14 @@ fn forget_departed(ingest: &mut Ingest<'_>, count: usize) {
         }
     }
     departed.sort_by_key(|&(worth, ..)| worth);
-    for (_, slot, key) in departed.into_iter().take(count) {
-        ingest.untrack(&key, |state| state.slot() == slot);
+    for (_, slot, key) in &departed {
+        if ingest.context.has_room_for(needed) {
+            return;
+        }
+        if let Some(state) =
+            ingest.untrack(key, |state| state.slot() == *slot).filter(|_| with_groups)
+        {
+            forget_if_empty(ingest, state.group());
+        }
     }
 }

@@ -8,6 +8,7 @@ use super::{
     membership::remove_member,
     room::make_room,
     transactions,
+    wakes::wake_affected,
 };
 use crate::lag::{
     events::{GroupChange, PartitionEvent},
@@ -16,6 +17,7 @@ use crate::lag::{
         member::DEFAULT_SESSION_TIMEOUT,
         ownership::{Departure, LAST_COMMIT_WITHIN, Presence},
         partition::Basis,
+        partition_state::LastTick,
         trend::Point,
         view::{GROUPLESS_AFTER, PartitionView},
     },
@@ -37,8 +39,10 @@ pub fn tick(ingest: &mut Ingest<'_>, clock: Clock) -> usize {
     transactions::expire(ingest);
     make_room(ingest);
     tick_groups(ingest);
-    let index_bytes = tick_partitions(ingest);
-    ingest.topics.expire(ingest.context.now());
+    wake_affected(ingest);
+    tick_partitions(ingest);
+    let (at, trend_window) = (ingest.now(), ingest.context.settings().trend_window);
+    let index_bytes = ingest.topics.end_tick(LastTick { at, trend_window });
     forget_topics(ingest);
     for group in ingest.context.expire() {
         ingest.forget_group(&group);
@@ -93,26 +97,41 @@ fn tick_groups(ingest: &mut Ingest<'_>) {
     }
 }
 
-fn tick_partitions(ingest: &mut Ingest<'_>) -> usize {
-    let mut index_bytes = 0;
+fn tick_partitions(ingest: &mut Ingest<'_>) {
+    let now = ingest.now();
     for (name, topic) in ingest.topics.topics_mut() {
         let deleted = topic.is_deleted();
-        topic.update_partitions(|partition, tracked| {
+        topic.schedule_mut().tick(now, |partition, tracked| {
+            ingest.context.alarm().take();
+            let subscribers = Vec::from_iter(tracked.subscribers());
             for index in (0..tracked.groups().len()).rev() {
                 let key = (name, partition);
                 let one =
                     &mut PartitionMut::new(key, tracked, index, ingest.context, ingest.listener);
+                let is_subscribed = subscribers.contains(&one.state.slot());
                 tick_partition(one, deleted);
+                if is_subscribed && !is_being_fetched(one.view()) {
+                    one.view().now.await_fetch();
+                }
                 if is_forgotten(one.view()) {
                     one.tell(PartitionEvent::Forgetting);
                     tracked.untrack(index, &(name.clone(), partition), ingest.context);
                 } else {
-                    index_bytes += one.state.index().bytes();
+                    for connection in one.state.connections() {
+                        one.context.connections_mut().watch(connection, name);
+                    }
                 }
             }
+
+            tracked.update_directory(ingest.context.connections());
+            ingest.context.alarm().take()
         });
     }
-    index_bytes
+}
+
+/// Otherwise a further fetch would end a state, which no timer waits for.
+fn is_being_fetched(view: PartitionView<'_>) -> bool {
+    view.paused() == Some(false) && !view.is_stale()
 }
 
 fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
@@ -120,7 +139,7 @@ fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     if one.view().is_cut_off() {
         one.state.excuse(now);
     } else {
-        one.state.holdups_mut().expire(now);
+        one.state.holdups_mut().expire(one.context.timer());
     }
     match departure(one.view()) {
         Some(_) if has_only_peeked(one.view()) => one.disown(),
@@ -128,14 +147,16 @@ fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
         None => {}
     }
     settle_uncommitted(one);
-    one.state.ownership_mut().expire_offset_fetcher(now);
+    one.state.ownership_mut().expire_offset_fetcher(one.context.timer());
     one.state.time_waiting(one.log, now);
     count_deliveries(one, topic_deleted);
     one.state.infer_arrival(now);
     note_end_if_unlisted(one);
     follow_trend(one);
     let group = one.context.groups().get(one.state.group());
-    if let Some(until) = group.and_then(|group| group.prefetch().busy_until(one.state)) {
+    if let Some(until) =
+        group.and_then(|group| group.prefetch().busy_until(one.state, one.context.timer()))
+    {
         one.state.queue_until(until);
     }
     if topic_deleted {
@@ -156,7 +177,7 @@ fn departure(view: PartitionView<'_>) -> Option<Departure> {
         return Some(Departure::Closed);
     }
     let closure = view.state.closure(context.connections())?;
-    let closed_for = view.now.since(closure.at.max(view.state.blind_until()));
+    let closed_for = view.now.read().since(closure.at.max(view.state.blind_until()));
     let member = owner.member().and_then(|id| context.member(view.state.group(), id));
     // Some clients hang up every connection at an error, and their next heartbeat is not yet due.
     let reconnected =
@@ -211,9 +232,15 @@ fn settle_uncommitted(one: &mut PartitionMut<'_>) {
 
 fn count_deliveries(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     let has_news = one.state.has_group() && one.state.has_uncounted();
-    if !has_news && (topic_deleted || !one.view().is_shown()) {
+    let is_shown = !topic_deleted && one.view().is_shown();
+    one.state.set_shown(one.state.was_shown() && !is_shown);
+    one.context.catch_up_showing(one.state, one.topic);
+    one.state.set_shown(is_shown);
+    if !has_news && !is_shown {
         return;
     }
+    // Its group must hear of it again before it forgets the topic.
+    one.context.timer().wake_at(one.now() + one.context.settings().forget_after);
     let (now, committed) = (one.now(), one.state.commit().last_seen().flatten().is_some());
     if let Some(group) = one.context.group_mut(one.state.group()) {
         group.show(one.topic, committed, one.state.take_uncounted(), now);
@@ -225,14 +252,17 @@ fn follow_trend(one: &mut PartitionMut<'_>) {
     let ends = view.state.base().zip(view.log.limit(view.state.isolation()));
     let Some(((base, end), read)) = ends.zip(view.log.end_read()).filter(|_| !view.is_stale())
     else {
-        return;
+        return one.state.trend_mut().stop_coasting();
     };
-    let at = view.base_as_of();
-    let end_age = u32::try_from(at.since(read).as_millis()).unwrap_or(u32::MAX);
     // What retention has deleted is no backlog.
     let base = base.max(view.log.start().unwrap_or(base));
-    let window = one.context.settings().trend_window;
-    one.state.trend_mut().read(Point { at, base, end, end_age, overdue: false }, window);
+    let (point, holds) = (Point::new(view.base_as_of(), base..end, read), view.sees_base_move());
+    let (trend, window) = (one.state.trend_mut(), one.context.settings().trend_window);
+    trend.read(point, window);
+    match holds {
+        true => one.context.timer().wake_at(trend.begin_coasting(point, window)),
+        false => trend.stop_coasting(),
+    }
 }
 
 /// Remembers where the log ended once no fetch of the partition was being seen. If it then grows
@@ -241,7 +271,7 @@ fn note_end_if_unlisted(one: &mut PartitionMut<'_>) {
     let assigned = one.state.ownership().latest().map(|owner| owner.since());
     let watched = assigned.max(one.state.commit().doubted());
     if one.state.progress().streams().is_empty()
-        && watched.is_some_and(|at| one.log.leader_asked_after(at))
+        && watched.is_some_and(|at| one.context.timer().has_heard(one.log.leader_asked(), at))
     {
         one.state.progress_mut().note_end_unlisted(one.log.end());
     }
@@ -251,8 +281,8 @@ fn finish_leaving(one: &mut PartitionMut<'_>) {
     let Some(left) = one.state.ownership().leaving() else { return };
     // One that still fetches has only lost touch with its coordinator.
     let quiet_since = left.max(one.state.progress().answered().unwrap_or(left));
-    let settled =
-        one.now().since(quiet_since) >= LAST_COMMIT_WITHIN && !awaits_reading(one.view(), left);
+    let settled = one.view().now.has_waited(quiet_since, LAST_COMMIT_WITHIN)
+        && !awaits_reading(one.view(), left);
     if (settled && !one.context.policy().reports_at_end) || one.context.is_finishing() {
         one.state.ownership_mut().finish_leaving();
         if one.state.basis() == Basis::Commit {
@@ -268,7 +298,7 @@ fn awaits_reading(view: PartitionView<'_>, left: Moment) -> bool {
     settings.probe_interval.is_some()
         && !view.commit().is_by_owner()
         && view.commit().confirmed() <= left
-        && view.now.since(left.max(view.state.blind_until())) < settings.probe_lifetime()
+        && !view.now.has_waited(left.max(view.state.blind_until()), settings.probe_lifetime())
 }
 
 /// Decides whether the lasting findings are judged, left as they are, or ended.
@@ -276,7 +306,7 @@ fn review(one: &mut PartitionMut<'_>) {
     let view = one.view();
     let released = matches!(view.ownership().presence(), Presence::Released(_));
     let doubted = view.state.is_local() && view.ownership().is_doubted();
-    let unsure = doubted || view.is_cut_off() || view.unconfirmed_for().is_some();
+    let unsure = doubted || view.is_cut_off() || view.is_unconfirmed();
     let event = match view.state.base() {
         _ if released || view.is_of_deleted_group() => PartitionEvent::Dismissed,
         _ if unsure || !view.state.is_base_known() => PartitionEvent::OutOfSight,
@@ -291,7 +321,7 @@ fn is_forgotten(view: PartitionView<'_>) -> bool {
     let (ownership, forget_after) = (view.ownership(), context.settings().forget_after);
     if !state.has_group() {
         let filtered =
-            ownership.latest().is_some_and(|it| context.clients().is_filtered_out(it.client()));
+            ownership.latest().is_some_and(|it| view.clients().is_filtered_out(it.client()));
         let gone = !state.is_local() || state.is_idle(forget_after, now);
         return filtered || (gone && !context.policy().keeps_departed);
     }
@@ -301,9 +331,9 @@ fn is_forgotten(view: PartitionView<'_>) -> bool {
         Presence::Local => false,
         Presence::Departed(left) => {
             context.policy().forgets_departed
-                && now.since(left.max(state.blind_until())) >= forget_after
+                && now.has_waited(left.max(state.blind_until()), forget_after)
                 && !view.is_unassigned()
         }
-        Presence::Released(at) => !looked_up && now.since(at) >= REMEMBER_RELEASED,
+        Presence::Released(at) => !looked_up && now.has_waited(at, REMEMBER_RELEASED),
     }
 }

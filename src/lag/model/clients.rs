@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use super::size;
 use crate::observation::{Client, Moment};
 
 /// Longer than a consumer usually takes from one fetch to the next.
@@ -35,6 +36,8 @@ pub struct Clients {
     fetched_unnamed: BTreeMap<Client, Moment>,
     filtered_out: BTreeMap<Client, Moment>,
     holes: BTreeMap<Client, Moment>,
+    /// Who is unassigned, partly visible or filtered out has changed since the last tick.
+    has_changed: bool,
 }
 
 impl Clients {
@@ -44,10 +47,11 @@ impl Clients {
     }
 
     pub fn add_unassigned(&mut self, client: &Client) {
-        self.unassigned.insert(client.clone());
+        self.has_changed |= self.unassigned.insert(client.clone());
     }
 
     pub fn set_unassigned(&mut self, clients: BTreeSet<Client>) {
+        self.has_changed |= self.unassigned != clients;
         self.unassigned = clients;
     }
 
@@ -81,8 +85,10 @@ impl Clients {
         now: Moment,
     ) {
         self.fetched_unnamed.retain(|_, at| now.since(*at) < REMEMBER_UNNAMED_FETCH);
-        self.partly_visible = self.fetched_unnamed.keys().cloned().collect();
-        self.partly_visible.extend(in_partial_sessions.cloned());
+        let mut clients = BTreeSet::from_iter(self.fetched_unnamed.keys().cloned());
+        clients.extend(in_partial_sessions.cloned());
+        self.has_changed |= self.partly_visible != clients;
+        self.partly_visible = clients;
     }
 
     /// It belongs to a group that `--groups` or `--exclude-groups` leaves out.
@@ -91,7 +97,7 @@ impl Clients {
     }
 
     pub fn filter_out(&mut self, client: &Client, now: Moment) {
-        self.filtered_out.insert(client.clone(), now);
+        self.has_changed |= self.filtered_out.insert(client.clone(), now).is_none();
     }
 
     /// Some of its traffic was lost.
@@ -102,6 +108,15 @@ impl Clients {
     /// Whether it may lately have fetched a partition without lagtap knowing.
     pub fn may_have_fetched_unseen(&self, client: &Client) -> bool {
         self.holes.contains_key(client) || self.partly_visible.contains(client)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let count = self.fetched_unnamed.len() + self.filtered_out.len() + self.holes.len();
+        size::of_tree::<(Client, Moment)>(count) + count * size::NAME
+    }
+
+    pub fn take_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
     }
 
     pub fn expire(&mut self, now: Moment) {

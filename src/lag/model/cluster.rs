@@ -24,6 +24,15 @@ impl Cluster {
         &self.topics
     }
 
+    /// As of the last tick, with room for one snapshot.
+    pub fn bytes(&self) -> usize {
+        self.context.bytes()
+            + self.context.snapshot_bytes()
+            + self.topics.bytes()
+            + self.sessions.bytes()
+            + self.transactions.bytes()
+    }
+
     pub fn parts_mut(&mut self) -> (&mut Context, &mut Topics, &mut Sessions, &mut Transactions) {
         (&mut self.context, &mut self.topics, &mut self.sessions, &mut self.transactions)
     }

@@ -1,8 +1,13 @@
 //! What lies around every partition of a cluster: settings, the time, groups and clients.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::Hash,
+    sync::Arc,
+};
 
 use super::{
+    alarm::{Alarm, Now},
     clients::Clients,
     clock::Clock,
     connections::Connections,
@@ -11,12 +16,20 @@ use super::{
     lookups::Lookups,
     member::Member,
     partition::GroupPartition,
+    quota::{GROUP_BYTES, GROUP_ROW_BYTES, PARTITION_BYTES, Quota, ROW_BYTES},
     reach::Reach,
+    size,
 };
 use crate::{
     lag::{policy::Policy, settings::Settings},
     observation::{Client, Moment, Name, Timestamp},
 };
+
+/// A backlog that stands is sampled again after at least this many rounds of probes.
+const RESAMPLE_ROUNDS: usize = 6;
+
+/// Its time is known already, so however many stand, about one Fetch a round is spent on them.
+const RESAMPLES_PER_ROUND: usize = 64;
 
 #[derive(Debug)]
 pub struct Context {
@@ -27,6 +40,9 @@ pub struct Context {
     now: Moment,
     /// When the observation that is being applied was made, which may be a little before `now`.
     observed: Moment,
+    /// When the last tick that has ended was.
+    ticked: Moment,
+    alarm: Alarm,
     finishing: bool,
     reach: Reach,
     groups: BTreeMap<Name, Group>,
@@ -35,11 +51,9 @@ pub struct Context {
     lookups: Lookups,
     group_slots: Slots,
     partition_slots: Slots,
-    /// How many partitions this cluster may track, given those in others.
-    room: usize,
-    refused: u64,
-    /// How many partitions of live consumers have found no room since the last tick.
-    wanted: usize,
+    quota: Quota,
+    /// The groups and ids of members whose assignment may have a topic id without a name.
+    unresolved: BTreeSet<(Name, Name)>,
 }
 
 #[derive(Debug)]
@@ -67,6 +81,15 @@ impl Context {
 
     pub fn now(&self) -> Moment {
         self.now
+    }
+
+    pub fn alarm(&self) -> &Alarm {
+        &self.alarm
+    }
+
+    /// The present, for a partition's timers.
+    pub fn timer(&self) -> Now<'_> {
+        self.alarm.clock(self.now)
     }
 
     pub fn observed(&self) -> Moment {
@@ -115,9 +138,36 @@ impl Context {
         self.partition_slots.in_use()
     }
 
-    /// How often something wasn't tracked for want of room.
-    pub fn refused(&self) -> u64 {
-        self.refused
+    /// After how many rounds of probes a backlog that stands may be sampled again.
+    pub fn resample_rounds(&self) -> u32 {
+        let rounds = (self.tracked() / RESAMPLES_PER_ROUND).max(RESAMPLE_ROUNDS);
+        u32::try_from(rounds).unwrap_or(u32::MAX)
+    }
+
+    pub fn quota(&self) -> &Quota {
+        &self.quota
+    }
+
+    pub fn partition_slots(&self) -> &Slots {
+        &self.partition_slots
+    }
+
+    pub fn group_slots(&self) -> &Slots {
+        &self.group_slots
+    }
+
+    /// What a snapshot of this cluster takes.
+    pub fn snapshot_bytes(&self) -> usize {
+        self.tracked() * ROW_BYTES + self.groups.len() * GROUP_ROW_BYTES
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let groups: usize = self.groups.values().map(Group::bytes).sum();
+        groups
+            + size::of_map(&self.groups)
+            + self.connections.bytes()
+            + self.lookups.bytes()
+            + self.clients.bytes()
     }
 }
 
@@ -131,6 +181,8 @@ impl Context {
             clock,
             now: clock.moment(),
             observed: clock.moment(),
+            ticked: Moment::default(),
+            alarm: Alarm::default(),
             finishing: false,
             reach: Reach::default(),
             groups: BTreeMap::new(),
@@ -138,9 +190,8 @@ impl Context {
             clients: Clients::default(),
             group_slots: Slots::default(),
             partition_slots: Slots::default(),
-            room: 0,
-            refused: 0,
-            wanted: 0,
+            quota: Quota::default(),
+            unresolved: BTreeSet::new(),
             lookups: Lookups::default(),
         }
     }
@@ -165,9 +216,12 @@ impl Context {
         }
     }
 
-    /// It may track this many more partitions.
-    pub fn allow(&mut self, free: usize) {
-        self.room = self.tracked() + free;
+    pub fn quota_mut(&mut self) -> &mut Quota {
+        &mut self.quota
+    }
+
+    pub fn unresolved_mut(&mut self) -> &mut BTreeSet<(Name, Name)> {
+        &mut self.unresolved
     }
 
     pub fn connections_mut(&mut self) -> &mut Connections {
@@ -183,16 +237,11 @@ impl Context {
     }
 
     pub fn is_full(&self) -> bool {
-        self.tracked() >= self.room
+        !self.has_room_for(1)
     }
 
-    /// A live consumer's partition is waiting for room.
-    pub fn want_room(&mut self) {
-        self.wanted += 1;
-    }
-
-    pub fn take_wanted(&mut self) -> usize {
-        std::mem::take(&mut self.wanted)
+    pub fn has_room_for(&self, partitions: usize) -> bool {
+        self.quota.has_room_for(partitions, self.tracked())
     }
 
     pub fn clients_mut(&mut self) -> &mut Clients {
@@ -213,8 +262,7 @@ impl Context {
             if !self.settings.groups.admits(name) {
                 return None;
             }
-            if self.groups.len() > self.settings.max_partitions {
-                self.refused += 1;
+            if !self.quota.admit_group(self.groups.len() > self.settings.max_partitions) {
                 return None;
             }
             let slot = if name.is_empty() { Slot::NO_GROUP } else { self.group_slots.take() };
@@ -230,14 +278,14 @@ impl Context {
     pub fn remove_group(&mut self, name: &str) {
         if let Some(group) = self.groups.remove(name) {
             self.group_slots.give_back(group.slot());
+            self.quota.release(group.bytes().min(GROUP_BYTES));
         }
     }
 
     /// Blank state for the group in a partition, if the filter and the limit allow.
     pub(super) fn track(&mut self, group: &Name, key: &TopicPartition) -> Option<GroupPartition> {
         self.admit_group(group)?;
-        if self.is_full() {
-            self.refused += 1;
+        if !self.quota.admit_partition(self.tracked()) {
             return None;
         }
         // The table's own copy of the name, so that all the group's partitions share it.
@@ -253,9 +301,33 @@ impl Context {
 
     pub(super) fn untrack(&mut self, state: &GroupPartition, key: &TopicPartition) {
         self.partition_slots.give_back(state.slot());
+        self.quota.release(PARTITION_BYTES);
+        self.catch_up_showing(state, &key.0);
         if let Some(group) = self.groups.get_mut(state.group()) {
             group.untrack(key);
         }
+    }
+
+    /// A partition that had series when it fell asleep had them until the last tick.
+    pub fn catch_up_showing(&mut self, state: &GroupPartition, topic: &str) {
+        if state.was_shown()
+            && let Some(group) = self.groups.get_mut(state.group())
+        {
+            group.was_showing(topic, self.ticked);
+        }
+    }
+
+    /// The groups whose partitions' timers may now come out otherwise. They also read what `besides` gives.
+    pub fn changed_groups<T: Hash>(
+        &mut self,
+        besides: impl Fn(&str) -> T,
+    ) -> impl Iterator<Item = &Group> {
+        let (now, lifetime, connections) =
+            (self.now, self.settings.probe_lifetime(), &self.connections);
+        self.groups.iter_mut().filter_map(move |(name, group)| {
+            let besides = (besides(name), group.described_rebalance(lifetime, now).is_some());
+            group.take_change(connections, besides).then_some(&*group)
+        })
     }
 
     /// Observations of the `affected` clients were lost, so their members' assignments are unknown.
@@ -282,6 +354,7 @@ impl Context {
     /// Drops old clients and connections, and returns the groups that are due to be forgotten.
     pub fn expire(&mut self) -> Vec<Name> {
         let (now, forget_after) = (self.now, self.settings.forget_after);
+        self.ticked = now;
         self.clients.expire(now);
         self.lookups.expire(now);
         self.reach.expire(now);

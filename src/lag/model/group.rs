@@ -2,17 +2,22 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    hash::{BuildHasher, Hash, Hasher},
     ops::Range,
     time::Duration,
 };
 
+use foldhash::quality::FixedState;
+
 use super::{
+    connections::Connections,
     delays::Delays,
     evictions::Evictions,
     keys::{Slot, TopicPartition},
     member::{Member, Protocol},
     partition::{Deliveries, GroupPartition},
     prefetch::Prefetch,
+    size,
 };
 use crate::{
     observation::{Client, CommitResult, ConnectionId, ErrorCode, Moment, Name, NodeId, Offset},
@@ -41,6 +46,10 @@ pub struct Group {
     evictions: Evictions,
     /// When descriptions first showed the rebalance that the latest one shows.
     rebalancing_since: Option<Moment>,
+    /// How often a member has been met, or has advanced a commit.
+    steps: u64,
+    /// A hash of all that its partitions' timers read of it, as of the last tick.
+    outlook: u64,
 }
 
 /// What is kept about one topic that the group has series for.
@@ -53,6 +62,12 @@ struct GroupTopic {
     /// How many partitions it had when a consumer of it was first seen here.
     first_partition_count: Option<usize>,
     shown: Moment,
+}
+
+impl GroupTopic {
+    fn is_read(&self) -> bool {
+        self.committed || self.counters.as_ref().is_some_and(|it| it.delivered_records > 0)
+    }
 }
 
 /// What a probe was told of the group.
@@ -165,13 +180,23 @@ impl Group {
 
     /// Whether it has committed the topic, or been sent records of it.
     pub fn reads_topic(&self, topic: &str) -> bool {
-        let counters = self.topics.get(topic).and_then(|topic| topic.counters.as_ref());
-        self.commits_topic(topic) || counters.is_some_and(|it| it.delivered_records > 0)
+        self.topics.get(topic).is_some_and(GroupTopic::is_read)
     }
 
     /// The broker that last answered for the group.
     pub fn coordinator(&self) -> Option<NodeId> {
         self.coordinator
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty() && self.partitions.is_empty()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let members =
+            size::of_map(&self.members) + self.members.values().map(Member::bytes).sum::<usize>();
+        let counts = size::of_map(&self.topics) + size::of_map(&self.commits);
+        size::NAME + members + counts + size::of_tree::<TopicPartition>(self.partitions.len())
     }
 
     pub fn prefetch(&self) -> &Prefetch {
@@ -201,6 +226,8 @@ impl Group {
             delays: Delays::default(),
             evictions: Evictions::default(),
             rebalancing_since: None,
+            steps: 0,
+            outlook: 0,
         }
     }
 
@@ -249,6 +276,7 @@ impl Group {
     pub fn add_member(&mut self, id: &Name, by: &(ConnectionId, Client), now: Moment) -> bool {
         let new = !self.members.contains_key(id);
         if new {
+            self.steps += 1;
             self.members.insert(id.clone(), Member::new(&by.1, by.0, now));
         }
         new
@@ -256,6 +284,10 @@ impl Group {
 
     pub fn remove_member(&mut self, id: &str) {
         self.members.remove(id);
+        // A tree keeps its last node until it is cleared.
+        if self.members.is_empty() {
+            self.members.clear();
+        }
     }
 
     pub(super) fn track(&mut self, key: &TopicPartition) {
@@ -341,6 +373,34 @@ impl Group {
             counters.commit_delay_sum += delay;
         }
         self.prefetch.advance(state, base, now);
+        self.steps += 1;
+    }
+
+    /// One of its partitions had series until then.
+    pub(super) fn was_showing(&mut self, topic: &str, moment: Moment) {
+        self.active = self.active.max(moment);
+        if let Some(topic) = self.topics.get_mut(topic) {
+            topic.shown = topic.shown.max(moment);
+        }
+    }
+
+    /// Whether anything that its partitions' timers read of it, or `besides`, has changed since this was
+    /// last called.
+    pub(super) fn take_change(&mut self, connections: &Connections, besides: impl Hash) -> bool {
+        let hasher = &mut FixedState::default().build_hasher();
+        (besides, self.steps, self.coordinator).hash(hasher);
+        for (id, it) in &self.members {
+            (id, it.connection(), connections.is_open(it.connection()), it.is_away()).hash(hasher);
+            (it.rebalance().is_some(), it.is_assignment_known(), it.assigned()).hash(hasher);
+            (it.partitions().len(), it.subscription()).hash(hasher);
+        }
+        for streak in self.evictions.streaks() {
+            (&streak.client, streak.count, streak.rejoined).hash(hasher);
+        }
+        for (name, topic) in &self.topics {
+            (name, topic.committed, topic.is_read()).hash(hasher);
+        }
+        std::mem::replace(&mut self.outlook, hasher.finish()) != self.outlook
     }
 
     /// The topics that it has had no series for since `moment`.
@@ -354,7 +414,7 @@ impl Group {
 
     /// Lets time pass, and returns how long the group has had no member and no partition.
     pub(super) fn age(&mut self, now: Moment) -> Duration {
-        if !self.members.is_empty() || !self.partitions.is_empty() {
+        if !self.is_empty() {
             self.active = now;
         }
         self.prefetch.expire(now);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::refusal::Refusal;
+use super::{alarm::Now, refusal::Refusal};
 use crate::observation::{ErrorCode, Moment, RefusedApi};
 
 /// Between two spells of throttling, a client is let through for a fetch or two.
@@ -27,8 +27,8 @@ impl Holdups {
         self.throttled_until
     }
 
-    pub fn is_throttled(&self, now: Moment) -> bool {
-        self.throttled_until.is_some_and(|until| now < until + THROTTLE_LINGERS)
+    pub fn is_throttled(&self, now: Now<'_>) -> bool {
+        self.throttled_until.is_some_and(|until| !now.has_waited(until, THROTTLE_LINGERS))
     }
 
     pub fn refuse(&mut self, api: RefusedApi, error: ErrorCode, now: Moment) -> Refusal {
@@ -47,7 +47,7 @@ impl Holdups {
         self.throttled_until = self.throttled_until.max(Some(until));
     }
 
-    pub fn expire(&mut self, now: Moment) {
+    pub fn expire(&mut self, now: Now<'_>) {
         self.refusal.take_if(|refusal| refusal.is_over(now));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{clock::RequestTiming, offset_history::OffsetHistory};
+use super::{clock::RequestTiming, offset_history::OffsetHistory, size};
 use crate::observation::{Bound, Cleaning, Isolation, Moment, NodeId, Offset, Records, Span};
 
 /// The rate of retention is taken over the last this many moves of the log start, or twice that.
@@ -18,7 +18,7 @@ const SIZE_WINDOW_RECORDS: u64 = 1 << 20;
 #[derive(Clone, Copy, Debug)]
 struct Reading {
     offset: Offset,
-    timing: RequestTiming,
+    answered: Moment,
 }
 
 #[derive(Debug, Default)]
@@ -36,6 +36,8 @@ pub struct Log {
     untimed: bool,
     leader: Option<NodeId>,
     identified: Option<Moment>,
+    start_since: Moment,
+    /// `None` until the log start has moved forward.
     retention: Option<Box<Retention>>,
     bytes: u64,
     records: u64,
@@ -47,7 +49,6 @@ struct Retention {
     since: (Offset, Moment),
     moves: u32,
     next_since: (Offset, Moment),
-    moved: Moment,
 }
 
 impl Log {
@@ -73,16 +74,16 @@ impl Log {
     }
 
     pub fn start_read(&self) -> Option<Moment> {
-        self.start.map(|reading| reading.timing.answered)
+        self.start.map(|reading| reading.answered)
     }
 
     pub fn end_read(&self) -> Option<Moment> {
-        self.end.map(|reading| reading.timing.answered)
+        self.end.map(|reading| reading.answered)
     }
 
     /// When the log start was first seen at its present value.
     pub fn start_since(&self) -> Option<Moment> {
-        self.retention.as_ref().map(|retention| retention.moved)
+        self.start.map(|_| self.start_since)
     }
 
     /// Until when a consumer's fetch would have shown a change of the high watermark.
@@ -120,6 +121,10 @@ impl Log {
         self.identified = identified.or(self.identified);
     }
 
+    pub fn leader_asked(&self) -> Option<Moment> {
+        self.leader_asked
+    }
+
     pub fn leader_asked_after(&self, moment: Moment) -> bool {
         self.leader_asked.is_some_and(|asked| asked >= moment)
     }
@@ -132,6 +137,11 @@ impl Log {
     pub fn serve(&mut self, end: Option<Offset>, watched_until: Moment) {
         self.fetched = self.fetched.max(Some(watched_until));
         self.reached = self.reached.max(end);
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.growth.bytes()
+            + self.retention.as_ref().map_or(0, |_| size::block(size_of::<Retention>()))
     }
 
     pub(super) fn forget_growth_below(&mut self, offset: Offset) {
@@ -184,9 +194,8 @@ impl Log {
     /// An incremental fetch left the partition out, which says that nothing changed (KIP-227).
     pub fn unchanged(&mut self, from_leader: bool, timing: RequestTiming) {
         let refresh = |slot: &mut Option<Reading>| {
-            if let Some(reading) = slot.filter(|reading| reading.timing.answered < timing.answered)
-            {
-                *slot = Some(Reading { timing, ..reading });
+            if let Some(reading) = slot.filter(|reading| reading.answered < timing.answered) {
+                *slot = Some(Reading { answered: timing.answered, ..reading });
             }
         };
         refresh(&mut self.end);
@@ -213,37 +222,35 @@ impl Log {
 
     fn track_retention(&mut self, before: Option<Offset>, now: Moment) {
         let Some(start) = self.start().filter(|&start| Some(start) != before) else { return };
-        match self.retention.as_mut().filter(|_| before < Some(start)) {
-            None => {
-                let since = (start, now);
-                self.retention =
-                    Some(Box::new(Retention { since, moves: 0, next_since: since, moved: now }));
-            }
-            Some(retention) => {
-                retention.moves += 1;
-                retention.moved = now;
-                if retention.moves == 2 * MOVES_PER_WINDOW {
-                    retention.since = retention.next_since;
-                    retention.moves = MOVES_PER_WINDOW;
-                }
-                if retention.moves == MOVES_PER_WINDOW {
-                    retention.next_since = (start, now);
-                }
-            }
+        let stood_since = std::mem::replace(&mut self.start_since, now);
+        let Some(since) = before.filter(|&it| it < start).map(|it| (it, stood_since)) else {
+            self.retention = None;
+            return;
+        };
+        let retention = self
+            .retention
+            .get_or_insert_with(|| Box::new(Retention { since, moves: 0, next_since: since }));
+        retention.moves += 1;
+        if retention.moves == 2 * MOVES_PER_WINDOW {
+            retention.since = retention.next_since;
+            retention.moves = MOVES_PER_WINDOW;
+        }
+        if retention.moves == MOVES_PER_WINDOW {
+            retention.next_since = (start, now);
         }
     }
 
     /// How long until the log start passes `offset`, at the rate that it has been moving.
     pub fn headroom(&self, offset: Offset, now: Moment) -> Option<Duration> {
-        let retention = self.retention.as_ref().filter(|retention| retention.moves > 0)?;
+        let retention = self.retention.as_ref()?;
         let start = self.start()?;
         if offset < start {
             return Some(Duration::ZERO);
         }
         let (first, began) = retention.since;
-        let took = retention.moved.since(began).as_secs_f64();
+        let took = self.start_since.since(began).as_secs_f64();
         let step = took / f64::from(retention.moves);
-        let still = now.since(retention.moved).as_secs_f64();
+        let still = now.since(self.start_since).as_secs_f64();
         if still > (step * OVERDUE_STEPS).max(MIN_OVERDUE_SECONDS) {
             return None;
         }
@@ -275,9 +282,8 @@ impl Log {
 /// A lower value is believed only if it was asked for after the known one was answered. A response
 /// that a slow client took long to read is old news, and must not step a bound back.
 fn settle(slot: &mut Option<Reading>, offset: Offset, timing: RequestTiming) {
-    if slot.is_none_or(|known| offset >= known.offset || timing.asked >= known.timing.answered) {
-        let answered =
-            slot.map_or(timing.answered, |known| known.timing.answered.max(timing.answered));
-        *slot = Some(Reading { offset, timing: RequestTiming { answered, ..timing } });
+    if slot.is_none_or(|known| offset >= known.offset || timing.asked >= known.answered) {
+        let answered = slot.map_or(timing.answered, |known| known.answered.max(timing.answered));
+        *slot = Some(Reading { offset, answered });
     }
 }

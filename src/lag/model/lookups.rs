@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{clock::RequestTiming, keys::TopicPartition};
+use super::{clock::RequestTiming, keys::TopicPartition, size};
 use crate::observation::{Client, ConnectionId, Moment, Name};
 
 /// A consumer fetches as soon as it has found where to start.
@@ -44,6 +44,10 @@ impl Lookups {
         let found = Vec::from_iter(from.take_while(|(of, _)| of == key).cloned());
         self.count -= found.len();
         found.into_iter().filter_map(|found| Some((found.1.clone(), its.remove(&found)?))).collect()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        size::of_tree::<(TopicPartition, Name, Lookup)>(self.count + 5 * self.by_client.len())
     }
 
     pub(super) fn expire(&mut self, now: Moment) {

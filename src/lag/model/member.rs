@@ -9,6 +9,7 @@ use super::{
     keys::TopicPartition,
     ownership::{Claim, Role},
     position::Start,
+    size,
 };
 use crate::observation::{Client, ConnectionId, Moment, Name, Partition, PerTopic, Subtopology};
 
@@ -203,6 +204,13 @@ impl Member {
     pub fn may_have_overrun(&self, now: Moment) -> Option<Duration> {
         self.max_poll_interval
             .filter(|&interval| !self.explained && now.since(self.assigned) >= interval)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        size::of_tree::<TopicPartition>(self.partitions().len())
+            + size::of_map(&self.handing_over)
+            + size::of_vec(&self.subscription)
+            + (2 + self.subscription.len()) * size::NAME
     }
 
     pub fn topology(&self) -> &[Subtopology] {

@@ -2,7 +2,10 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use super::commit::{CommitterRole, PartitionCommit};
+use super::{
+    alarm::Now,
+    commit::{CommitterRole, PartitionCommit},
+};
 use crate::observation::{Client, ConnectionId, Moment, Name, Timestamp};
 
 /// A client that has looked a commit up and hasn't fetched by then is no consumer.
@@ -325,8 +328,8 @@ impl Ownership {
         self.offset_fetcher.take_if(|fetcher| affected(&fetcher.client));
     }
 
-    pub fn expire_offset_fetcher(&mut self, now: Moment) {
-        self.offset_fetcher.take_if(|fetcher| now.since(fetcher.at) >= REMEMBER_OFFSET_FETCHER);
+    pub fn expire_offset_fetcher(&mut self, now: Now<'_>) {
+        self.offset_fetcher.take_if(|fetcher| now.has_waited(fetcher.at, REMEMBER_OFFSET_FETCHER));
     }
 
     pub(super) fn doubt(&mut self) {

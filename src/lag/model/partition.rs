@@ -3,6 +3,7 @@
 use std::{ops::Range, time::Duration};
 
 use super::{
+    alarm::Now,
     commit::{CommitState, CommitterRole, PartitionCommit},
     connections::{Closure, Connections},
     holdups::Holdups,
@@ -13,6 +14,7 @@ use super::{
     position::{FetchProgress, Start},
     sent::Sent,
     sessions::Fetcher,
+    size,
     timestamp_index::{First, TimestampIndex},
     trend::Trend,
 };
@@ -55,6 +57,8 @@ pub struct GroupPartition {
     uncounted: Deliveries,
     /// The group has counters for the topic, so that they start at 0.
     counted: bool,
+    /// It had series at its last tick, and so at those that it has slept through.
+    was_shown: bool,
 }
 
 /// What a consumer's backlog is counted from.
@@ -174,8 +178,8 @@ impl GroupPartition {
     }
 
     /// Its consumer has had it for this long without fetching it.
-    pub fn is_idle(&self, wait: Duration, now: Moment) -> bool {
-        now.since(self.idle_since()) >= wait
+    pub fn is_idle(&self, wait: Duration, now: Now<'_>) -> bool {
+        now.has_waited(self.idle_since(), wait)
     }
 
     pub fn idle_since(&self) -> Moment {
@@ -267,6 +271,25 @@ impl GroupPartition {
             && !self.closure(connections).is_some_and(|closure| closure.by_client)
     }
 
+    /// Those whose closing its timers would notice.
+    pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {
+        let streams = self.progress.streams().iter().map(|stream| stream.connection);
+        self.ownership.latest().map(|owner| owner.connection()).into_iter().chain(streams)
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        let lookup = self.ownership.offset_fetcher().map_or(0, |it| size::block(size_of_val(it)));
+        lookup
+            + self.progress.bytes()
+            + self.arrivals.bytes()
+            + self.trend.bytes()
+            + size::block(self.index.bytes())
+    }
+
+    pub fn was_shown(&self) -> bool {
+        self.was_shown
+    }
+
     pub fn has_uncounted(&self) -> bool {
         self.uncounted != Deliveries::default()
     }
@@ -303,6 +326,7 @@ impl GroupPartition {
             sampled: now,
             uncounted: Deliveries::default(),
             counted: false,
+            was_shown: false,
         }
     }
 
@@ -629,8 +653,13 @@ impl GroupPartition {
         let ownership = self.ownership.take_local(now);
         let group = (self.group.clone(), self.group_slot);
         let blank = Self::new(self.slot, group, self.stall_after, now);
-        *self =
-            Self { ownership, basis: self.basis, progress: FetchProgress::midway(now), ..blank };
+        *self = Self {
+            ownership,
+            basis: self.basis,
+            progress: FetchProgress::midway(now),
+            was_shown: self.was_shown,
+            ..blank
+        };
         self.commit.doubt(now);
     }
 
@@ -641,6 +670,10 @@ impl GroupPartition {
             Some(_) => _ = self.waiting_since.get_or_insert(now),
             None => {}
         }
+    }
+
+    pub fn set_shown(&mut self, shown: bool) {
+        self.was_shown = shown;
     }
 
     pub fn stop_waiting(&mut self) {

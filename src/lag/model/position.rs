@@ -1,8 +1,10 @@
 //! What a consumer was sent of one partition, within one assignment.
 
-use std::{net::SocketAddr, ops::Range, time::Duration};
+use std::{hash::BuildHasher, ops::Range, time::Duration};
 
-use super::{connections::Connections, sessions::Fetcher};
+use foldhash::quality::FixedState;
+
+use super::{connections::Connections, sessions::Fetcher, size};
 use crate::observation::{ConnectionId, Moment, Offset};
 
 /// A consumer that seeks all the time must not grow lagtap. Past this, new gaps aren't reported.
@@ -18,20 +20,26 @@ pub struct FetchProgress {
     shared: bool,
     fetched: Option<Moment>,
     answered: Option<Moment>,
-    end_unlisted: Option<Offset>,
     caught_up: bool,
     sent_earlier: Option<Offset>,
     position: Option<Offset>,
     coverage: Coverage,
     sent: Option<Range<Offset>>,
-    gaps: Vec<Gap>,
     data_end: Option<Offset>,
     out_of_range: bool,
-    base_when_refused: Option<Offset>,
     /// Where its last fetch began, if that brought records.
     last_fetch: Option<Offset>,
     /// How many responses in a row it has hung up on.
     hang_ups: u8,
+    rare: Option<Box<Rare>>,
+}
+
+/// What most partitions never need.
+#[derive(Debug, Default)]
+struct Rare {
+    gaps: Vec<Gap>,
+    end_unlisted: Option<Offset>,
+    base_when_refused: Option<Offset>,
     reset_to: Option<Offset>,
 }
 
@@ -60,7 +68,8 @@ pub enum Start {
 #[derive(Clone, Copy, Debug)]
 pub struct Stream {
     pub connection: ConnectionId,
-    broker: SocketAddr,
+    /// A hash of its address, which is a quarter of the size.
+    broker: u64,
     first: Moment,
     pub answered: Moment,
     /// Its first fetch was at the position that an earlier connection had reached.
@@ -113,6 +122,14 @@ impl FetchProgress {
         self.since
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        size::of_vec(&self.streams)
+            + self
+                .rare
+                .as_ref()
+                .map_or(0, |rare| size::block(size_of::<Rare>()) + size::of_vec(&rare.gaps))
+    }
+
     pub fn streams(&self) -> &[Stream] {
         &self.streams
     }
@@ -144,7 +161,7 @@ impl FetchProgress {
 
     /// The high watermark that a probe first read while no fetch of the partition had been seen.
     pub fn end_unlisted(&self) -> Option<Offset> {
-        self.end_unlisted
+        self.rare.as_ref()?.end_unlisted
     }
 
     /// The last fetch left nothing more to read.
@@ -177,7 +194,10 @@ impl FetchProgress {
 
     /// The parts of [`Self::sent`] below `offset` that the consumer jumped over, in order.
     pub fn gaps_below(&self, offset: Offset) -> impl Iterator<Item = Gap> {
-        self.gaps.iter().filter_map(move |gap| gap.within(Offset(0), offset))
+        self.rare
+            .iter()
+            .flat_map(|rare| &rare.gaps)
+            .filter_map(move |gap| gap.within(Offset(0), offset))
     }
 
     /// One past the highest data record sent.
@@ -197,13 +217,13 @@ impl FetchProgress {
 
     /// The commit at the time when the position was refused.
     pub fn base_when_refused(&self) -> Option<Offset> {
-        self.base_when_refused
+        self.rare.as_ref()?.base_when_refused
     }
 
     /// The highest bound of the log that it has looked up before its first fetch. Without a commit,
     /// that is where it will start.
     pub fn reset_to(&self) -> Option<Offset> {
-        self.reset_to
+        self.rare.as_ref()?.reset_to
     }
 
     /// It hangs up on each response and asks for the same records again.
@@ -246,7 +266,7 @@ impl FetchProgress {
 
     pub fn note_lookup(&mut self, bound: Offset) {
         if self.awaits_first() {
-            self.reset_to = self.reset_to.max(Some(bound));
+            self.rare_mut().reset_to = self.reset_to().max(Some(bound));
         }
     }
 
@@ -261,7 +281,15 @@ impl FetchProgress {
     }
 
     pub fn note_end_unlisted(&mut self, end: Option<Offset>) {
-        self.end_unlisted = self.end_unlisted.or(end);
+        self.rare_mut().end_unlisted = self.end_unlisted().or(end);
+    }
+
+    fn rare_mut(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    fn forget_gaps(&mut self) {
+        self.rare.iter_mut().for_each(|rare| rare.gaps.clear());
     }
 
     /// What was sent is no longer known, and tracking starts again in mid-stream.
@@ -281,7 +309,7 @@ impl FetchProgress {
     /// The consumer may have been sent more than was seen.
     pub fn lose_count(&mut self) {
         (self.sent, self.coverage) = (None, Coverage::Partial);
-        self.gaps.clear();
+        self.forget_gaps();
     }
 
     /// It was reading before lagtap started, but what was seen since then stands.
@@ -302,8 +330,11 @@ impl FetchProgress {
         for_several_groups: bool,
         (connections, patience): (&Connections, Duration),
     ) {
-        let (connection, broker, answered) =
-            (fetcher.connection, fetcher.source.broker, fetcher.timing.answered);
+        let (connection, broker, answered) = (
+            fetcher.connection,
+            FixedState::default().hash_one(fetcher.source.broker),
+            fetcher.timing.answered,
+        );
         let known = self.stream(connection).copied();
         let again = offset.is_some() && offset == self.last_fetch;
         let continues = again || (offset.is_some() && offset == self.position);
@@ -336,9 +367,22 @@ impl FetchProgress {
         self.fetched = Some(answered + fetcher.max_wait);
     }
 
+    /// Whether a further empty answer on this connection to a fetch at `offset` would change only times.
+    pub fn rests_at(&self, connection: ConnectionId, offset: Offset) -> bool {
+        matches!(self.streams[..], [only] if only.connection == connection)
+            && (self.position, self.last_fetch, self.hang_ups) == (Some(offset), None, 0)
+            && !(self.shared || self.out_of_range || self.awaits_first())
+    }
+
+    /// Such an answer has come.
+    pub(super) fn answer_again(&mut self, answered: Moment, held_until: Moment) {
+        self.streams.iter_mut().for_each(|stream| stream.answered = answered);
+        (self.answered, self.fetched) = (Some(answered), Some(held_until));
+    }
+
     pub(super) fn refuse_as_out_of_range(&mut self, offset: Offset, base: Option<Offset>) {
         self.sent.get_or_insert(offset..offset);
-        self.base_when_refused = base;
+        self.rare_mut().base_when_refused = base;
         self.position = Some(offset);
         self.out_of_range = true;
     }
@@ -355,11 +399,14 @@ impl FetchProgress {
         if self.out_of_range && self.position > Some(range.start) {
             // The position was beyond the log's end, so what we took as sent isn't in this log.
             (self.sent, self.data_end) = (None, None);
-            self.gaps.clear();
+            self.forget_gaps();
         }
         let sent = self.sent.get_or_insert(range.start..range.start);
-        if range.start > sent.end && self.gaps.len() < MAX_GAPS {
-            self.gaps.push(Gap { range: sent.end..range.start, cause });
+        if range.start > sent.end {
+            let gaps = &mut self.rare.get_or_insert_default().gaps;
+            gaps.extend(
+                (gaps.len() < MAX_GAPS).then_some(Gap { range: sent.end..range.start, cause }),
+            );
         }
         sent.end = sent.end.max(range.end);
         self.position = Some(range.end);
@@ -386,10 +433,11 @@ impl FetchProgress {
     }
 
     fn close_gaps(&mut self, range: &Range<Offset>) {
-        for gap in std::mem::take(&mut self.gaps) {
-            self.gaps.extend(gap.within(Offset(0), range.start));
-            self.gaps.extend(gap.within(range.end, Offset(u64::MAX)));
+        let Some(Rare { gaps, .. }) = self.rare.as_deref_mut() else { return };
+        for gap in std::mem::take(gaps) {
+            gaps.extend(gap.within(Offset(0), range.start));
+            gaps.extend(gap.within(range.end, Offset(u64::MAX)));
         }
-        self.gaps.truncate(MAX_GAPS);
+        gaps.truncate(MAX_GAPS);
     }
 }

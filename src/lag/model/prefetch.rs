@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::partition::GroupPartition;
+use super::{alarm::Now, partition::GroupPartition};
 use crate::observation::{Client, Moment, Offset};
 
 /// Responses that arrive this close together may be queued in either order.
@@ -46,16 +46,24 @@ impl Prefetch {
     }
 
     /// When the partition's owner last committed records that were ahead of this partition's.
-    pub fn busy_until(&self, state: &GroupPartition) -> Option<Moment> {
+    pub fn busy_until(&self, state: &GroupPartition, now: Now<'_>) -> Option<Moment> {
         let advance = self.0.get(state.ownership().local()?.client())?;
         let delivered = state.last_base().and_then(|base| state.delivered_at(base));
-        let queued = delivered.unwrap_or_else(|| state.idle_since());
+
         // The time of an old delivery is only known roughly, and errs late.
         let slack = ARRIVED_TOGETHER + advance.committed.since(advance.delivered) / 2;
-        (advance.delivered <= queued + slack).then_some(advance.committed)
+        let is_behind =
+            advance.delivered <= delivered.unwrap_or_else(|| state.idle_since()) + slack;
+        if !is_behind && delivered.is_none() {
+            now.await_fetch();
+        }
+        is_behind.then_some(advance.committed)
     }
 
     pub fn expire(&mut self, now: Moment) {
         self.0.retain(|_, last| now.since(last.committed) < REMEMBER_COMMIT);
+        if self.0.is_empty() {
+            self.0.clear();
+        }
     }
 }

@@ -23,6 +23,8 @@ pub struct Reach {
     /// When the first attempt since the last answer failed.
     unanswered_since: Option<Moment>,
     down: bool,
+    /// What [`Self::take_change`] last saw.
+    noticed: (BTreeMap<NodeId, Moment>, bool, bool),
 }
 
 #[derive(Debug)]
@@ -90,6 +92,12 @@ impl Reach {
         let silent_for = at.since(*self.unanswered_since.get_or_insert(at));
         self.down |=
             silent_for >= DOWN_AFTER || self.addresses.values().all(|it| it.failure.is_some());
+    }
+
+    /// Whether anything may have been cut off, or come back, since this was last called.
+    pub fn take_change(&mut self) -> bool {
+        let present = (self.failing.clone(), self.down, self.failures().next().is_some());
+        std::mem::replace(&mut self.noticed, present) != self.noticed
     }
 
     pub fn expire(&mut self, now: Moment) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::alarm::Now;
 use crate::observation::{ErrorCode, Moment, RefusedApi};
 
 /// A client retries within about a second, so one that is silent for this long has stopped asking.
@@ -49,7 +50,7 @@ impl Refusal {
         self.lasted() >= PERSISTS_AFTER
     }
 
-    pub fn is_over(self, now: Moment) -> bool {
-        now.since(self.last) >= ENDS_AFTER
+    pub fn is_over(self, now: Now<'_>) -> bool {
+        now.has_waited(self.last, ENDS_AFTER)
     }
 }

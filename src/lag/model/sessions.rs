@@ -1,8 +1,10 @@
 //! Incremental fetch sessions (KIP-227), in which a request names only what has changed.
 
-use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, rc::Rc, sync::Arc, time::Duration};
 
-use super::{clock::RequestTiming, connections::Connections};
+use foldhash::HashMap;
+
+use super::{clock::RequestTiming, connections::Connections, feed::Feed, size};
 use crate::observation::{
     Client, ConnectionId, FetchRequest, Isolation, Moment, Offset, Partition, Source, Topic,
 };
@@ -28,8 +30,42 @@ pub struct Fetcher {
     pub empty: bool,
 }
 
-/// The fetch offset of each partition; `None` for one that only a response has named.
-pub type Offsets = BTreeMap<Topic, BTreeMap<Partition, Option<Offset>>>;
+impl Fetcher {
+    /// Whether both mean the same to a partition that they leave out, but for their times.
+    fn is_like(&self, other: &Self) -> bool {
+        let manner = |it: &Self| {
+            (it.connection, it.source.node, it.isolation, it.max_wait, it.has_rack, it.throttle)
+        };
+        manner(self) == manner(other) && self.client == other.client
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct SessionTopic {
+    /// The fetch offset of each partition; `None` for one that only a response has named.
+    offsets: BTreeMap<Partition, Option<Offset>>,
+    feed: Option<Rc<Feed>>,
+}
+
+impl SessionTopic {
+    /// Gives the partitions that rest the news of this exchange, and returns the feed that they read.
+    pub fn publish(&mut self, fetcher: &Fetcher, now: Moment) -> Rc<Feed> {
+        let feed = self
+            .feed
+            .get_or_insert_with(|| Rc::new(Feed::new(fetcher.timing, fetcher.max_wait, now)));
+        feed.publish(fetcher.timing, now);
+        feed.clone()
+    }
+
+    pub fn offsets(&self) -> impl Iterator<Item = (Partition, Option<Offset>)> {
+        self.offsets.iter().map(|(&partition, &offset)| (partition, offset))
+    }
+}
+
+pub type Offsets = BTreeMap<Topic, SessionTopic>;
+
+/// Sessions belong to the broker and not to a connection, so this is a broker and a session id.
+type Key = (SocketAddr, i32);
 
 #[derive(Debug)]
 pub struct Session {
@@ -42,9 +78,12 @@ pub struct Session {
     offsets: Offsets,
 }
 
-/// By broker and session id, since sessions belong to the broker and not to a connection.
 #[derive(Debug, Default)]
-pub struct Sessions(BTreeMap<(SocketAddr, i32), Session>);
+pub struct Sessions {
+    by_key: BTreeMap<Key, Session>,
+    /// Those whose latest exchange was on each connection, and perhaps some that have moved on.
+    by_connection: HashMap<ConnectionId, Vec<Key>>,
+}
 
 impl Session {
     pub fn fetcher(&self) -> &Fetcher {
@@ -54,9 +93,9 @@ impl Session {
     /// A response has listed the partition, which is so in the session. Returns its fetch offset.
     pub fn list(&mut self, topic: &Topic, partition: Partition) -> Option<Offset> {
         if !self.offsets.contains_key(topic) {
-            self.offsets.insert(topic.clone(), BTreeMap::new());
+            self.offsets.insert(topic.clone(), SessionTopic::default());
         }
-        *self.offsets.get_mut(topic)?.entry(partition).or_default()
+        *self.offsets.get_mut(topic)?.offsets.entry(partition).or_default()
     }
 }
 
@@ -64,17 +103,25 @@ impl Sessions {
     /// Takes out the session that `request` goes on with, or starts one, and applies the request.
     pub fn resume(&mut self, fetcher: Fetcher, request: &FetchRequest) -> Session {
         let incremental = request.session_epoch > 0;
-        let known = self.0.remove(&(fetcher.source.broker, request.session_id));
+        let known = self.by_key.remove(&(fetcher.source.broker, request.session_id));
         let (partial, mut offsets) = match known.filter(|_| incremental) {
-            Some(known) => (known.partial, known.offsets),
+            Some(mut known) => {
+                if !known.fetcher.is_like(&fetcher) {
+                    known.offsets.values_mut().for_each(|topic| topic.feed = None);
+                }
+                (known.partial, known.offsets)
+            }
             None => (incremental, Offsets::new()),
         };
         for topic in &request.offsets {
             let asked = topic.partitions.iter().map(|&(partition, at)| (partition, Some(at)));
-            offsets.entry(topic.topic.clone()).or_default().extend(asked);
+            offsets.entry(topic.topic.clone()).or_default().offsets.extend(asked);
         }
         for topic in &request.forgotten {
-            let Some(partitions) = offsets.get_mut(&topic.topic) else { continue };
+            let Some(SessionTopic { offsets: partitions, .. }) = offsets.get_mut(&topic.topic)
+            else {
+                continue;
+            };
             for partition in &topic.partitions {
                 partitions.remove(partition);
             }
@@ -90,35 +137,66 @@ impl Sessions {
         if id == 0 || request.session_epoch < 0 {
             return;
         }
+        let (connection, key) = (session.fetcher.connection, (session.fetcher.source.broker, id));
+        let keys = self.by_connection.entry(connection).or_default();
         // A connection has one session at a time, so a new one replaces any that it left behind.
         if request.session_epoch == 0 {
-            self.0.retain(|_, other| other.fetcher.connection != session.fetcher.connection);
+            for old in keys.drain(..) {
+                if self.by_key.get(&old).is_some_and(|it| it.fetcher.connection == connection) {
+                    self.by_key.remove(&old);
+                }
+            }
         }
-        self.0.insert((session.fetcher.source.broker, id), session);
+        if !keys.contains(&key) {
+            keys.push(key);
+        }
+        self.by_key.insert(key, session);
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let topic = |it: &SessionTopic| {
+            size::of_map(&it.offsets)
+                + size::block(size_of::<Feed>())
+                + 8 * it.offsets.len()
+                + size::NAME
+        };
+        let session = |it: &Session| {
+            size::of_map(&it.offsets) + it.offsets.values().map(topic).sum::<usize>()
+        };
+        size::of_map(&self.by_key)
+            + size::of_table(&self.by_connection)
+            + self.by_key.values().map(session).sum::<usize>()
     }
 
     /// The clients that are connected, with a session whose first request wasn't seen.
     pub fn partly_seen<'a>(&'a self, connections: &Connections) -> Vec<&'a Client> {
-        let partial = self.0.values().filter(|session| session.partial).map(Session::fetcher);
+        let partial = self.by_key.values().filter(|session| session.partial).map(Session::fetcher);
         partial.filter(|it| connections.is_open(it.connection)).map(|it| &it.client).collect()
     }
 
     /// The sessions that have had an exchange since this was last called.
-    pub fn sweep(&mut self) -> impl Iterator<Item = (&Fetcher, &Offsets)> {
-        self.0.values_mut().filter_map(|session| {
+    pub fn sweep(&mut self) -> impl Iterator<Item = (&Fetcher, &mut Offsets)> {
+        self.by_key.values_mut().filter_map(|session| {
             let swept = std::mem::replace(&mut session.swept, true);
-            (!swept).then_some((&session.fetcher, &session.offsets))
+            (!swept).then_some((&session.fetcher, &mut session.offsets))
         })
     }
 
     pub fn forget(&mut self, affected: impl Fn(&Client) -> bool) {
-        self.0.retain(|_, session| !affected(&session.fetcher.client));
+        self.by_key.retain(|_, session| !affected(&session.fetcher.client));
     }
 
     pub fn expire(&mut self, connections: &Connections, now: Moment) {
-        self.0.retain(|_, Session { fetcher, .. }| {
+        self.by_key.retain(|_, Session { fetcher, .. }| {
             connections.is_open(fetcher.connection)
                 || now.since(fetcher.timing.answered) < REMEMBER_DISCONNECTED
         });
+        self.by_connection.retain(|connection, keys| {
+            keys.retain(|key| {
+                self.by_key.get(key).is_some_and(|it| it.fetcher.connection == *connection)
+            });
+            !keys.is_empty()
+        });
+        size::shrink_if_sparse(&mut self.by_connection);
     }
 }

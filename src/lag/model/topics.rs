@@ -5,12 +5,15 @@ use std::{collections::BTreeMap, time::Duration};
 use foldhash::HashMap;
 
 use super::{
-    clock::RequestTiming, context::Context, keys::TopicPartition, log::Log,
+    context::Context,
+    keys::TopicPartition,
     partition::GroupPartition,
+    partition_state::{LastTick, PartitionState},
+    schedule::Schedule,
+    size,
 };
 use crate::observation::{
-    Bound, ErrorCode, Fetched, Moment, Name, NodeId, Offset, Partition, Topic, TopicId,
-    TopicMetadata,
+    ErrorCode, Moment, Name, NodeId, Partition, Topic, TopicId, TopicMetadata,
 };
 
 /// Clients refresh metadata every few minutes, so a topic unmentioned for this long isn't in use.
@@ -25,6 +28,9 @@ const MAX_UNNAMED: usize = 1024;
 /// The id of a deleted topic never gets a name. One that is still in use is met again.
 const REMEMBER_UNNAMED: Duration = Duration::from_secs(60);
 
+/// With its name and its id, but without its partitions.
+const TOPIC_BYTES: usize = size::of_tree::<(Name, TopicState)>(1000) / 1000 + 2 * size::NAME;
+
 #[derive(Debug, Default)]
 pub struct Topics {
     by_name: BTreeMap<Name, TopicState>,
@@ -32,6 +38,9 @@ pub struct Topics {
     unnamed: BTreeMap<TopicId, Moment>,
     /// The time of the last tick.
     now: Moment,
+    /// What all topics took then, and what those without a tracked partition have come to since.
+    bytes: usize,
+    untracked_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -45,15 +54,7 @@ pub struct TopicState {
     /// Sorted by partition. Empty if unknown.
     leaders: Vec<(Partition, Option<NodeId>)>,
     mentioned: Moment,
-    /// Boxed, as a tree's half-empty nodes would otherwise double their size.
-    partitions: BTreeMap<Partition, Box<PartitionState>>,
-}
-
-/// A partition's log, and the state of each group that is tracked in it.
-#[derive(Debug, Default)]
-pub struct PartitionState {
-    log: Log,
-    groups: Vec<GroupPartition>,
+    partitions: Schedule,
 }
 
 impl Topics {
@@ -66,13 +67,17 @@ impl Topics {
         &self.unnamed
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn admits(&self, name: &str, context: &Context) -> bool {
         let known = self.by_name.get(name).map(|topic| topic.admitted);
         known.unwrap_or_else(|| context.settings().topics.admits(name))
     }
 
     pub fn partition(&self, (topic, partition): &TopicPartition) -> Option<&PartitionState> {
-        self.by_name.get(topic)?.partitions.get(partition).map(Box::as_ref)
+        self.by_name.get(topic)?.partitions.get(*partition)
     }
 
     /// The state of each group that is tracked in the partition.
@@ -81,11 +86,11 @@ impl Topics {
     }
 
     pub fn group_in(&self, group: &str, key: &TopicPartition) -> Option<&GroupPartition> {
-        self.groups_in(key).iter().find(|state| **state.group() == *group)
+        self.partition(key)?.group(group)
     }
 
     pub fn partition_mut(&mut self, key: &TopicPartition) -> Option<&mut PartitionState> {
-        self.topic_mut(&key.0)?.partition_mut(key.1)
+        self.topic_mut(&key.0)?.partitions.get_mut(key.1)
     }
 
     pub fn topic_mut(&mut self, name: &str) -> Option<&mut TopicState> {
@@ -96,9 +101,20 @@ impl Topics {
         self.by_name.iter_mut()
     }
 
+    pub fn schedules_mut(&mut self) -> impl Iterator<Item = &mut Schedule> {
+        self.by_name.values_mut().map(TopicState::schedule_mut)
+    }
+
     pub fn group_partitions_mut(&mut self) -> impl Iterator<Item = &mut GroupPartition> {
-        let states = self.by_name.values_mut().flat_map(|topic| topic.partitions.values_mut());
-        states.flat_map(|state| &mut state.groups)
+        self.schedules_mut().flat_map(Schedule::iter_mut).flat_map(|(_, state)| state.parts_mut().1)
+    }
+
+    /// As [`Self::resolve`], but it notes nothing.
+    pub fn name_of<'a>(&'a self, topic: &'a Topic) -> Option<&'a Name> {
+        match topic {
+            Topic::Name(name) => Some(name),
+            Topic::Id(id) => self.names.get(id),
+        }
     }
 
     /// The name of a topic. An id without one is noted, so that a probe asks for it.
@@ -123,8 +139,13 @@ impl Topics {
         let TopicMetadata { name, id, error, mut leaders } = metadata;
         let name = name.or_else(|| self.names.get(&id?).cloned())?;
         let missing = error.is_some_and(ErrorCode::is_unknown_topic);
-        if !self.by_name.contains_key(&name) && (missing || self.by_name.len() >= MAX_TOPICS) {
-            return None;
+        if !self.by_name.contains_key(&name) {
+            let is_fetched = id.is_some_and(|id| self.unnamed.contains_key(&id));
+            let has_room = is_fetched || self.untracked_bytes < context.quota().for_topics();
+            if missing || !has_room || self.by_name.len() >= MAX_TOPICS {
+                return None;
+            }
+            self.untracked_bytes += TOPIC_BYTES + size::of_vec(&leaders);
         }
         let topic = self.entry(&name, context);
         topic.mentioned = context.now();
@@ -133,7 +154,7 @@ impl Topics {
         }
         if missing {
             // A broker that has just started says this too, so the state is only hidden.
-            topic.deleted = true;
+            topic.set_deleted(true);
             return None;
         }
         let recreated = match topic.id.zip(id) {
@@ -141,13 +162,12 @@ impl Topics {
             None => topic.deleted && error.is_none(),
         };
         if error.is_none() {
-            topic.deleted = false;
+            topic.set_deleted(false);
             leaders.sort_unstable();
             topic.leaders = leaders;
-            for (partition, state) in &mut topic.partitions {
-                state
-                    .log
-                    .describe(leader_among(&topic.leaders, *partition), id.map(|_| context.now()));
+            for (partition, state) in topic.partitions.iter_mut() {
+                let leader = leader_among(&topic.leaders, partition);
+                state.parts_mut().0.describe(leader, id.map(|_| context.now()));
             }
         }
         if let Some(id) = id {
@@ -169,17 +189,23 @@ impl Topics {
         let new = context.track(group, key)?;
         let topic = self.entry(&key.0, context);
         let leader = topic.leader(key.1);
-        let PartitionState { log, groups } = &mut **topic.partitions.entry(key.1).or_default();
-        log.describe(leader, None);
-        groups.reserve_exact(1 + groups.len() / 4);
-        groups.push(new);
-        groups.last_mut()
+        let tracked = topic.partitions.get_or_add(key.1);
+        tracked.parts_mut().0.describe(leader, None);
+        tracked.add(new)
     }
 
-    pub fn expire(&mut self, now: Moment) {
-        self.now = now;
+    /// Drops what is no longer in use, and returns the size of the timestamp index.
+    pub fn end_tick(&mut self, tick: LastTick) -> usize {
+        let (now, mut index_bytes) = (tick.at, 0);
+        (self.now, self.bytes, self.untracked_bytes) = (now, 0, 0);
+        size::shrink_if_sparse(&mut self.names);
         self.unnamed.retain(|_, met| now.since(*met) < REMEMBER_UNNAMED);
         self.by_name.retain(|_, topic| {
+            topic.partitions.end_tick(tick);
+            index_bytes += topic.partitions.index_bytes();
+            let bytes = TOPIC_BYTES + size::of_vec(&topic.leaders) + topic.partitions.bytes();
+            self.bytes += bytes;
+            self.untracked_bytes += if topic.partitions.is_empty() { bytes } else { 0 };
             let keep =
                 !topic.partitions.is_empty() || now.since(topic.mentioned) < REMEMBER_UNTRACKED;
             if !keep {
@@ -189,6 +215,7 @@ impl Topics {
             }
             keep
         });
+        index_bytes
     }
 
     fn entry(&mut self, name: &Name, context: &Context) -> &mut TopicState {
@@ -199,7 +226,7 @@ impl Topics {
             deleted: false,
             leaders: Vec::new(),
             mentioned: context.now(),
-            partitions: BTreeMap::new(),
+            partitions: Schedule::default(),
         })
     }
 
@@ -235,104 +262,39 @@ impl TopicState {
 
     /// Those that are tracked.
     pub fn partitions(&self) -> impl Iterator<Item = (Partition, &PartitionState)> {
-        self.partitions.iter().map(|(&partition, state)| (partition, state.as_ref()))
+        self.partitions.iter()
     }
 
-    pub fn partitions_mut(&mut self) -> impl Iterator<Item = (Partition, &mut PartitionState)> {
-        self.partitions.iter_mut().map(|(&partition, state)| (partition, state.as_mut()))
+    pub fn schedule(&self) -> &Schedule {
+        &self.partitions
     }
 
-    pub fn partition_mut(&mut self, partition: Partition) -> Option<&mut PartitionState> {
-        self.partitions.get_mut(&partition).map(Box::as_mut)
+    pub fn schedule_mut(&mut self) -> &mut Schedule {
+        &mut self.partitions
     }
 
     /// A coordinator has refused a commit for want of this partition.
     pub fn mark_missing(&mut self, partition: Partition) {
-        self.deleted |= self.partitions.get(&partition).is_some_and(|it| it.log.end().is_some());
+        if self.partitions.get(partition).is_some_and(|it| it.log().end().is_some()) {
+            self.set_deleted(true);
+        }
     }
 
     /// A broker has answered a fetch of the partition, which proves that the topic exists.
     pub fn served(&mut self, partition: Partition) -> Option<&mut PartitionState> {
-        let state = self.partitions.get_mut(&partition)?;
-        self.deleted = false;
-        Some(state)
+        if self.deleted && self.partitions.get(partition).is_some() {
+            self.set_deleted(false);
+        }
+        self.partitions.get_mut(partition)
     }
 
-    /// Lets `update` change each partition, and drops those that it leaves without any group.
-    pub fn update_partitions(&mut self, mut update: impl FnMut(Partition, &mut PartitionState)) {
-        self.partitions.retain(|&partition, state| {
-            update(partition, state);
-            if let Some(Some(lowest)) = state.groups.iter().map(GroupPartition::last_base).min() {
-                state.log.forget_growth_below(lowest);
-            }
-            !state.groups.is_empty()
-        });
+    fn set_deleted(&mut self, deleted: bool) {
+        if std::mem::replace(&mut self.deleted, deleted) != deleted {
+            self.partitions.iter_mut().for_each(drop);
+        }
     }
 }
 
 fn leader_among(leaders: &[(Partition, Option<NodeId>)], partition: Partition) -> Option<NodeId> {
     leaders[leaders.binary_search_by_key(&partition, |&(partition, _)| partition).ok()?].1
-}
-
-impl PartitionState {
-    pub fn log(&self) -> &Log {
-        &self.log
-    }
-
-    pub fn groups(&self) -> &[GroupPartition] {
-        &self.groups
-    }
-
-    pub fn position_of(&self, group: &str) -> Option<usize> {
-        self.groups.iter().position(|state| **state.group() == *group)
-    }
-
-    pub fn parts_mut(&mut self) -> (&mut Log, &mut [GroupPartition]) {
-        (&mut self.log, &mut self.groups)
-    }
-
-    pub fn untrack(
-        &mut self,
-        index: usize,
-        key: &TopicPartition,
-        context: &mut Context,
-    ) -> GroupPartition {
-        let state = self.groups.remove(index);
-        context.untrack(&state, key);
-        state
-    }
-
-    pub fn read_from_leader(&mut self, bound: Bound, offset: Offset, timing: RequestTiming) {
-        let before = self.log.end();
-        self.log.read_from_leader(bound, offset, timing);
-        if let Some((end, before)) = self.log.end().zip(before).filter(|(end, before)| end < before)
-        {
-            self.groups.iter_mut().for_each(|state| state.truncate(end..before, timing.answered));
-        }
-    }
-
-    /// Takes in what a Fetch response says of the log.
-    pub fn read_fetched(&mut self, fetched: &Fetched, from_leader: bool, timing: RequestTiming) {
-        let bounds = [
-            (Bound::End, fetched.high_watermark),
-            (Bound::Stable, fetched.last_stable),
-            (Bound::Start, fetched.log_start),
-        ];
-        for (bound, offset) in bounds {
-            match offset {
-                Some(offset) if from_leader => self.read_from_leader(bound, offset, timing),
-                Some(offset) => self.log.read_from_follower(bound, offset, timing),
-                None => {}
-            }
-        }
-        self.log.weigh(&fetched.records);
-    }
-
-    /// The topic was deleted and created again.
-    pub fn start_over(&mut self, now: Moment) {
-        self.groups.iter_mut().for_each(|state| state.start_over(now));
-        let leader = self.log.leader();
-        self.log = Log::default();
-        self.log.describe(leader, Some(now));
-    }
 }

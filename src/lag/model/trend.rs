@@ -3,8 +3,9 @@
 //! Between two commits a backlog grows even if its consumer keeps up. So it is measured just after
 //! each commit, when it is lowest, and only the lowest of each stretch of the window is kept.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
+use super::size;
 use crate::observation::{Moment, Offset};
 
 /// How many stretches a window has.
@@ -27,6 +28,8 @@ pub struct Trend {
     has_advanced: bool,
     /// The most that the end has moved between two readings within the window, and when.
     burst: (u64, Moment),
+    /// Until something changes, each tick would repeat the latest reading.
+    is_coasting: bool,
 }
 
 /// One reading of a backlog.
@@ -60,6 +63,15 @@ pub enum Direction {
 }
 
 impl Point {
+    pub fn new(at: Moment, Range { start: base, end }: Range<Offset>, end_read: Moment) -> Self {
+        let end_age = u32::try_from(at.since(end_read).as_millis()).unwrap_or(u32::MAX);
+        Self { at, base, end, end_age, overdue: false }
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        (self.base, self.end) == (other.base, other.end)
+    }
+
     fn backlog(self) -> f64 {
         self.base.until(self.end) as f64
     }
@@ -72,6 +84,11 @@ impl Point {
             commit: old.base.until(self.base) as f64 / seconds,
         })
     }
+}
+
+fn stretch_end(point: &Point, window: Duration) -> Moment {
+    let length = u64::try_from((window / STRETCHES).as_nanos()).unwrap_or(u64::MAX).max(1);
+    Moment((point.at.0 - point.at.0 % length).saturating_add(length))
 }
 
 impl Trend {
@@ -97,7 +114,7 @@ impl Trend {
             self.burst = (jump, point.at);
         }
         let stood = point.at.since(self.advanced);
-        let overdue = stood > (window / 2).max(2 * self.usual_wait);
+        let overdue = stood > self.patience(window);
         if point.base > last.base {
             (self.advanced, self.usual_wait) = (point.at, stood.max(self.usual_wait / 2));
             self.has_advanced = true;
@@ -112,17 +129,45 @@ impl Trend {
         }
     }
 
+    /// How long the commit may stand before it is overdue.
+    fn patience(&self, window: Duration) -> Duration {
+        (window / 2).max(2 * self.usual_wait)
+    }
+
+    /// `point` has just been read, and holds until something changes. Returns the time up to which
+    /// the last of its repetitions, which [`Self::coast`] makes, does what all of them would.
+    pub fn begin_coasting(&mut self, point: Point, window: Duration) -> Moment {
+        self.is_coasting = true;
+        let overdue = self.advanced + self.patience(window);
+        match &self.points[..] {
+            _ if !self.latest.is_some_and(|latest| latest.is_like(&point)) => point.at,
+            _ if point.base < point.end && point.at <= overdue => overdue,
+            [.., before, last] if before.is_like(&point) && last.is_like(&point) => {
+                Moment(u64::MAX)
+            }
+            [_, .., last] if stretch_end(last, window) > point.at => stretch_end(last, window),
+            _ => point.at,
+        }
+    }
+
+    pub fn stop_coasting(&mut self) {
+        self.is_coasting = false;
+    }
+
+    pub(super) fn coast(&mut self, to: Moment, end_read: Option<Moment>, window: Duration) {
+        if let Some((latest, read)) = self.latest.zip(end_read).filter(|_| self.is_coasting) {
+            self.read(Point::new(to, latest.base..latest.end, read), window);
+        }
+    }
+
     fn add(&mut self, point: Point, window: Duration) {
-        let stretch =
-            |point: &Point| u128::from(point.at.0) / (window / STRETCHES).as_nanos().max(1);
-        let is_same = |old: &Point| (old.base, old.end) == (point.base, point.end);
         match &mut self.points[..] {
             // A partition that rests needs no more than two.
-            [.., before, last] if is_same(before) && is_same(last) => {
+            [.., before, last] if before.is_like(&point) && last.is_like(&point) => {
                 *last = point;
                 before.at = before.at.max(point.at - window);
             }
-            [_, .., last] if stretch(last) == stretch(&point) => {
+            [_, .., last] if stretch_end(last, window) == stretch_end(&point, window) => {
                 if point.backlog() <= last.backlog() {
                     *last = point;
                 }
@@ -134,6 +179,10 @@ impl Trend {
         }
         let old = self.points.iter().take_while(|old| point.at.since(old.at) > window).count();
         self.points.drain(..old.min(self.points.len().saturating_sub(2)));
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        size::of_vec(&self.points)
     }
 
     pub fn has_advanced(&self) -> bool {

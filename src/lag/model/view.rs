@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use super::{
-    clients::FetchVisibility,
+    alarm::Now,
+    clients::{Clients, FetchVisibility},
     commit::CommitState,
     context::Context,
     group::Group,
@@ -12,8 +13,8 @@ use super::{
     member::Member,
     ownership::{Ownership, Presence, RemoteOwnership},
     partition::{Basis, GroupPartition},
+    partition_state::PartitionState,
     position::FetchProgress,
-    topics::PartitionState,
 };
 use crate::observation::{Isolation, Moment, Name, Offset, Partition};
 
@@ -21,9 +22,7 @@ use crate::observation::{Isolation, Moment, Name, Offset, Partition};
 /// never shown as a consumer without a group.
 pub const GROUPLESS_AFTER: Duration = Duration::from_secs(4);
 
-/// A backlog that stands is sampled again after at least this many rounds of probes, and at most
-/// after this long.
-const RESAMPLE_ROUNDS: u32 = 6;
+/// However long a backlog has stood, it needs no longer than this between two samples.
 const MAX_RESAMPLE_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
@@ -33,7 +32,7 @@ pub struct PartitionView<'a> {
     pub log: &'a Log,
     pub state: &'a GroupPartition,
     pub context: &'a Context,
-    pub now: Moment,
+    pub now: Now<'a>,
 }
 
 impl<'a> PartitionView<'a> {
@@ -44,7 +43,7 @@ impl<'a> PartitionView<'a> {
         context: &'a Context,
         now: Moment,
     ) -> impl Iterator<Item = Self> + Clone {
-        let log = tracked.log();
+        let (log, now) = (tracked.log(), context.alarm().clock(now));
         tracked.groups().iter().map(move |state| Self {
             topic,
             partition,
@@ -76,6 +75,11 @@ impl<'a> PartitionView<'a> {
         self.context.groups().get(self.state.group())
     }
 
+    pub fn clients(self) -> &'a Clients {
+        self.now.watch_clients();
+        self.context.clients()
+    }
+
     /// Its holder, or for want of one its group, is between assignments.
     pub fn is_rebalancing(self) -> bool {
         let Some(group) = self.group() else { return false };
@@ -90,7 +94,8 @@ impl<'a> PartitionView<'a> {
             None if matches!(self.ownership().remote(), RemoteOwnership::Member(_)) => false,
             None => {
                 let lifetime = self.context.settings().probe_lifetime();
-                group.described_rebalance(lifetime, self.now).is_some()
+                // The group wakes its partitions when this changes.
+                group.described_rebalance(lifetime, self.now.stamp()).is_some()
                     || group.members().values().any(rebalances)
             }
         }
@@ -98,17 +103,23 @@ impl<'a> PartitionView<'a> {
 
     /// Nobody holds it, although a member here subscribes to its topic.
     pub fn is_unassigned(self) -> bool {
-        !self.state.is_local()
+        let unassigned = !self.state.is_local()
             && *self.ownership().remote() == RemoteOwnership::Nobody
             && self
                 .group()
-                .is_some_and(|group| group.topics_unheld().any(|(topic, _)| topic == self.topic))
+                .is_some_and(|group| group.topics_unheld().any(|(topic, _)| topic == self.topic));
+        // That member may be found gone in the middle of a tick.
+        if unassigned {
+            self.now.stay_awake();
+        }
+        unassigned
     }
 
     pub fn has_no_consumer(self) -> bool {
         let commits_lately =
-            self.now.since(self.commit().since()) < self.context.settings().trend_window;
-        self.ownership().is_vacant() && !(self.ownership().has_unseen_committer() && commits_lately)
+            || !self.now.has_waited(self.commit().since(), self.context.settings().trend_window);
+        self.ownership().is_vacant()
+            && !(self.ownership().has_unseen_committer() && commits_lately())
     }
 
     /// The offsets that an open transaction keeps from its consumer.
@@ -130,6 +141,7 @@ impl<'a> PartitionView<'a> {
             None => self.waiting() == Some(0) && self.state.base() <= Some(stable),
         };
         let opened = self.log.grew_past(stable).filter(|_| waits)?;
+        self.now.await_fetch();
         // Its end would write a marker, so any reading of the high watermark would show that.
         Some(self.log.end_read()?.since(opened.max(self.state.blind_until())))
     }
@@ -138,24 +150,27 @@ impl<'a> PartitionView<'a> {
     pub fn cut_off_since(self) -> Option<Moment> {
         let reach = self.context.reach();
         reach.failures().next()?;
-        reach.cut_off_since([self.log.leader(), self.group().and_then(Group::coordinator)])
+        let since =
+            reach.cut_off_since([self.log.leader(), self.group().and_then(Group::coordinator)]);
+        since.inspect(|_| self.now.stay_awake())
     }
 
     pub fn is_cut_off(self) -> bool {
         self.cut_off_since().is_some()
     }
 
+    /// Whatever moves the start of the backlog passes through lagtap.
+    pub fn sees_base_move(self) -> bool {
+        self.state.basis() == Basis::Position
+            || (self.state.is_local() && !self.commit().moves_unseen())
+    }
+
     /// The latest moment at which the backlog is known to have begun where it seems to. A commit
     /// that passes through lagtap is known all the time, and any other only when it is read.
     pub fn base_as_of(self) -> Moment {
-        let confirmed = self.commit().confirmed();
-        let seen_until = match self.ownership().presence() {
-            _ if self.state.basis() == Basis::Position => self.now,
-            Presence::Local if self.commit().moves_unseen() => confirmed,
-            Presence::Local => self.now,
-            Presence::Departed(_) | Presence::Released(_) => confirmed,
-        };
-        seen_until.min(self.cut_off_since().map_or(self.now, |since| since.max(confirmed)))
+        let (confirmed, now) = (self.commit().confirmed(), self.now.stamp());
+        let seen_until = if self.sees_base_move() { now } else { confirmed };
+        seen_until.min(self.cut_off_since().map_or(now, |since| since.max(confirmed)))
     }
 
     /// Some reading that its figures rest on is too old to say how things stand now.
@@ -163,8 +178,8 @@ impl<'a> PartitionView<'a> {
         let lifetime = self.context.settings().probe_lifetime() + self.context.settings().pause_age;
         let watched = self.log.end_read().max(self.log.fetched());
         self.is_cut_off()
-            || self.unconfirmed_for().is_some()
-            || watched.is_some_and(|read| self.now.since(read) > lifetime)
+            || self.is_unconfirmed()
+            || watched.is_some_and(|read| self.now.has_outlasted(read, lifetime))
     }
 
     /// Where batch headers would tell more of the first record that is uncommitted or unfetched.
@@ -184,10 +199,13 @@ impl<'a> PartitionView<'a> {
     /// Compaction may have thinned it since. The longer it stands, the more rarely it is read.
     fn due_for_resampling(self) -> Option<Offset> {
         let (base, interval) = (self.state.base()?, self.context.settings().probe_interval?);
-        let wait = (self.now.since(self.state.waiting_since()?) / 4)
-            .clamp(interval * RESAMPLE_ROUNDS, MAX_RESAMPLE_WAIT.max(interval * RESAMPLE_ROUNDS));
+        // The wait only grows, so the wakeup for it is never late.
+        let wait = (self.now.stamp().since(self.state.waiting_since()?) / 4)
+            .min(MAX_RESAMPLE_WAIT)
+            .max(interval * self.context.resample_rounds());
         let sampled = self.state.sampled().max(self.commit().since());
-        let due = self.now.since(sampled) >= wait && self.progress().delivered_end() <= Some(base);
+        let due =
+            self.progress().delivered_end() <= Some(base) && self.now.has_waited(sampled, wait);
         due.then(|| self.log.start().map_or(base, |start| start.max(base)))
     }
 
@@ -198,7 +216,7 @@ impl<'a> PartitionView<'a> {
         // Its fetches may hide in a session that began unseen, or be another consumer's.
         let hidden = quiet
             && self.progress().streams().is_empty()
-            && self.context.clients().fetch_visibility(client) == FetchVisibility::Some
+            && self.clients().fetch_visibility(client) == FetchVisibility::Some
             && !self.grew_unlisted();
         (!hidden && (quiet || !self.progress().is_shared())).then_some(quiet)
     }
@@ -206,7 +224,7 @@ impl<'a> PartitionView<'a> {
     /// The log has grown, and no response said so, as one would in any session that held it.
     fn grew_unlisted(self) -> bool {
         let grew = self.progress().end_unlisted().and_then(|end| self.log.grew_past(end));
-        grew.is_some_and(|at| self.now.since(at) >= self.context.settings().pause_age)
+        grew.is_some_and(|at| self.now.has_waited(at, self.context.settings().pause_age))
     }
 
     /// When it came to count as paused, if it does.
@@ -217,6 +235,7 @@ impl<'a> PartitionView<'a> {
 
     /// A response is passing that may take the position further than is known.
     pub fn is_being_sent(self) -> bool {
+        self.now.stay_awake();
         let connections = self.context.connections();
         let streams = self.progress().live_streams().iter();
         let mut open = streams.filter(|stream| connections.is_open(stream.connection)).peekable();
@@ -231,7 +250,7 @@ impl<'a> PartitionView<'a> {
     pub fn is_unattributed(self) -> bool {
         self.ownership().local().is_some_and(|owner| match self.state.has_group() {
             true => self.progress().is_shared(),
-            false => self.context.clients().has_unassigned_member(owner.client()),
+            false => self.clients().has_unassigned_member(owner.client()),
         })
     }
 
@@ -242,13 +261,14 @@ impl<'a> PartitionView<'a> {
             Presence::Local if self.state.has_group() => true,
             Presence::Local => {
                 let owner = self.ownership().local();
-                let settled = owner.is_some_and(|it| self.now.since(it.since()) >= GROUPLESS_AFTER);
+                let settled =
+                    owner.is_some_and(|it| self.now.has_waited(it.since(), GROUPLESS_AFTER));
                 (settled || self.context.is_finishing()) && !self.is_unattributed()
             }
             Presence::Departed(_) if self.context.policy().keeps_departed => true,
             Presence::Departed(_) if self.is_of_deleted_group() => false,
             Presence::Departed(_) if self.state.last_base().is_none() => self.is_held_unseen(),
-            Presence::Departed(_) => self.unconfirmed_for().is_none(),
+            Presence::Departed(_) => !self.is_unconfirmed(),
         }
     }
 
@@ -264,23 +284,20 @@ impl<'a> PartitionView<'a> {
             && self.commit().last_seen() == Some(None)
     }
 
-    /// Once a consumer has left, another may be committing. How long the commit has been too old
-    /// to trust, if it is.
-    pub fn unconfirmed_for(self) -> Option<Duration> {
-        let left = self.ownership().departed().filter(|_| self.state.basis() != Basis::Position)?;
-        let left = left.max(self.state.blind_until());
+    /// Its consumer has left, so another may be committing, and the commit is too old to trust.
+    pub fn is_unconfirmed(self) -> bool {
+        let left = self.ownership().departed().filter(|_| self.state.basis() != Basis::Position);
+        let Some(left) = left.filter(|_| !self.is_cut_off()) else { return false };
         let settings = self.context.settings();
-        if self.is_cut_off() {
-            return None;
+        let read = left.max(self.state.blind_until()).max(self.commit().confirmed());
+        match settings.probe_interval {
+            None => true,
+            Some(_) if self.context.policy().sees_traffic => {
+                self.now.has_outlasted(read, settings.probe_lifetime())
+            }
+            // Where all rests on probes and nothing can be reached, the figures age together, and say so.
+            Some(_) => self.log.end_read() > Some(read + settings.probe_lifetime()),
         }
-        if settings.probe_interval.is_none() {
-            return Some(self.now.since(left));
-        }
-        let limit = left.max(self.commit().confirmed()) + settings.probe_lifetime();
-        // Where all rests on probes and nothing can be reached, the figures age together, and say so.
-        let now =
-            if self.context.policy().sees_traffic { self.now } else { self.log.end_read()? };
-        (now > limit).then(|| now.since(limit))
     }
 
     /// The commit is beyond the last high watermark read, which may only be old.

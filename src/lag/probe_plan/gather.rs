@@ -37,18 +37,22 @@ const REBALANCE_PATIENCE: Duration = Duration::from_secs(30);
 /// A group whose description doesn't help, such as Connect's, is asked about ever more rarely.
 const DESCRIBE_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 
-pub fn gather(key: ClusterKey, cluster: &Cluster, outbox: &Outbox, now: Moment) -> ProbePlan {
-    let context = cluster.context();
+pub fn gather(key: ClusterKey, cluster: &mut Cluster, outbox: &Outbox, now: Moment) -> ProbePlan {
+    let (context, topics, ..) = cluster.parts_mut();
+    let context = &*context;
     let (mut bounds, mut samples) = (Vec::new(), Vec::new());
-    let mut groups = BTreeMap::<&Name, WantedGroup>::new();
-    for (name, topic) in cluster.topics().by_name() {
-        for (partition, tracked) in topic.partitions() {
+    let mut groups = BTreeMap::<Name, WantedGroup>::new();
+    for (name, topic) in topics.topics_mut() {
+        let deleted = topic.is_deleted();
+        topic.schedule_mut().plan(now, |partition, tracked| {
+            context.alarm().take();
             let mut wanted: Option<WantedBounds> = None;
             let mut sampled = HashSet::default();
             for view in PartitionView::of_each_group((name, partition), tracked, context, now) {
                 let (state, requests) = (view.state, outbox.requests(view.state.slot()));
                 let isolation = state.isolation();
-                if wants_bounds(view, requests) || (topic.is_deleted() && view.is_shown()) {
+                if wants_bounds(view, requests) || (deleted && view.is_shown()) {
+                    view.now.stay_awake();
                     let new = || WantedBounds {
                         topic: name.clone(),
                         partition,
@@ -62,14 +66,15 @@ pub fn gather(key: ClusterKey, cluster: &Cluster, outbox: &Outbox, now: Moment) 
                     wanted.lender = wanted.lender.take().or_else(|| lender(state));
                 }
                 if wants_commit(view, requests) {
+                    view.now.stay_awake();
                     let wanted = groups
-                        .entry(state.group())
+                        .entry(state.group().clone())
                         .or_insert_with(|| nothing_wanted_of(state.group(), context));
                     wanted.offsets.push((name.clone(), partition));
                     wanted.describe |= !state.is_local() || state.ownership().is_inferred();
                     wanted.lender = wanted.lender.take().or_else(|| lender(state));
                 }
-                if wants_samples(view) && !topic.is_deleted() {
+                if wants_samples(view) && !deleted {
                     let new =
                         view.wanted_samples().filter(|&offset| sampled.insert((offset, isolation)));
                     samples.extend(new.map(|offset| WantedSample {
@@ -81,17 +86,22 @@ pub fn gather(key: ClusterKey, cluster: &Cluster, outbox: &Outbox, now: Moment) 
                 }
             }
             bounds.extend(wanted);
-        }
+            if !sampled.is_empty() {
+                context.timer().stay_awake();
+            }
+            context.alarm().take()
+        });
     }
     for (name, group) in context.groups() {
         if let Some(client) = undescribed_member(group, now).or_else(|| unserved_member(group, now))
         {
-            let wanted = groups.entry(name).or_insert_with(|| nothing_wanted_of(name, context));
+            let wanted =
+                groups.entry(name.clone()).or_insert_with(|| nothing_wanted_of(name, context));
             wanted.describe = true;
             wanted.lender = Some(client.clone());
         }
     }
-    let unnamed = cluster.topics().unnamed().iter().filter(|&(_, &met)| now.since(met) >= PATIENCE);
+    let unnamed = topics.unnamed().iter().filter(|&(_, &met)| now.since(met) >= PATIENCE);
     let unnamed = unnamed.map(|(&id, _)| id).collect();
     ProbePlan { cluster: key, unnamed, bounds, groups: groups.into_values().collect(), samples }
 }
@@ -164,13 +174,13 @@ fn lender(state: &GroupPartition) -> Option<Client> {
 /// Whether `age` has passed both since `moment` and since the partition was assigned.
 fn older_than(view: PartitionView<'_>, moment: Option<Moment>, age: Duration) -> bool {
     let assigned = view.ownership().latest().map(|owner| owner.since());
-    view.now.since(moment.max(assigned).unwrap_or_default()) >= age
+    view.now.has_waited(moment.max(assigned).unwrap_or_default(), age)
 }
 
 /// Records have been waiting for a while, and the commit hasn't moved.
 fn is_behind(view: PartitionView<'_>) -> bool {
     let since = view.state.waiting_since().map(|since| since.max(view.commit().since()));
-    since.is_some_and(|since| view.now.since(since) >= view.context.settings().pause_age)
+    since.is_some_and(|since| view.now.has_waited(since, view.context.settings().pause_age))
 }
 
 fn wants_bounds(view: PartitionView<'_>, requests: ProbeRequests) -> bool {

@@ -61,12 +61,12 @@ impl Rule for CommitRewind {
                     .map_or((*offset, *offset), |it| it.offsets.clone().into_inner());
                 self.0 = Some(Box::new(Failed {
                     offsets: low.min(*offset)..=high.max(*offset),
-                    at: view.now,
+                    at: view.now.stamp(),
                 }));
                 return;
             }
             PartitionEvent::Tick => {
-                return drop(self.0.take_if(|failed| view.now.since(failed.at) >= RETRIED_WITHIN));
+                return drop(self.0.take_if(|failed| view.now.has_waited(failed.at, RETRIED_WITHIN)));
             }
             _ => return,
         };

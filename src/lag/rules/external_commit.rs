@@ -48,14 +48,14 @@ impl Rule for ExternalCommit {
                     && view.state.committed() != Some(new) =>
             {
                 let (client, old) = (commit.client.clone(), view.state.committed());
-                self.0.replace(Box::new(Moved { client, old, new, at: view.now }))
+                self.0.replace(Box::new(Moved { client, old, new, at: view.now.stamp() }))
             }
             PartitionEvent::FetchedBy(client) => {
                 self.0.take_if(|moved| moved.client == *client);
                 None
             }
             PartitionEvent::Tick => self.0.take_if(|moved| {
-                view.context.is_finishing() || view.now.since(moved.at) >= FIRST_FETCH_WITHIN
+                view.context.is_finishing() || view.now.has_waited(moved.at, FIRST_FETCH_WITHIN)
             }),
             _ => None,
         };

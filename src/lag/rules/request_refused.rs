@@ -41,7 +41,7 @@ impl Rule for RequestRefused {
             // After a restart, it takes one success to know that the refusals are over.
             if view.state.holdups().refusal().is_none()
                 && (view.progress().position().is_some()
-                    || view.now.since(view.state.tracked_since()) >= stall_after)
+                    || view.now.has_waited(view.state.tracked_since(), stall_after))
             {
                 outbox.resolve(Kind::RequestRefused);
             }

@@ -84,7 +84,7 @@ impl CommitSkip {
                 let ahead = Ahead {
                     range: from..offset,
                     commit: offset,
-                    at: view.now,
+                    at: view.now.stamp(),
                     jump,
                     fetched_since: false,
                 };
@@ -126,8 +126,8 @@ impl CommitSkip {
         view: PartitionView<'_>,
         outbox: &mut PartitionOutbox<'_>,
     ) {
-        let is_due = |ahead: &mut Box<Ahead>| {
-            let explained = ahead.fetched_since || view.now.since(ahead.at) >= NEXT_FETCH_WITHIN;
+        let is_due = |ahead: &mut Box<Ahead>| { view.now.await_fetch();
+            let explained = ahead.fetched_since || view.now.has_waited(ahead.at, NEXT_FETCH_WITHIN);
             let within_log = view.log.end().is_some() && !view.log.never_reached(ahead.commit);
             let ready = explained && within_log && !retention.awaits_log_start();
             (ready || view.context.is_finishing()) && !view.is_being_sent()

@@ -76,7 +76,7 @@ impl RetentionLoss {
             Some(start) => self.report(unread..start.min(offset), view, outbox),
             // Neither a follower nor a broker before 0.11 says where the log starts.
             None if progress.is_out_of_range() => {
-                self.jump = Some(Box::new(Jump { from: unread, to: offset, at: view.now }))
+                self.jump = Some(Box::new(Jump { from: unread, to: offset, at: view.now.stamp() }))
             }
             None => {}
         }
@@ -87,7 +87,7 @@ impl RetentionLoss {
         if let Some(jump) = self.jump.take() {
             match log.start().filter(|_| log.start_read() > Some(jump.at)) {
                 Some(start) => self.report(jump.from..start.min(jump.to), view, outbox),
-                None if view.now.since(jump.at) < state.stall_after() => {
+                None if !view.now.has_waited(jump.at, state.stall_after()) => { view.now.await_fetch();
                     self.jump = Some(jump);
                     outbox.request_log_start();
                 }
@@ -95,7 +95,7 @@ impl RetentionLoss {
             }
         }
         let Some((position, start)) = progress.position().zip(log.start()) else { return };
-        if position >= start || !state.has_group() || state.base().is_none() || view.is_being_sent()
+        if position >= start || !state.has_group() || state.base().is_none() 
         {
             return;
         }
@@ -111,8 +111,7 @@ impl RetentionLoss {
         let unread = first_unread(position, view)..start;
         if still
             && !view.ownership().is_doubted()
-            && self.unreported(&unread, view).is_some()
-            && outbox.commit_stood_at(log.start_since().max(left).unwrap_or_default())
+            && self.unreported(&unread, view).is_some() && !view.is_being_sent() && outbox.commit_stood_at(log.start_since().max(left).unwrap_or_default())
         {
             self.report(unread, view, outbox);
         }

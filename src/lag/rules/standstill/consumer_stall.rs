@@ -72,7 +72,7 @@ pub fn keep_open(base: Offset, view: PartitionView<'_>, outbox: &mut PartitionOu
 pub fn on_cut_off(view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
     let state = view.state;
     let is_due =
-        view.cut_off_since().is_some_and(|since| view.now.since(since) >= state.stall_after());
+        view.cut_off_since().is_some_and(|since| view.now.has_waited(since, state.stall_after()));
     let is_told = [Kind::CommitGap, Kind::ConsumerStall, Kind::CommitOffByOne]
         .into_iter()
         .any(|kind| outbox.is_open(kind));

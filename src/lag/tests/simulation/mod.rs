@@ -1,5 +1,6 @@
 //! Seeded random histories of a consumer group: silence when it is correct, and the right finding
-//! when it has a bug. `HISTORIES` sets how many, and `SEED` the first.
+//! when it has a bug. `HISTORIES` sets how many, and `SEED` the first. With `TWINS` set, each is also played
+//! with timers that never sleep, and must come out the same.
 
 mod application;
 mod bugs;
@@ -13,8 +14,11 @@ use std::ops::Range;
 use self::{history::History, record::Record};
 use crate::finding::Kind;
 
+fn number(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |n| n.parse().expect(name))
+}
+
 fn seeds() -> Range<u64> {
-    let number = |name, default| std::env::var(name).map_or(default, |n| n.parse().expect(name));
     let first = number("SEED", 0);
     first..first + number("HISTORIES", 140)
 }
@@ -72,4 +76,15 @@ fn an_injected_bug_is_found() {
         seeds().count()
     );
     assert_eq!(missed, [0; 0]);
+}
+
+#[test]
+fn timers_by_deadline_say_what_a_sweep_of_every_partition_says() {
+    for seed in seeds().take(seeds().count().div_ceil(14)) {
+        println!("SEED={seed}");
+        History::play_twins(
+            seed,
+            seed.is_multiple_of(2).then(|| Kind::ALL[seed as usize / 2 % Kind::ALL.len()]),
+        );
+    }
 }

@@ -27,9 +27,9 @@ impl Figures {
         Self(directory().map(|_| DefaultHasher::new()))
     }
 
-    pub fn add(&mut self, world: &World) {
+    pub fn add(&mut self, world: &mut World) {
         let Some(digest) = &mut self.0 else { return };
-        for tap in &world.taps {
+        for tap in &mut world.taps {
             let snapshot = tap.lag.snapshot(world.now);
             digest.write(&serde_json::to_vec(&snapshot.partitions).unwrap());
             digest.write(&serde_json::to_vec(&snapshot.findings).unwrap());

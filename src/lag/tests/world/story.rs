@@ -31,6 +31,12 @@ impl Story {
         Self { world, consumers: Vec::new() }
     }
 
+    /// For a long story that isn't about timers. Call it first.
+    pub fn drop_twin(&mut self) {
+        self.world.twins = false;
+        self.world.restart(0);
+    }
+
     pub fn log(&mut self) -> &mut Log {
         &mut self.world.logs[0]
     }
@@ -130,7 +136,7 @@ impl Story {
     pub fn restart_lagtap_with_state(&mut self) {
         let saved = serde_json::to_string(&self.world.taps[0].lag.checkpoint()).unwrap();
         self.world.restart(0);
-        self.world.taps[0].lag.restore(serde_json::from_str(&saved).unwrap());
+        self.world.taps[0].lag.both(|lag| lag.restore(serde_json::from_str(&saved).unwrap()));
     }
 
     /// The only broker is down for this long. Its consumers are left without connections.

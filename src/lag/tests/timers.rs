@@ -1,0 +1,97 @@
+//! Partitions sleep while nothing can change for them. Every story's twin shows that they wake in time.
+
+use super::world::{Story, seconds};
+use crate::{finding::Kind::*, snapshot::PartitionState};
+
+/// How many events the rules are told in this many seconds.
+fn work_in(story: &mut Story, span: u64, pass: impl Fn(&mut Story)) -> u64 {
+    let told = |story: &Story| story.world.taps[0].lag.lag.events_told();
+    let before = told(story);
+    (0..span).for_each(|_| pass(story));
+    told(story) - before
+}
+
+#[test]
+fn a_partition_without_traffic_costs_nothing_until_its_finding_is_due() {
+    let mut story = Story::with(|it| (it.probe_interval, it.stall_after) = (None, seconds(200)));
+    story.produce(10);
+    story.consumer();
+    let heartbeat = |story: &mut Story| {
+        story.world.tick(seconds(1));
+        story.act(0, |consumer, world| consumer.heartbeat(world));
+    };
+    assert!(work_in(&mut story, 30, heartbeat) > 0);
+    assert_eq!(work_in(&mut story, 169, heartbeat), 0);
+    assert_eq!(story.ever_found(), []);
+    work_in(&mut story, 3, heartbeat);
+    assert_eq!(story.ever_found(), [ConsumerStall]);
+}
+
+#[test]
+fn a_partition_that_rests_in_a_fetch_session_is_seldom_looked_at_and_is_never_taken_for_paused() {
+    let [resting, listed] = [true, false].map(|uses_sessions| {
+        let mut story = Story::new();
+        story.produce(10);
+        let consumer = story.consumer_with(|it| it.uses_sessions = uses_sessions);
+        story.commit(consumer, 10);
+        story.advance(seconds(60));
+        let work = work_in(&mut story, 100, |story| story.advance(seconds(1)));
+        assert_eq!((story.row().paused.map(u8::from), story.ever_found()), (Some(0), vec![]));
+        assert!(story.row().log.watermark_age_seconds < Some(1.0));
+        work
+    });
+    assert!(resting * 10 < listed, "{resting} events, against {listed}");
+}
+
+#[test]
+fn a_partition_that_rested_is_no_longer_paused_once_its_session_goes_on() {
+    let mut story = Story::with(|it| it.probe_interval = None);
+    story.store(0);
+    story.consumer_with(|it| it.uses_sessions = true);
+    story.advance(seconds(5));
+    for _ in 0..40 {
+        story.world.tick(seconds(1));
+        story.act(0, |consumer, world| consumer.heartbeat(world));
+    }
+    assert_eq!(story.row().state, PartitionState::Unknown);
+    story.advance(seconds(25));
+    let row = story.row();
+    assert_eq!(row.state, PartitionState::CaughtUp);
+    assert!(row.state_since_seconds < story.world.wall().as_seconds() - 10.0);
+}
+
+#[test]
+fn two_groups_rest_in_one_partition_and_one_that_drops_it_is_paused() {
+    let mut story = Story::new();
+    for group in ["audit", "billing"] {
+        story.consumer_with(|it| (it.group, it.uses_sessions) = (group.into(), true));
+    }
+    story.advance(seconds(60));
+    assert!(work_in(&mut story, 50, |story| story.advance(seconds(1))) < 60);
+    story.pause(1);
+    story.advance(seconds(12));
+    let paused = ["audit", "billing"].map(|it| story.row_of(it).unwrap().paused.map(u8::from));
+    assert_eq!(paused, [Some(0), Some(1)]);
+}
+
+#[test]
+fn a_consumer_among_many_departed_groups_is_followed_as_it_is_alone() {
+    let mut story = Story::new();
+    story.produce(10);
+    for group in (0..20).map(|number| format!("job-{number}")).chain(["billing".into()]) {
+        let job = story.consumer_with(|consumer| consumer.group = group.into());
+        story.commit(job, 10);
+        story.close(job);
+        story.advance(seconds(1));
+    }
+    story.advance(seconds(5));
+    story.produce(10);
+    let consumer = story.consumer_with(|it| it.uses_sessions = true);
+    story.commit(consumer, 15);
+    story.advance(seconds(5));
+    story.commit(consumer, 12);
+    assert_eq!(story.findings(), [(CommitRewind, 12..15)]);
+    let rows = story.snapshot().partitions;
+    let positions = Vec::from_iter(rows.iter().map(|row| row.position_offset.unwrap().0));
+    assert_eq!((positions[0], &positions[1..]), (20, &[10; 20][..]));
+}
