@@ -1,7 +1,7 @@
 //! Small Fetches, for the times of records that no client was seen to fetch. They cost the broker a
 //! disk read and count against a quota, so they are rationed.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
@@ -39,7 +39,7 @@ const PARTITIONS_PER_FETCH: usize = 64;
 
 /// A broker sends a partition's first batch only if it fits the limit, and then fills the limit up.
 /// So the limit starts low, and rises for the partitions that came back empty.
-const MIN_PARTITION_BYTES: i32 = 1 << 10;
+const MIN_PARTITION_BYTES: i32 = 256;
 const PARTITION_BYTES_GROWTH: i32 = 4;
 const RESPONSE_BYTES: i32 = 4 << 20;
 
@@ -89,6 +89,8 @@ struct Pass {
     read: Vec<WantedSample>,
     refused: Vec<Name>,
     throttled: bool,
+    /// What the latest answer for each partition held, which other groups need not ask for again.
+    covered: HashMap<(Name, Partition, Isolation), Range<Offset>>,
 }
 
 pub async fn read_samples(prober: &mut Prober, context: &Context) {
@@ -210,19 +212,23 @@ async fn read(
     let mut wanted = take_turns(wanted);
     let served = wanted.partition_point(|(turn, _)| Some(turn) <= budget.cursor.as_ref());
     wanted.rotate_left(served);
-    wanted.truncate(MAX_SAMPLES.saturating_sub(budget.samples));
 
     let mut pass = Pass { budget, ..Pass::default() };
     let layers = wanted.chunk_by(|(a, _), (b, _)| a.layer == b.layer && a < b);
     for share in layers.flat_map(|layer| layer.chunks(PARTITIONS_PER_FETCH)) {
         let mut pending: Vec<_> = share.iter().map(|(_, sample)| sample).collect();
+        pending.retain(|sample| !pass.covers(sample));
+        pending.truncate(MAX_SAMPLES.saturating_sub(pass.budget.samples));
+        let last = pending.last().copied();
         let mut limit = MIN_PARTITION_BYTES;
         while !pending.is_empty() {
             let spent = pass.budget.bytes >= MAX_BYTES || (!pass.read.is_empty() && !has_time());
             if spent || !pass.fetch(context, link, &mut pending, limit).await {
                 return pass;
             }
-            let done = share.iter().take_while(|(_, sample)| pending.first() != Some(&sample));
+            let asked =
+                share.split_inclusive(|(_, sample)| Some(sample) == last).next().unwrap_or(share);
+            let done = asked.iter().take_while(|(_, sample)| pending.first() != Some(&sample));
             pass.budget.cursor = done.last().map(|(turn, _)| turn.clone());
             limit = (limit * PARTITION_BYTES_GROWTH).min(RESPONSE_BYTES);
         }
@@ -231,6 +237,11 @@ async fn read(
 }
 
 impl Pass {
+    fn covers(&self, sample: &WantedSample) -> bool {
+        let key = (sample.topic.clone(), sample.partition, sample.isolation);
+        self.covered.get(&key).is_some_and(|range| range.contains(&sample.offset))
+    }
+
     /// Settles at least the first of `pending`. False if the broker is to be asked no more.
     async fn fetch(
         &mut self,
@@ -288,10 +299,18 @@ impl Pass {
 
         let Some(response) = response else { return Ok(None) };
         for topic in &response.topics {
-            if let Topic::Name(name) = &topic.topic
-                && topic.partitions.iter().any(|fetched| fetched.error.is_some_and(is_refusal))
-            {
+            let Topic::Name(name) = &topic.topic else { continue };
+            if topic.partitions.iter().any(|fetched| fetched.error.is_some_and(is_refusal)) {
                 self.refused.push(name.clone());
+            }
+            for Fetched { partition, records, .. } in &topic.partitions {
+                let range = records
+                    .spans
+                    .first()
+                    .zip(records.spans.last())
+                    .map(|(first, last)| first.start..last.end);
+                self.covered
+                    .extend(range.map(|range| ((name.clone(), *partition, isolation), range)));
             }
         }
         Ok(ObservedRequest::decode(request.frame())?.on_fetch(response))

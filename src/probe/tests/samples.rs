@@ -57,7 +57,7 @@ async fn wide(partitions: i32, batch_len: i32) -> Stage {
 
 #[tokio::test]
 async fn partitions_share_a_fetch_and_large_batches_take_a_few_more() {
-    for (batch_len, fetches) in [(200, 1), (16_000, 3), (100_000, 6)] {
+    for (batch_len, fetches) in [(200, 1), (16_000, 4), (100_000, 7)] {
         let round = wide(128, batch_len).await.round().await;
         assert_eq!(all_read(&round), Vec::from_iter((0..128).map(|it| (it, Some(40)))));
         assert_eq!(round.asked(ApiKey::Fetch).len(), 2 * fetches, "of {batch_len} bytes");
@@ -78,6 +78,24 @@ async fn groups_at_other_offsets_or_isolation_levels_get_fetches_of_their_own() 
         _ => None,
     });
     assert_eq!(levels, [(40, true), (50, true), (60, false)]);
+}
+
+#[tokio::test]
+async fn a_hundred_groups_whose_backlogs_begin_in_two_batches_take_two_fetches() {
+    let mut stage = wide(50, 200).await;
+    stage.script().further_records = 49;
+    let others = (41..140).flat_map(|offset| {
+        (0..50).map(move |it| WantedSample { partition: Partition(it), ..sample(offset) })
+    });
+    stage.probe_plan().samples.extend(others);
+    *stage.core.learn.lock().unwrap() = |wants, what| {
+        if let Some(start) = batch_start(what) {
+            wants.samples.retain(|it| !(start..start + 50).contains(&it.offset.0));
+        }
+    };
+    let round = stage.round().await;
+    assert_eq!((read(&round), round.asked(ApiKey::Fetch).len()), (vec![40, 90], 2));
+    assert_eq!(all_read(&round).len(), 2 * 50);
 }
 
 #[tokio::test]

@@ -239,7 +239,8 @@ impl Broker<'_> {
                     batch.resize(len as usize, 0);
                     batch[..8].copy_from_slice(&asked.fetch_offset.to_be_bytes());
                     batch[8..12].copy_from_slice(&(len - 12).to_be_bytes());
-                    (batch[16], batch[60]) = (2, 1);
+                    let further = self.script.further_records;
+                    (batch[16], batch[26], batch[60]) = (2, further, 1 + further);
                     sent += len;
                 }
                 let partition = PartitionData::default().with_partition_index(asked.partition);

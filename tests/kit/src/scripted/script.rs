@@ -42,6 +42,8 @@ pub struct Script {
     /// Before each answer.
     pub delay: Option<Duration>,
     pub batch_len: i32,
+    /// How many records a batch has after its first.
+    pub further_records: u8,
     pub calls: Vec<Call>,
 }
 
