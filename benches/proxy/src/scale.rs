@@ -18,57 +18,164 @@ use crate::{
     machine::{self, Cores, MIB},
     report::{figure, median, quantile, table, verdict},
     route::Route,
-    synthetic::{Broker, Consumer, Topic},
+    synthetic::{Broker, Client, Consumer, Topic},
     traffic::repeat,
 };
 
 const PARTITIONS_EACH: usize = 1000;
 
-/// A whole number of the engine's ticks, so that their cost can be taken off.
 const TURN: Duration = Duration::from_secs(1);
+
+/// The default `--probe-interval` and `--pause-age`, and the history's step. All of lagtap's
+/// periodic work comes once in this time.
+const PERIOD: Duration = Duration::from_secs(10);
+
+const DEPARTED_GROUPS: usize = 3600;
+const IDLE_CONNECTIONS: usize = 2000;
+const DEPARTED_PARTITIONS: usize = 10_000;
+
+/// What one number of partitions costs.
+struct Column {
+    fetch_micros: f64,
+    cells: Vec<(&'static str, String)>,
+}
 
 pub fn measure() {
     let columns = [1, 10, 100].map(column);
     let row = |at: usize| {
-        let cells = columns.iter().map(|column| column[at].1.clone());
-        [columns[0][at].0.into()].into_iter().chain(cells).collect()
+        let cells = columns.iter().map(|column| column.cells[at].1.clone());
+        [columns[0].cells[at].0.into()].into_iter().chain(cells).collect()
     };
-    table(&["Tracked partitions", "1,000", "10,000", "100,000"], (0..columns[0].len()).map(row));
+    let header = ["Tracked partitions", "1,000", "10,000", "100,000"];
+    table(&header, (0..columns[0].cells.len()).map(row));
+
+    let judged = |name: &str, value: f64, most: f64| {
+        vec![
+            name.into(),
+            format!("{} {}", figure(value), verdict(value <= most, &format!("≤ {most}"))),
+        ]
+    };
+    let [unprobed, probed, departed] = idle_percents();
+    let fetch_ratio = columns[2].fetch_micros / columns[0].fetch_micros;
+    table(
+        &["At scale", "lagtap"],
+        [
+            judged("CPU per small Fetch at 100,000 partitions, to that at 1,000", fetch_ratio, 1.1),
+            judged(
+                "CPU per Fetch and commit beside 3,600 departed groups, to that beside none",
+                crowd_ratio(),
+                1.1,
+            ),
+            judged("% of a core with no traffic at 100,000 partitions, probes off", unprobed, 0.5),
+            vec!["The same while all are probed as paused".into(), figure(probed)],
+            judged(
+                "% of a core with 2,000 idle connections and 10,000 departed partitions",
+                departed,
+                1.0,
+            ),
+        ],
+    );
 }
 
-fn column(groups: usize) -> Vec<(&'static str, String)> {
+/// A consumer that has read and committed some of each partition.
+fn busy(mut consumer: Consumer, partitions: usize) -> Consumer {
+    for _ in 0..2 {
+        consumer.commit();
+        consumer.fetch(partitions, 200, Duration::ZERO);
+    }
+    consumer.fetch(1, 200, Duration::ZERO);
+    consumer
+}
+
+fn join(route: &Route, number: usize, partitions: usize) -> Consumer {
+    let topic = Topic { number, partitions, ..Topic::endless(200) };
+    let consumer = busy(Consumer::join(route, topic), partitions);
+    // At the pace of real consumers, not all within one batch of the engine's.
+    thread::sleep(Duration::from_millis(25));
+    consumer
+}
+
+fn start(options: &[&str]) -> Route {
+    Route::lagtap(&Broker::start(None).address(), options)
+}
+
+fn assert_tracks(route: &Route, partitions: usize) {
+    let Route::Lagtap(lagtap) = route else { unreachable!() };
+    let tracked = format!("lagtap_tracked_partitions {partitions}");
+    assert!(lagtap.get("/metrics").lines().any(|line| line == tracked), "no {tracked}");
+}
+
+/// The three lagtaps wait side by side, since each takes two periods to come to rest.
+fn idle_percents() -> [f64; 3] {
+    machine::prepare(Cores::Both);
+    let routes = [start(&["--probe", "off"]), start(&[]), start(&[])];
+    let fill = |route| Vec::from_iter((0..100).map(|group| join(route, group, PARTITIONS_EACH)));
+    let _silent = [fill(&routes[0]), fill(&routes[1])];
+    for group in 0..100 {
+        join(&routes[2], group, DEPARTED_PARTITIONS / 100).commit();
+    }
+    let _connected = Vec::from_iter((0..IDLE_CONNECTIONS).map(|number| {
+        let topic = Topic { number: 100 + number, ..Topic::endless(200) };
+        let mut client = Client::connect(&routes[2], topic);
+        client.produce(200);
+        client
+    }));
+    thread::sleep(2 * PERIOD + 3 * TURN);
+    let seconds = |route: &Route| machine::thread_seconds(route.pid().unwrap()).iter().sum::<f64>();
+    let before = routes.each_ref().map(seconds);
+    thread::sleep(PERIOD);
+    let percents =
+        [0, 1, 2].map(|at| 100.0 * (seconds(&routes[at]) - before[at]) / PERIOD.as_secs_f64());
+    for (route, partitions) in routes.iter().zip([100_000, 100_000, DEPARTED_PARTITIONS]) {
+        assert_tracks(route, partitions);
+    }
+    percents
+}
+
+/// Probes are off, since their cost doesn't depend on the traffic.
+fn crowd_ratio() -> f64 {
     machine::prepare(Cores::Second);
-    let route = Route::lagtap(&Broker::start(None).address(), &[]);
-    let (Route::Lagtap(lagtap), Some(pid)) = (&route, route.pid()) else { unreachable!() };
-    let join = |number, partitions| {
-        let mut consumer =
-            Consumer::join(&route, Topic { number, partitions, ..Topic::endless(200) });
-        for _ in 0..2 {
-            consumer.commit();
-            consumer.fetch(partitions, 200, Duration::ZERO);
+    let topic = Topic::endless(200);
+    let mut sides = [0, DEPARTED_GROUPS].map(|groups| {
+        let route = start(&["--probe", "off"]);
+        for group in 0..groups {
+            busy(Consumer::join_another(&route, topic, &format!("-{group}")), 1).commit();
         }
-        consumer.fetch(1, 200, Duration::ZERO);
-        // At the pace of real consumers, not all within one batch of the engine's.
-        thread::sleep(Duration::from_millis(25));
-        consumer
-    };
-    let mut consumers = vec![join(0, 1)];
+        (Consumer::join(&route, topic), route)
+    });
+    thread::sleep(5 * TURN);
+    assert_tracks(&sides[1].1, DEPARTED_GROUPS + 1);
+    let ratios = [(); 5].map(|()| {
+        let [alone, crowded] = sides.each_mut().map(|(consumer, route)| {
+            let step = || consumer.fetch(1, 200, Duration::ZERO) + consumer.commit();
+            let (cpu, (_, trips)) = route.cost(|| repeat(TURN, step));
+            cpu.unwrap() / trips.len() as f64
+        });
+        crowded / alone
+    });
+    median(&ratios)
+}
+
+fn column(groups: usize) -> Column {
+    machine::prepare(Cores::Second);
+    let route = start(&[]);
+    let (Route::Lagtap(lagtap), Some(pid)) = (&route, route.pid()) else { unreachable!() };
+    let mut consumers = vec![join(&route, 0, 1)];
     let empty = machine::data_bytes(pid);
     let sizes = (0..groups).map(|group| PARTITIONS_EACH - usize::from(group == 0));
-    consumers.extend(sizes.enumerate().map(|(group, size)| join(1 + group, size)));
-    let (idle, ()) = machine::cpu_seconds(pid, || thread::sleep(2 * TURN));
-    let resident = machine::resident_bytes(pid);
-    let each = (machine::data_bytes(pid) - empty) / (groups * PARTITIONS_EACH) as f64 / 1024.0;
+    consumers.extend(sizes.enumerate().map(|(group, size)| join(&route, 1 + group, size)));
 
     let mut turn = 0;
     let mut fetch = || {
         turn = (turn + 1) % consumers.len();
         consumers[turn].fetch(1, 200, Duration::ZERO)
     };
-    let fetch_costs = [(); 3].map(|()| {
-        let (cpu, (_, trips)) = machine::cpu_seconds(pid, || repeat(TURN, &mut fetch));
-        (cpu - idle / 2.0) * 1e6 / trips.len() as f64
-    });
+    // It takes a few ticks for the partitions that these fetches leave out to come to rest.
+    repeat(3 * TURN, &mut fetch);
+    let resident = machine::resident_bytes(pid);
+    let each = (machine::data_bytes(pid) - empty) / (groups * PARTITIONS_EACH) as f64 / 1024.0;
+    let (cpu, (_, trips)) = machine::cpu_seconds(pid, || repeat(PERIOD, &mut fetch));
+    let fetch_micros = cpu * 1e6 / trips.len() as f64;
 
     machine::prepare(Cores::Both);
     machine::pin(pid, Cores::Both);
@@ -88,11 +195,10 @@ fn column(groups: usize) -> Vec<(&'static str, String)> {
     let [quiet_apart, scraped_apart] = p99s(Cores::First);
     let peak = machine::peak_bytes(pid);
     Consumer::check(&consumers, &route);
-    vec![
+    let cells = vec![
         ("Resident MiB", figure(resident / MIB)),
-        ("KiB per partition", format!("{} {}", figure(each), verdict(each < 2.0, "< 2"))),
-        ("% of a core with no traffic", figure(100.0 * idle / (2 * TURN).as_secs_f64())),
-        ("CPU µs per small Fetch", figure(median(&fetch_costs))),
+        ("KiB per partition", format!("{} {}", figure(each), verdict(each <= 2.0, "≤ 2"))),
+        ("CPU µs per small Fetch", figure(fetch_micros)),
         ("Scrape, ms", figure(median(&scrapes.map(|(seconds, _)| seconds * 1e3)))),
         ("Scrape, MiB", figure(scrapes[0].1 as f64 / MIB)),
         ("Peak MiB with scrapes", figure(peak / MIB)),
@@ -100,7 +206,8 @@ fn column(groups: usize) -> Vec<(&'static str, String)> {
         ("The same during scrapes", scraped),
         ("p99 round trip, µs, a core kept for traffic", quiet_apart),
         ("The same during scrapes", scraped_apart),
-    ]
+    ];
+    Column { fetch_micros, cells }
 }
 
 /// With a pause between requests, so that each must wake the relay.

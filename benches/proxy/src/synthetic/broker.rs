@@ -87,8 +87,8 @@ impl Broker {
                 out.i32(0).i16(0).i32(1).string("range").string("leader").string("member").count(0);
             }
             key::SYNC_GROUP => {
-                let name = request.string();
-                let partitions = Topic::parse(name).partitions;
+                let topic = Topic::parse(request.string());
+                let (name, partitions) = (&topic.to_string(), topic.partitions);
                 out.i32(0).i16(0).count(2 + 4 + 2 + name.len() + 4 + 4 * partitions + 4);
                 out.i16(0).count(1).string(name).indices(partitions).i32(-1);
             }

@@ -72,6 +72,7 @@ pub struct Consumer {
     pub client: Client,
     topic: Topic,
     name: String,
+    group: String,
     session: i32,
     epoch: i32,
     positions: Vec<i64>,
@@ -82,14 +83,21 @@ pub struct Consumer {
 
 impl Consumer {
     pub fn join(route: &Route, topic: Topic) -> Self {
+        Self::join_another(route, topic, "")
+    }
+
+    /// The group's name, and the client's id, are the topic's with this `suffix`.
+    pub fn join_another(route: &Route, topic: Topic, suffix: &str) -> Self {
         let (mut client, name) = (Client::connect(route, topic), topic.to_string());
-        let request = client.request(key::JOIN_GROUP).string(&name).i32(1_800_000).i32(1_800_000);
+        let group = format!("{name}{suffix}");
+        client.id.push_str(suffix);
+        let request = client.request(key::JOIN_GROUP).string(&group).i32(1_800_000).i32(1_800_000);
         request.string("").null().string("consumer").count(1).string("range");
         request.count(2 + 4 + 2 + name.len() + 4).i16(0).count(1).string(&name).i32(-1);
         client.exchange(false);
-        client.request(key::SYNC_GROUP).string(&name).i32(1).string("member").null().count(0);
+        client.request(key::SYNC_GROUP).string(&group).i32(1).string("member").null().count(0);
         client.exchange(false);
-        let request = client.request(key::OFFSET_FETCH).string(&name);
+        let request = client.request(key::OFFSET_FETCH).string(&group);
         request.count(1).string(&name).indices(topic.partitions);
         let (mut answer, _) = client.exchange(false);
         answer.skip(4 + 4).string();
@@ -101,7 +109,7 @@ impl Consumer {
         };
         let positions: Vec<_> = (0..topic.partitions).map(stored).collect();
         let (committed, moved) = (positions.clone(), topic.partitions);
-        Self { client, topic, name, session: 0, epoch: 0, positions, committed, moved }
+        Self { client, topic, name, group, session: 0, epoch: 0, positions, committed, moved }
     }
 
     /// Asks for up to `bytes` from each of the first `partitions`, and doesn't read the answer.
@@ -147,13 +155,13 @@ impl Consumer {
     }
 
     pub fn heartbeat(&mut self) {
-        self.client.request(key::HEARTBEAT).string(&self.name).i32(1).string("member").null();
+        self.client.request(key::HEARTBEAT).string(&self.group).i32(1).string("member").null();
         self.client.exchange(false);
     }
 
     /// Commits every position. Returns the bytes that went both ways.
     pub fn commit(&mut self) -> usize {
-        let request = self.client.request(key::OFFSET_COMMIT).string(&self.name).i32(1);
+        let request = self.client.request(key::OFFSET_COMMIT).string(&self.group).i32(1);
         request.string("member").null().count(1).string(&self.name).count(self.positions.len());
         for (partition, &position) in self.positions.iter().enumerate() {
             request.count(partition).i64(position).i32(-1).string("");
@@ -165,7 +173,7 @@ impl Consumer {
     /// If `route` is lagtap, its figures for every partition of these consumers are right.
     pub fn check(consumers: &[Self], route: &Route) {
         let Some(lagtap) = route.checked_lagtap() else { return };
-        let by_group: HashMap<_, _> = consumers.iter().map(|one| (&*one.name, one)).collect();
+        let by_group: HashMap<_, _> = consumers.iter().map(|one| (&*one.group, one)).collect();
         let rows = lagtap.partitions();
         assert_eq!(rows.len(), consumers.iter().map(|one| one.positions.len()).sum::<usize>());
         for row in rows {
