@@ -6,6 +6,10 @@ bench: need-rust need-bench ## Measure lagtap beside HAProxy (Linux); ONLY=name 
 	cargo build --locked --release
 	cargo build --locked -p lagtap-bench $(CHEAP_LOAD)
 	@LAGTAP_BIN=$(BENCH_TARGET)/release/lagtap PATH="$$PATH:/usr/sbin" $(BENCH_TARGET)/debug/lagtap-bench $(ONLY)
+ifneq ($(filter loads,$(or $(ONLY),loads)),)
+	@printf '\n| Load, with `--max-memory 96MiB` | Peak MiB |\n|---|--:|\n'
+	@LAGTAP_BIN=$(BENCH_TARGET)/release/lagtap cargo test --quiet --locked --features failpoints --test relay budget:: -- --nocapture --test-threads 1
+endif
 
 BENCH_TARGET = $(or $(CARGO_TARGET_DIR),target)
 

@@ -6,7 +6,7 @@ use crate::{
     tap::{Decoder, Direction, Fault, Host, Miss, Observer, Tap},
     wire::{
         self, AcksReader, Addresses, Api, ObservedRequest, RequestHeader, SaslReply, Scanner,
-        Versions, key,
+        TopicScanner, Versions, key,
         request::{
             ApiVersions, DescribeClassic, DescribeConsumers, DescribeStreams, FindCoordinators,
             GroupOffsets, ListBounds, ListGroups, ReadOffsets, Request, SaslAuthenticate,
@@ -111,6 +111,20 @@ pub fn scanner(input: &Input) {
         let whole = scan_in_chunks(api, response, false, || response.len());
         let cut = scan_in_chunks(api, response, input.flag(), || input.chunk_len());
         assert_eq!(cut.ok(), whole.ok());
+    }
+    if api.key == key::METADATA {
+        let streamed = |chunk_len| {
+            let mut scanner =
+                TopicScanner::new(api, response.len(), &Addresses::find(api, response)?);
+            response.chunks(chunk_len).try_for_each(|chunk| scanner.feed(chunk))?;
+            Ok(Vec::from_iter(scanner.finish()?.into_iter().flat_map(|part| part.topics)))
+        };
+        let cut: wire::Result<_> = streamed(input.chunk_len());
+        assert_eq!(cut.as_ref().ok(), streamed(usize::MAX).as_ref().ok());
+        let held = ObservedRequest::decode(request).and_then(|it| it.on_response(response));
+        if let Ok([Observation::Metadata(held)]) = held.as_deref() {
+            assert_eq!(cut.as_ref(), Ok(&held.topics));
+        }
     }
 }
 

@@ -30,9 +30,6 @@ const BUFFER_BYTES: usize = 256 << 10;
 const MIN_STRIDE: usize = 32 << 10;
 const MAX_STRIDE: usize = 1 << 20;
 
-/// A receiver must have taken this many times a stride to be trusted with it.
-const STRIDES_TO_EARN: usize = 8;
-
 /// What a socket holds that its peer has no room for. The kernel would allow megabytes.
 const MAX_UNSENT: usize = 128 << 10;
 
@@ -155,13 +152,14 @@ impl Flow {
         Poll::Ready(Ok(Chunk::Read(&mut buffer[..count])))
     }
 
+    /// A receiver is trusted with a long stride once it has taken many times as much.
     fn stride(&self) -> usize {
-        let affordable = match memory::room() {
-            Room::Ample => MAX_STRIDE,
-            Room::Short => MIN_SPLICE,
-            Room::Exhausted => MIN_STRIDE,
+        let strides_to_earn = match memory::room() {
+            Room::Ample => 8,
+            Room::Short => 64,
+            Room::Exhausted => return MIN_STRIDE,
         };
-        (self.taken / STRIDES_TO_EARN).clamp(MIN_STRIDE, affordable)
+        (self.taken / strides_to_earn).clamp(MIN_STRIDE, MAX_STRIDE)
     }
 
     /// Shows what was just spliced.

@@ -12,7 +12,7 @@ use std::{
 use super::pipe::{self, Filled, Pipe};
 
 /// The two system calls of a hop cost about as much as copying this many bytes.
-const MIN_HOP: usize = 8 << 10;
+const MIN_HOP: usize = 32 << 10;
 
 /// A batch header's worth.
 const MIN_LOOK: usize = 64;

@@ -28,8 +28,14 @@ pub fn fix_receive_buffer(socket: &TcpStream, bytes: usize) {
     raw::set(socket, raw::RECEIVE_BUFFER, bytes / 2);
     // That is capped by net.core.rmem_max, which is most often 208 KiB. But a buffer that the
     // kernel tunes is grown to hold the low-water mark, up to net.ipv4.tcp_rmem.
-    if receive_buffer(socket) < bytes / 2 && tune_receive_buffer(socket) {
-        raw::set(socket, raw::RECEIVE_LOW_WATER, bytes / 2);
+    if receive_buffer(socket) < bytes - 1 && tune_receive_buffer(socket) {
+        // How much overhead is added to the mark depends on the kernel and on the link.
+        for mark in (2..=8).map(|eighths| bytes / 8 * eighths) {
+            raw::set(socket, raw::RECEIVE_LOW_WATER, mark);
+            if receive_buffer(socket) >= bytes / 8 * 7 {
+                break;
+            }
+        }
         raw::set(socket, raw::RECEIVE_LOW_WATER, 1);
         raw::set(socket, raw::BUFFER_LOCK, raw::RECEIVE_BUFFER_LOCKED);
     }

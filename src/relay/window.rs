@@ -21,6 +21,12 @@ use crate::memory::{self, Claim, Room};
 /// Linux's first size. A smaller buffer can't take two of loopback's segments, and stalls.
 pub const MIN_BUFFER: usize = 128 << 10;
 
+/// More makes loopback or a local network no faster.
+const SHORT_LINK_BUFFER: usize = 2 << 20;
+
+/// When memory is short, a socket must have been read for this many times a buffer to be given it.
+const BUFFERS_TO_EARN: usize = 32;
+
 /// The kernel grows a buffer by a few times what was read, so it isn't asked after less than this.
 const CHECK_EVERY: usize = 32 << 10;
 
@@ -46,8 +52,9 @@ struct Grown {
     /// What the round trip calls for.
     for_link: usize,
     claim: Claim,
-    /// Bytes read since the last review.
-    read: usize,
+    /// Bytes read in all, and by the last review.
+    total: usize,
+    reviewed: usize,
     review: Pin<Box<Sleep>>,
 }
 
@@ -59,7 +66,7 @@ impl Window {
             return false;
         }
         let read = std::mem::take(&mut self.unchecked);
-        if self.grown.is_none() && memory::limit().is_some() {
+        if self.grown.is_none() && cfg!(target_os = "linux") && memory::limit().is_some() {
             self.grown = Grown::of(socket);
         }
         self.grown.as_mut().is_some_and(|grown| grown.check(socket, read))
@@ -84,7 +91,8 @@ impl Grown {
                 is_fixed: false,
                 for_link: options::round_trip(socket).map_or(usize::MAX, for_trip),
                 claim: Claim::default(),
-                read: 0,
+                total: 0,
+                reviewed: 0,
                 review: Box::pin(sleep(REVIEW_EVERY)),
             })
         })
@@ -93,8 +101,8 @@ impl Grown {
     /// A short link needs little, and so leaves the memory to the long ones.
     fn allowed(&self) -> usize {
         let for_any_link = match self.claim.room() {
-            Room::Ample => 2 << 20,
-            Room::Short => 2 * MIN_BUFFER,
+            Room::Ample => SHORT_LINK_BUFFER,
+            Room::Short => (self.total / BUFFERS_TO_EARN).clamp(MIN_BUFFER, SHORT_LINK_BUFFER),
             Room::Exhausted => MIN_BUFFER,
         };
         self.for_link.min(self.claim.most()).max(for_any_link)
@@ -102,7 +110,7 @@ impl Grown {
 
     /// Never goes below the size that it had, since the sender may already count on that.
     fn check(&mut self, socket: &TcpStream, read: usize) -> bool {
-        self.read = self.read.saturating_add(read);
+        self.total = self.total.saturating_add(read);
         if self.is_fixed {
             self.widen(socket);
             return false;
@@ -135,7 +143,7 @@ impl Grown {
 
     /// Gives back what others need. Bytes that have arrived stay, and so does the claim for them.
     fn review(&mut self, socket: &TcpStream) {
-        let is_used = std::mem::take(&mut self.read) >= self.size;
+        let is_used = self.total - std::mem::replace(&mut self.reviewed, self.total) >= self.size;
         let keep = if is_used { self.allowed() } else { MIN_BUFFER };
         let keep = keep.max(options::unread(socket));
         if memory::room() != Room::Ample && keep <= self.size / 2 {

@@ -33,7 +33,7 @@ fn a_control_frame_past_the_limit_is_relayed_unobserved_and_never_held() {
 #[test]
 fn a_frame_past_the_limit_that_must_be_rewritten_closes_the_connection() {
     let (broker, lagtap, pair) = capped(MAX_FRAME, &[]);
-    assert_eq!(pair.try_play(&metadata(9, &[broker.node()]).padded(MAX_FRAME)), None);
+    assert_eq!(pair.try_play(&coordinator(&broker.node()).padded(MAX_FRAME)), None);
     lagtap.await_log("larger than --max-frame");
     assert_eq!(lagtap.metric(PASSED, &[("option", "max-frame")]), 1.0);
     lagtap.assert_observes(&lagtap.connect(&broker), 40);
@@ -42,7 +42,7 @@ fn a_frame_past_the_limit_that_must_be_rewritten_closes_the_connection() {
 #[test]
 fn a_frame_just_within_the_limit_is_rewritten() {
     let (broker, lagtap, pair) = capped(3 * MAX_FRAME, &[]);
-    let (small, padding) = (metadata(9, &[broker.node()]), MAX_FRAME - 1000);
+    let (small, padding) = (coordinator(&broker.node()), MAX_FRAME - 1000);
     let rewritten = Exchange { response: pair.play(&small), ..small.clone() };
     assert!(pair.play(&small.padded(padding)) == rewritten.padded(padding).response);
     assert_eq!(lagtap.metric(PASSED, &[]), 0.0);

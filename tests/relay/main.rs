@@ -3,6 +3,8 @@
 
 mod addresses;
 mod borrowing;
+#[cfg(target_os = "linux")]
+mod budget;
 mod closing;
 mod elastic;
 mod failing_open;

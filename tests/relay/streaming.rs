@@ -1,6 +1,6 @@
 //! Records stream through at any size, and one connection's trouble is no other's.
 
-use std::{io::Write, thread, time::Duration};
+use std::thread;
 
 use lagtap_testkit::{
     Launch,
@@ -74,17 +74,6 @@ fn no_batch_header_is_missed_among_batches_of_every_size() {
     assert_eq!(lagtap.metric("lagtap_observation_errors_total", &[]), 0.0);
 }
 
-/// Writes until nothing more is taken for a while, and returns the rest.
-fn fill<'a>(sender: &Peer, mut bytes: &'a [u8]) -> &'a [u8] {
-    let patience = sender.0.write_timeout().unwrap();
-    sender.0.set_write_timeout(Some(Duration::from_millis(100))).unwrap();
-    while let Ok(written @ 1..) = (&sender.0).write(bytes) {
-        bytes = &bytes[written..];
-    }
-    sender.0.set_write_timeout(patience).unwrap();
-    bytes
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn a_slow_reader_of_50_mib_costs_under_2_mib_and_holds_up_nobody() {
@@ -95,7 +84,7 @@ fn a_slow_reader_of_50_mib_costs_under_2_mib_and_holds_up_nobody() {
         let slow = lagtap.connect(&broker);
         let large = fetch(11, 0, batches(0, (50 * MIB / size) as i64, size), None);
         slow.request(&large.request);
-        let rest = fill(&slow.broker, &large.response);
+        let rest = slow.broker.fill(&large.response);
         assert!(!rest.is_empty(), "the broker was never held back");
         other.passes(&unknown());
         thread::scope(|scope| {
@@ -112,6 +101,8 @@ fn many_stalled_readers_each_get_their_own_bytes() {
     let (broker, lagtap, _) = connected(&["--threads", "3"]);
     let stall = |index| {
         let pair = lagtap.connect(&broker);
+        // A reader is trusted with a pipe once it has kept up for a while.
+        pair.passes(&fetch(11, 0, batches(0, 1, 2 * MIB), None));
         let exchange = fetch(11, 0, batches(0, 3, 3 * MIB + index), None);
         pair.request(&exchange.request);
         (pair, exchange.response)
@@ -122,7 +113,7 @@ fn many_stalled_readers_each_get_their_own_bytes() {
     thread::scope(|scope| {
         for (pair, response) in &stalled {
             scope.spawn(|| {
-                let rest = fill(&pair.broker, response);
+                let rest = pair.broker.fill(response);
                 everyone.wait();
                 scope.spawn(|| pair.broker.send(rest));
                 pair.client.expect(response);

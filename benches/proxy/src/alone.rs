@@ -8,7 +8,7 @@ use std::{
 use crate::{
     machine::{self, Cores, GIB, MIB},
     report::{figure, median, table, verdict},
-    route::{Route, interleaved},
+    route::{Route, SIDECAR_BUDGET, interleaved},
     synthetic::{Broker, Consumer, Topic},
     traffic::repeat,
 };
@@ -18,7 +18,7 @@ use crate::{
 pub fn sidecar() {
     const POLLS: usize = 30;
     machine::prepare(Cores::Both);
-    let route = Route::lagtap(&Broker::start(None).address(), &[]);
+    let route = Route::lagtap(&Broker::start(None).address(), SIDECAR_BUDGET);
     let pid = route.pid().unwrap();
     let topic = Topic { partitions: 50, end: 10_240, ..Topic::endless(16 << 10) };
     let mut consumer = Consumer::join(&route, topic);

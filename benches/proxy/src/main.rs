@@ -5,7 +5,9 @@
 
 mod alone;
 mod audit;
+mod budget;
 mod capture;
+mod link;
 mod machine;
 mod memory;
 mod real;
@@ -45,6 +47,9 @@ fn main() {
     comparison.print();
     if choice.has("sidecar") {
         alone::sidecar();
+    }
+    if choice.has("budget") {
+        budget::measure();
     }
     if choice.has("threads") {
         alone::threads();

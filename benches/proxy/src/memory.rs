@@ -15,11 +15,11 @@ const ROUNDS: usize = 3;
 pub fn measure(choice: &Choice, comparison: &mut Comparison) {
     if choice.has("memory-idle") {
         let title = "1,000 idle connections: peak MiB";
-        comparison.cost(title, &peaks(idle), [Some(0.75), None]);
+        comparison.cost(title, &peaks(idle), [Some(0.75), None, None]);
     }
     if choice.has("memory-stalled") {
         let title = "100 readers stalled on 8 MiB each: peak MiB";
-        comparison.cost(title, &peaks(stalled), [Some(1.0), None]);
+        comparison.cost(title, &peaks(stalled), [Some(1.0), None, None]);
     }
 }
 

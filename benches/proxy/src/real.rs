@@ -6,7 +6,7 @@ use lagtap_e2e::{Ports, Process, eventually, java, scratch_dir};
 
 use crate::{
     machine::{self, Cores, GIB, MIB},
-    report::{Comparison, NO_TARGETS, Samples},
+    report::{Comparison, Samples},
     route::{Route, Way, interleaved},
 };
 
@@ -42,7 +42,8 @@ pub fn measure(comparison: &mut Comparison) {
     }
     check(&routes[1], &direct);
     for (tool, [costs, speeds]) in ["consumer", "producer"].iter().zip(&results) {
-        comparison.cost(&format!("Kafka's {tool} tool: CPU ms per GiB"), costs, NO_TARGETS);
+        let targets = [None, (*tool == "producer").then_some(1.0), None];
+        comparison.cost(&format!("Kafka's {tool} tool: CPU ms per GiB"), costs, targets);
         comparison.speed(&format!("Kafka's {tool} tool: MiB/s"), speeds);
     }
 }

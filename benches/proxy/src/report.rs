@@ -54,9 +54,9 @@ impl Samples {
     }
 }
 
-/// The most that lagtap may cost, as ratios to HAProxy as it comes and with a large buffer.
-pub type Targets = [Option<f64>; 2];
-pub const NO_TARGETS: Targets = [None; 2];
+/// The most that lagtap may cost, as ratios to HAProxy as it comes, with a large buffer and splicing.
+pub type Targets = [Option<f64>; 3];
+pub const NO_TARGETS: Targets = [None; 3];
 
 #[derive(Default)]
 pub struct Comparison {
@@ -67,7 +67,7 @@ pub struct Comparison {
 impl Comparison {
     pub fn cost(&mut self, measure: &str, samples: &Samples, targets: Targets) {
         let mut row = medians(measure, samples, &Way::ALL[1..]);
-        for (&way, target) in Way::ALL[2..].iter().zip(targets.into_iter().chain([None])) {
+        for (&way, target) in Way::ALL[2..].iter().zip(targets) {
             row.push(samples.ratios(way).map_or(String::new(), |ratios| {
                 let ratio = median(&ratios);
                 let judged = target.map(|most| verdict(ratio <= most, &format!("≤ {most:.2}")));

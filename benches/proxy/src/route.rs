@@ -4,6 +4,9 @@ use std::{fs, net::TcpStream, process::Command};
 
 use lagtap_e2e::{Certs, Lagtap, Ports, Process, eventually, scratch_dir};
 
+/// What the chart's limit of 128 MiB gives.
+pub const SIDECAR_BUDGET: &[&str] = &["--max-memory", "102MiB"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Way {
     Direct,
@@ -36,7 +39,7 @@ impl Route {
             Way::Direct => Self::Direct(broker.into()),
             Way::Lagtap => {
                 let options = tls.map_or(Vec::new(), |certs| vec!["--upstream-ca", &certs.ca]);
-                Self::lagtap(broker, &options)
+                Self::lagtap(broker, &[SIDECAR_BUDGET, &options].concat())
             }
             _ => {
                 let tls = tls.map(|certs| format!("ssl verify required ca-file {}", certs.ca));

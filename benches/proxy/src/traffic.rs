@@ -33,23 +33,26 @@ enum Load {
 enum Setting {
     /// Reno, and client, proxy and broker on one core.
     Plain,
+    /// The receiver copies the records out.
+    Copying,
     Tls,
     Bbr,
     /// The proxy has a core to itself.
     Apart,
 }
 
-const CASES: [(&str, Load, Setting, Targets); 15] = {
+const CASES: [(&str, Load, Setting, Targets); 16] = {
     use {Load::*, Setting::*};
     [
-        ("fetch-16k", Fetch(16 << 10), Plain, [Some(0.4), Some(1.1)]),
-        ("fetch-200", Fetch(200), Plain, [Some(0.5), Some(1.3)]),
+        ("fetch-16k", Fetch(16 << 10), Plain, [Some(0.4), Some(1.1), Some(1.2)]),
+        ("fetch-copied", Fetch(16 << 10), Copying, [Some(0.35), None, None]),
+        ("fetch-200", Fetch(200), Plain, [Some(0.5), Some(1.3), None]),
         ("fetch-1m", Fetch(FRAME), Plain, NO_TARGETS),
-        ("produce-1m", Produce(FRAME), Plain, [Some(0.35), Some(1.0)]),
-        ("produce-64k", Produce(64 << 10), Plain, NO_TARGETS),
-        ("tls", Fetch(16 << 10), Tls, [Some(1.0), None]),
-        ("small-fetch", SmallFetch, Plain, [Some(1.0), None]),
-        ("small-commit", Commit, Plain, [Some(1.0), None]),
+        ("produce-1m", Produce(FRAME), Plain, [Some(0.35), Some(1.0), None]),
+        ("produce-64k", Produce(64 << 10), Plain, [None, Some(1.0), None]),
+        ("tls", Fetch(16 << 10), Tls, [Some(1.0), None, None]),
+        ("small-fetch", SmallFetch, Plain, [Some(1.0), None, None]),
+        ("small-commit", Commit, Plain, [Some(1.0), None, None]),
         ("bbr-fetch-16k", Fetch(16 << 10), Bbr, NO_TARGETS),
         ("bbr-fetch-200", Fetch(200), Bbr, NO_TARGETS),
         ("bbr-produce", Produce(FRAME), Bbr, NO_TARGETS),
@@ -61,7 +64,7 @@ const CASES: [(&str, Load, Setting, Targets); 15] = {
 };
 
 /// The most that lagtap may add to the median round trip, as a ratio to what HAProxy adds.
-const ROUND_TRIP_TARGET: Targets = [Some(1.1), None];
+const ROUND_TRIP_TARGET: Targets = [Some(1.1), None, None];
 
 impl Load {
     fn topic(self) -> Topic {
@@ -92,6 +95,7 @@ impl Load {
         };
         match setting {
             Setting::Plain => load,
+            Setting::Copying => format!("{load}, copied by the receiver"),
             Setting::Tls => format!("{load}, TLS to the broker"),
             Setting::Bbr => format!("{load}, BBR"),
             Setting::Apart => format!("{load}, own core"),
@@ -151,6 +155,7 @@ fn run(load: Load, setting: Setting) -> Results {
         let route = Route::start(way, &upstream, certs.as_ref());
         route.pid().inspect(|&pid| machine::pin(pid, Cores::Second));
         let mut consumer = Consumer::join(&route, Topic { number, ..load.topic() });
+        consumer.client.copies = setting == Setting::Copying;
         consumer.fetch(1, FRAME, Duration::ZERO);
         consumer.commit();
         repeat(TURN / 2, || load.step(&mut consumer));

@@ -9,6 +9,7 @@ fn exchanges() -> Vec<Exchange> {
         api_versions(3, &[(1, 99), (10, 99), (UNKNOWN_API, 5)]),
         metadata(1, &[node(1)]),
         metadata(12, &[node(1), node(2)]),
+        wide_metadata(12, &[node(1), node(2)], 5, 40),
         fetch(4, 0, batches(0, 3, 100), None),
         fetch(11, 0, batches(0, 2, 5000), None),
         fetch(16, 30, batches(30, 3, 300), Some(&node(2))),

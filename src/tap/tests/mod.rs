@@ -4,6 +4,7 @@ mod chunks;
 mod decoder;
 mod faults;
 mod lending;
+mod long_metadata;
 mod matching;
 
 use lagtap_testkit::scripted::frames::{self, Exchange, Node};

@@ -1,6 +1,6 @@
 //! What a process holds, by `/proc`.
 
-use std::fs;
+use std::{collections::HashSet, fs};
 
 use crate::Lagtap;
 
@@ -30,4 +30,25 @@ pub fn unsent_bytes(from: u16, to: u16) -> u64 {
     let ends = format!(":{from:04X} 0100007F:{to:04X} ");
     let queues = sockets.lines().find_map(|line| line.split_once(&ends)?.1.split(' ').nth(1));
     queues.map_or(0, |queues| u64::from_str_radix(&queues[..8], 16).unwrap())
+}
+
+/// Its resident memory, and what the kernel holds for it, in bytes: all that waits in its TCP
+/// sockets, and each of its pipes as if it were full.
+pub fn held_bytes(lagtap: &Lagtap) -> usize {
+    const PIPE_BYTES: usize = 1 << 20;
+    let descriptors = fs::read_dir(proc_path(lagtap, "fd")).unwrap().flatten();
+    let is_own =
+        |entry: &fs::DirEntry| !["0", "1", "2"].iter().any(|std| entry.file_name() == *std);
+    let links = descriptors.filter(is_own).filter_map(|entry| fs::read_link(entry.path()).ok());
+    let open: HashSet<_> = links.map(|link| link.display().to_string()).collect();
+    let queued = |line: &str| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let hex = |text| usize::from_str_radix(text, 16).unwrap();
+        let (unsent, unread) = fields[4].split_once(':')?;
+        open.contains(&format!("socket:[{}]", fields[9])).then(|| hex(unsent) + hex(unread))
+    };
+    let sockets = fs::read_to_string(proc_path(lagtap, "net/tcp")).unwrap();
+    let pipes = open.iter().filter(|link| link.starts_with("pipe:")).count();
+    let resident = memory(lagtap, "VmRSS") as usize * 1024;
+    resident + sockets.lines().filter_map(queued).sum::<usize>() + pipes * PIPE_BYTES
 }

@@ -24,6 +24,7 @@ const NODE: i32 = 1;
 const BATCH_HEADER: usize = 61;
 
 pub struct Broker {
+    host: &'static str,
     port: u16,
     advertised_port: u16,
     sessions: AtomicI32,
@@ -33,9 +34,15 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(advertised_port: Option<u16>) -> Arc<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::start_on("127.0.0.1", advertised_port)
+    }
+
+    /// It listens on every address of the benchmark's private network, and gives `host` as its own.
+    pub fn start_on(host: &'static str, advertised_port: Option<u16>) -> Arc<Self> {
+        let listener = TcpListener::bind("0.0.0.0:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let broker = Arc::new(Self {
+            host,
             port,
             advertised_port: advertised_port.unwrap_or(port),
             sessions: AtomicI32::new(1),
@@ -52,7 +59,7 @@ impl Broker {
     }
 
     pub fn address(&self) -> String {
-        format!("127.0.0.1:{}", self.port)
+        format!("{}:{}", self.host, self.port)
     }
 
     fn serve(&self, socket: &TcpStream) -> io::Result<()> {
@@ -107,7 +114,7 @@ impl Broker {
         if version >= 3 {
             out.i32(0); // throttle
         }
-        out.count(1).i32(NODE).string("127.0.0.1").i32(self.advertised_port.into()).null();
+        out.count(1).i32(NODE).string(self.host).i32(self.advertised_port.into()).null();
         let topics = request.count();
         out.string("synthetic").i32(NODE).count(topics);
         for _ in 0..topics {

@@ -17,6 +17,8 @@ pub struct Client {
     sent: i32,
     out: Writer,
     inbox: Inbox,
+    /// Records are copied out, as real clients do, and not dropped by the kernel.
+    pub copies: bool,
 }
 
 impl Client {
@@ -35,7 +37,7 @@ impl Client {
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let (id, out, inbox) = (format!("consumer-{topic}"), Writer::default(), Inbox::default());
-        let mut client = Self { socket, id, sent: 0, out, inbox };
+        let mut client = Self { socket, id, sent: 0, out, inbox, copies: false };
         client.request(key::API_VERSIONS);
         client.exchange(false);
         client
@@ -54,7 +56,8 @@ impl Client {
     /// The response's body, or only its start if it `is_bulk`, and the bytes that went both ways.
     fn exchange(&mut self, is_bulk: bool) -> (Reader<'_>, usize) {
         let sent = self.send();
-        let (mut answer, received) = self.inbox.receive(&self.socket, |_| is_bulk).unwrap();
+        let (mut answer, received) =
+            self.inbox.receive(&self.socket, |_| is_bulk && !self.copies).unwrap();
         assert_eq!(answer.i32(), self.sent, "the correlation id");
         (answer, sent + received)
     }

@@ -35,13 +35,8 @@ impl<'a> Consumer<'a> {
     }
 
     #[track_caller]
-    pub fn play(&mut self, Exchange { mut request, response }: Exchange) {
-        let string = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
-        let usual = string(frames::GROUP);
-        if let Some(at) = request.windows(usual.len()).position(|part| part == usual) {
-            request.splice(at..at + usual.len(), string(self.group));
-            request = frames::sized(&request[4..]);
-        }
+    pub fn play(&mut self, exchange: Exchange) {
+        let Exchange { request, response } = exchange.in_group(self.group);
         self.broker.script().canned.insert(request.clone(), response.clone());
         self.socket.send(&request);
         assert!(self.socket.try_frame() == Some(response), "the answer didn't come through");

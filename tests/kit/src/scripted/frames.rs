@@ -56,6 +56,17 @@ impl Exchange {
         self
     }
 
+    /// The same request from another group. Only for versions with classic strings.
+    pub fn in_group(mut self, group: &str) -> Self {
+        let string = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+        let usual = string(GROUP);
+        if let Some(at) = self.request.windows(usual.len()).position(|part| part == usual) {
+            self.request.splice(at..at + usual.len(), string(group));
+            self.request = sized(&self.request[4..]);
+        }
+        self
+    }
+
     /// The same, with `count` bytes after the last field of the response.
     pub fn padded(self, count: usize) -> Self {
         Self { response: sized(&[&self.response[4..], &vec![0; count]].concat()), ..self }
@@ -113,6 +124,11 @@ pub fn offered(version: i16, response: &[u8]) -> Vec<(i16, i16)> {
 
 /// The first of `nodes` leads the topic's one partition.
 pub fn metadata(version: i16, nodes: &[Node]) -> Exchange {
+    wide_metadata(version, nodes, 0, 0)
+}
+
+/// The same, after so many other topics of so many partitions, each with three replicas.
+pub fn wide_metadata(version: i16, nodes: &[Node], topics: usize, partitions: i32) -> Exchange {
     use kafka::metadata_response::*;
     let broker = |(id, host, port): &Node| {
         let broker = MetadataResponseBroker::default().with_node_id((*id).into());
@@ -120,11 +136,31 @@ pub fn metadata(version: i16, nodes: &[Node]) -> Exchange {
     };
     let partition = MetadataResponsePartition::default().with_leader_id(nodes[0].0.into());
     let topic = MetadataResponseTopic::default().with_name(Some(topic())).with_topic_id(TOPIC_ID);
+    let replicas: Vec<_> = (1..=3).map(kafka::BrokerId).collect();
+    let replicated =
+        partition.clone().with_replica_nodes(replicas.clone()).with_isr_nodes(replicas);
+    let others =
+        Vec::from_iter((0..partitions).map(|it| replicated.clone().with_partition_index(it)));
+    let other = |number| {
+        MetadataResponseTopic::default()
+            .with_name(Some(TopicName(text(&format!("topic-{number}")))))
+            .with_topic_id(uuid::Uuid::from_u128(1000 + number as u128))
+            .with_partitions(others.clone())
+    };
     let response = MetadataResponse::default()
         .with_brokers(nodes.iter().map(broker).collect())
         .with_cluster_id(Some("scripted".into()))
-        .with_topics(vec![topic.with_partitions(vec![partition])]);
+        .with_topics(
+            (0..topics).map(other).chain([topic.with_partitions(vec![partition])]).collect(),
+        );
     Exchange::new(version, kafka::MetadataRequest::default(), response)
+}
+
+/// FindCoordinator.
+pub fn coordinator((id, host, port): &Node) -> Exchange {
+    let response = kafka::FindCoordinatorResponse::default().with_node_id((*id).into());
+    let response = response.with_host(text(host)).with_port((*port).into());
+    Exchange::new(2, kafka::FindCoordinatorRequest::default(), response)
 }
 
 pub fn brokers(version: i16, response: &[u8]) -> Vec<Node> {

@@ -4,6 +4,7 @@ use std::{
     io::{ErrorKind, Read, Write},
     net::{Shutdown, SocketAddr, TcpStream},
     thread,
+    time::Duration,
 };
 
 use super::{
@@ -30,6 +31,17 @@ impl Peer {
     #[track_caller]
     pub fn send(&self, bytes: &[u8]) {
         (&self.0).write_all(bytes).expect("the connection is open");
+    }
+
+    /// Writes until nothing more is taken for a while, and returns the rest.
+    pub fn fill<'a>(&self, mut bytes: &'a [u8]) -> &'a [u8] {
+        let patience = self.0.write_timeout().unwrap();
+        self.0.set_write_timeout(Some(Duration::from_millis(100))).unwrap();
+        while let Ok(written @ 1..) = (&self.0).write(bytes) {
+            bytes = &bytes[written..];
+        }
+        self.0.set_write_timeout(patience).unwrap();
+        bytes
     }
 
     /// With its length in front. `None` once the connection has ended.
