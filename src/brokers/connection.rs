@@ -19,6 +19,7 @@ use super::{
     tls_error,
 };
 use crate::{
+    memory::Claim,
     observation::FetchResponse,
     wire::{
         self, Malformed, Scanner, Versions, api_name,
@@ -248,6 +249,7 @@ impl Connection {
         if length > MAX_RESPONSE_BYTES {
             return Err(Malformed("it is larger than 64 MiB").into());
         }
+        let _claim = Claim::of(length);
         // It grows with the bytes that arrive, not with what the length claims.
         let mut frame = Vec::new();
         (&mut self.broker.stream).take(length as u64).read_to_end(&mut frame).await?;

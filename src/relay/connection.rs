@@ -78,8 +78,8 @@ impl Connection {
         Self {
             tap: Tap::new(target.is_some(), shared.max_frame),
             reporter,
-            requests: Flow::towards(&broker.stream),
-            responses: Flow::towards(&client),
+            requests: Flow::default(),
+            responses: Flow::default(),
             _claim: Claim::of(idle_bytes(&client) + idle_bytes(&broker.stream)),
             client,
             broker,

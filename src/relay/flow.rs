@@ -32,10 +32,10 @@ const MAX_STRIDE: usize = 1 << 20;
 
 /// What a socket holds that its peer has no room for. The kernel would allow megabytes.
 const MAX_UNSENT: usize = 128 << 10;
+const THRIFTY_UNSENT: usize = 16 << 10;
 
-/// What the kernel holds for any stalled flow: the least receive buffer, and what is unsent, which
-/// one more segment may join.
-const STALLED_BYTES: usize = MIN_BUFFER + MAX_UNSENT + (64 << 10);
+/// What the kernel holds for any stalled flow besides: the least receive buffer, and a last segment.
+const STALLED_BYTES: usize = MIN_BUFFER + (64 << 10);
 
 /// A splice and the short read after it cost about as much as copying this many bytes.
 const MIN_SPLICE: usize = 128 << 10;
@@ -79,6 +79,8 @@ pub struct Flow {
     stage: Stage,
     /// Bytes so far.
     taken: usize,
+    /// What the receiver's socket was last limited to.
+    max_unsent: usize,
     /// Of the sender's socket.
     pub window: Window,
     /// While the receiver has no room.
@@ -95,11 +97,6 @@ enum Stage {
 }
 
 impl Flow {
-    pub fn towards(receiver: &Stream) -> Self {
-        limit_unsent(receiver.socket(), MAX_UNSENT);
-        Self::default()
-    }
-
     pub fn is_open(&self) -> bool {
         self.stage == Stage::Open
     }
@@ -132,7 +129,7 @@ impl Flow {
         buffer: &'a mut [u8],
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<Chunk<'a>>> {
-        let stride = self.stride();
+        let stride = self.fit_to_budget(to);
         let spliceable = spliceable.min(stride);
         let least = if self.splicing { SHORT_READ } else { MIN_SPLICE };
         if let (Stream::Plain(from), Stream::Plain(_), true) = (&*from, to, spliceable >= least) {
@@ -152,14 +149,18 @@ impl Flow {
         Poll::Ready(Ok(Chunk::Read(&mut buffer[..count])))
     }
 
-    /// A receiver is trusted with a long stride once it has taken many times as much.
-    fn stride(&self) -> usize {
-        let strides_to_earn = match memory::room() {
-            Room::Ample => 8,
-            Room::Short => 64,
-            Room::Exhausted => return MIN_STRIDE,
+    /// Returns the next stride. A receiver is trusted with a long one once it has taken many times
+    /// as much.
+    fn fit_to_budget(&mut self, to: &Stream) -> usize {
+        let (earned, max_unsent) = match memory::room() {
+            Room::Ample => (self.taken / 8, MAX_UNSENT),
+            Room::Short => (self.taken / 64, MAX_UNSENT),
+            Room::Exhausted => (0, THRIFTY_UNSENT),
         };
-        (self.taken / strides_to_earn).clamp(MIN_STRIDE, MAX_STRIDE)
+        if std::mem::replace(&mut self.max_unsent, max_unsent) != max_unsent {
+            limit_unsent(to.socket(), max_unsent);
+        }
+        earned.clamp(MIN_STRIDE, MAX_STRIDE)
     }
 
     /// Shows what was just spliced.
@@ -189,7 +190,11 @@ impl Flow {
     pub fn poll_clear(&mut self, to: &mut Stream, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let cleared = self.poll_write_all(to, cx);
         let held = self.aside.bytes.capacity() + self.piped.as_ref().map_or(0, pipe::Filled::left);
-        self.backlog.set(if cleared.is_pending() { STALLED_BYTES + held } else { 0 });
+        self.backlog.set(if cleared.is_pending() {
+            STALLED_BYTES + self.max_unsent + held
+        } else {
+            0
+        });
         cleared
     }
 

@@ -159,6 +159,25 @@ fn readers_stall_and_one_that_keeps_up_is_served() {
 }
 
 #[test]
+fn hundreds_of_readers_never_start() {
+    assert_within_budget("200 readers stall at the start of a Fetch", |stage| {
+        let (pairs, exchange) = (stage.connect(200), fetch(11, 0, batches(0, 2, MIB), None));
+        pairs.iter().for_each(|pair| pair.request(&exchange.request));
+        let everyone = Barrier::new(pairs.len());
+        thread::scope(|scope| {
+            for pair in &pairs {
+                scope.spawn(|| {
+                    let rest = pair.broker.fill(&exchange.response);
+                    everyone.wait();
+                    scope.spawn(|| pair.broker.send(rest));
+                    pair.client.expect(&exchange.response);
+                });
+            }
+        });
+    });
+}
+
+#[test]
 fn a_monitor_asks_for_partitions_that_have_no_offset() {
     let stage = assert_within_budget("A monitor asks 100 groups for 1,000 partitions", |stage| {
         monitor(&stage.connect(1)[0]);

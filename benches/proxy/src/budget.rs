@@ -27,11 +27,11 @@ pub fn measure() {
         ("50 ms round trip", link::FAR_HOST, &usual, 3, 500),
         ("The same, from a send buffer of 32 MiB", link::FAR_HOST, roomy, 3, 500),
     ]
-        .map(|(name, host, sizes, rounds, millis)| {
-            fs::write(send_buffers, sizes).unwrap();
-            let speeds = speeds(host, rounds, Duration::from_millis(millis));
-            [name.into()].into_iter().chain(speeds.map(figure)).collect()
-        });
+    .map(|(name, host, sizes, rounds, millis)| {
+        fs::write(send_buffers, sizes).unwrap();
+        let speeds = speeds(host, rounds, Duration::from_millis(millis));
+        [name.into()].into_iter().chain(speeds.map(figure)).collect()
+    });
     fs::write(send_buffers, usual).unwrap();
     let stalled = format!("With it, beside {STALLED} stalled readers");
     table(&["A reader's MiB/s", "No limit", "`--max-memory 96MiB`", &stalled], rows);
