@@ -143,10 +143,12 @@ impl Grown {
 
     /// Gives back what others need. Bytes that have arrived stay, and so does the claim for them.
     fn review(&mut self, socket: &TcpStream) {
-        let is_used = self.total - std::mem::replace(&mut self.reviewed, self.total) >= self.size;
-        let keep = if is_used { self.allowed() } else { MIN_BUFFER };
-        let keep = keep.max(options::unread(socket));
-        if memory::room() != Room::Ample && keep <= self.size / 2 {
+        let read = self.total - std::mem::replace(&mut self.reviewed, self.total);
+        // A sender that has just started has more on its way than was read. Were that dropped, it
+        // would take minutes over a long link to regain its speed.
+        let in_use = read.saturating_mul(4).max(MIN_BUFFER);
+        let keep = in_use.min(self.allowed()).max(options::unread(socket));
+        if self.claim.room() != Room::Ample && keep <= self.size / 2 {
             self.fix(socket, keep);
         }
     }
