@@ -145,9 +145,9 @@ labelled! {
 labelled! {
     /// A limit, labelled with the option that sets it.
     Limit {
-        MaxConnections = "max-connections",
-        MaxFrame = "max-frame",
-        MaxMemory = "max-memory",
+        Connections = "max-connections",
+        Frame = "max-frame",
+        Memory = "max-memory",
     }
 }
 

@@ -121,7 +121,7 @@ impl Reporter {
         }
         if around.counters.connections.load(Relaxed) >= around.settings.max_connections as u64 {
             around.pass_limit(
-                Limit::MaxConnections,
+                Limit::Connections,
                 "further Kafka connections are not read; raise --max-connections",
             );
             return None;
@@ -289,11 +289,11 @@ impl Observer for Reporting<'_> {
             Miss::Malformed(_) if this.has_gap => return,
             Miss::Malformed(_) => ObservationError::Malformed,
             Miss::Oversize => {
-                around.counters.limits_passed.count(Limit::MaxFrame);
+                around.counters.limits_passed.count(Limit::Frame);
                 ObservationError::Oversize
             }
             Miss::NoMemory => {
-                around.counters.limits_passed.count(Limit::MaxMemory);
+                around.counters.limits_passed.count(Limit::Memory);
                 ObservationError::NoMemory
             }
             Miss::TooNew => {

@@ -28,7 +28,7 @@ static PEAK: AtomicUsize = AtomicUsize::new(0);
 /// Call it once, before any traffic. `fixed` bytes are taken for good, as by a capture's buffer.
 pub fn start(limit: Option<usize>, fixed: usize) -> std::io::Result<()> {
     if let Some(limit) = limit {
-        SHARES.get_or_init(|| Shares::new(limit, fixed));
+        SHARES.get_or_init(|| Shares::new(limit, shares::PROGRAM + fixed));
     }
     allocator::give_back_when(has_fallen)
 }

@@ -5,8 +5,8 @@ const MIB: usize = 1 << 20;
 /// Below this, little would be left beside the program itself.
 pub const MIN_LIMIT: usize = 24 * MIB;
 
-/// Code, stacks, and each thread's buffer.
-const PROGRAM: usize = 12 * MIB;
+/// Code, stacks, and each thread's buffer. A debug build has over twice the code.
+pub const PROGRAM: usize = if cfg!(debug_assertions) { 28 } else { 14 } * MIB;
 
 /// A container that is too small for lagtap still gets a lagtap that tries.
 const MIN_SHARED: usize = 4 * MIB;
@@ -35,7 +35,7 @@ impl Shares {
         // For what no ledger sees: the allocator's waste, and bytes that are on the network.
         let margin = limit / 8;
         // The engine works through one queue's worth while the next fills.
-        let shared = limit.saturating_sub(PROGRAM + fixed + margin + 2 * queue).max(MIN_SHARED);
+        let shared = limit.saturating_sub(fixed + margin + 2 * queue).max(MIN_SHARED);
         Self { limit, queue, shared }
     }
 
@@ -68,7 +68,7 @@ mod tests {
 
     #[test]
     fn neither_side_is_offered_what_the_other_holds() {
-        let shares = Shares::new(96 * MIB, 0);
+        let shares = Shares::new(96 * MIB, 12 * MIB);
         assert_eq!(shares.shared, 60 * MIB);
         for held in (0..=40).map(|mib| mib * MIB) {
             assert!(held + shares.for_state(held) <= shares.shared);
@@ -80,7 +80,7 @@ mod tests {
 
     #[test]
     fn state_gives_way_before_traffic_is_short() {
-        let shares = Shares::new(96 * MIB, 0);
+        let shares = Shares::new(96 * MIB, 12 * MIB);
         assert_eq!(shares.for_state(0), 45 * MIB);
         assert_eq!(shares.for_state(10 * MIB), 40 * MIB);
         let rooms = [10, 20, 36].map(|mib| shares.room(mib * MIB, 20 * MIB));

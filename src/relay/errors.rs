@@ -73,7 +73,7 @@ impl Shared {
                 (CloseReason::SharedAddress, message)
             }
             ConnectionError::Full => {
-                self.counters.limits_passed.count(Limit::MaxConnections);
+                self.counters.limits_passed.count(Limit::Connections);
                 let fix = match self.admission.lacks_files {
                     true => "raise the limit on open files (ulimit -n), of which each takes two",
                     false => "raise --max-connections",
@@ -131,7 +131,7 @@ impl Shared {
             ),
             ConnectionError::Closed(peer, fault) => {
                 if let Fault::Rewrite(_, Miss::Oversize) = fault {
-                    self.counters.limits_passed.count(Limit::MaxFrame);
+                    self.counters.limits_passed.count(Limit::Frame);
                 }
                 let (reason, cause) = explain(fault);
                 (reason, format!("closed the connection from {peer}: {cause}"))
@@ -144,11 +144,11 @@ impl Shared {
         let reason = match why {
             Miss::Malformed(_) => ObservationError::Malformed,
             Miss::Oversize => {
-                self.counters.limits_passed.count(Limit::MaxFrame);
+                self.counters.limits_passed.count(Limit::Frame);
                 ObservationError::Oversize
             }
             Miss::NoMemory => {
-                self.counters.limits_passed.count(Limit::MaxMemory);
+                self.counters.limits_passed.count(Limit::Memory);
                 ObservationError::NoMemory
             }
             Miss::TooNew => ObservationError::VersionTooNew,
@@ -162,7 +162,7 @@ impl Shared {
     }
 
     pub(super) fn report_thrift(&self) {
-        if self.counters.limits_passed.count(Limit::MaxMemory) {
+        if self.counters.limits_passed.count(Limit::Memory) {
             tracing::warn!(
                 "lagtap is near --max-memory, so it keeps smaller buffers and may relay more slowly; \
                  no connection is closed for it. Look for clients that have stopped reading, or give \

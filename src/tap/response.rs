@@ -43,7 +43,8 @@ enum Reading {
 /// The start of a long Metadata response, until its brokers are whole.
 struct Head {
     held: Held,
-    /// How much was held when that was last tried. Trying at each piece would take quadratic time.
+    /// How much was held when that was last tried. For a very long one, trying at each piece would
+    /// take quadratic time.
     tried: usize,
     max_frame: usize,
 }
@@ -161,7 +162,7 @@ impl Response {
         let Reading::Head(head) = &mut self.reading else { return Ok(Progress::Streaming) };
         let (api, frame) = (self.pending.api, &head.held.bytes[LENGTH..]);
         let is_last_try = self.left == 0 || frame.len() >= head.max_frame;
-        if frame.len() < 2 * head.tried && !is_last_try {
+        if (LONGEST_HELD_METADATA..2 * head.tried).contains(&frame.len()) && !is_last_try {
             return Ok(Progress::Gathering);
         }
         head.tried = frame.len();
@@ -182,18 +183,18 @@ impl Response {
     /// Between two pieces: reports the topics so far, and claims what a scanner still keeps.
     pub fn pause(&mut self, now: Moment, observer: &mut impl Observer) {
         let kept = match &mut self.reading {
-            Reading::Scan(scanner) => scanner.memory(),
+            Reading::Scan(scanner) => Ok(scanner.memory()),
             Reading::Topics(scanner) => {
                 let Pending { client_id, sent, .. } = &self.pending;
                 for part in scanner.take_parts().into_iter().filter(|_| !self.pending.missed) {
                     observer.observe(client_id, *sent, now, Observation::Metadata(part));
                 }
-                scanner.memory()
+                scanner.feed(&[]).map(|()| scanner.memory()).map_err(Miss::Malformed)
             }
             _ => return,
         };
         // A list's room may be twice its length.
-        if let Err(why) = afford(&mut self.claim, 2 * kept) {
+        if let Err(why) = kept.and_then(|kept| afford(&mut self.claim, 2 * kept)) {
             self.claim.set(0);
             self.pending.miss(why, observer);
             match &mut self.reading {

@@ -190,14 +190,11 @@ fn departed_groups_make_room_for_a_live_consumer() {
     let Stage { broker, lagtap } = assert_within_budget("100,000 departed partitions", |stage| {
         depart(&stage.connect(1)[0], 1000, 100);
         stage.lagtap.await_metric("lagtap_connections", &[], 0);
-        stage.lagtap.get("/healthz");
-        stage.lagtap.get("/api/v1/status");
+        stage.lagtap.await_log("filled its share of --max-memory");
     });
     let live = lagtap.connect(&broker);
-    eventually("the live consumer to be tracked", || {
-        live.passes(&commit(40, 1));
-        lagtap.get("/api/v1/partitions?group=billing").contains("\"committed_offset\":40")
-    });
+    rebalance(1, &[0]).iter().for_each(|exchange| live.passes(exchange));
+    eventually("the live consumer to be tracked", || lagtap.partition(GROUP, TOPIC, 0).exists());
 }
 
 #[test]

@@ -66,7 +66,9 @@ impl Rule for CommitRewind {
                 return;
             }
             PartitionEvent::Tick => {
-                return drop(self.0.take_if(|failed| view.now.has_waited(failed.at, RETRIED_WITHIN)));
+                return drop(
+                    self.0.take_if(|failed| view.now.has_waited(failed.at, RETRIED_WITHIN)),
+                );
             }
             _ => return,
         };

@@ -66,7 +66,8 @@ impl Rule for LogTruncated {
                 let stage = if *proven { Stage::Proven } else { Stage::Suspected };
                 match known.map(|known| known.stage) {
                     None => {
-                        self.0 = Some(Box::new(Cut { range: cut.clone(), at: view.now.stamp(), stage }))
+                        self.0 =
+                            Some(Box::new(Cut { range: cut.clone(), at: view.now.stamp(), stage }))
                     }
                     Some(Stage::Suspected) => {
                         self.0.iter_mut().for_each(|known| known.stage = stage)
@@ -86,7 +87,9 @@ impl LogTruncated {
         let log = view.log;
         let regrew = cut.stage == Stage::Suspected && log.end() >= Some(cut.range.end);
         if regrew
-            || view.now.has_outlasted(cut.at, SETTLED_WITHIN.max(view.context.settings().probe_lifetime()))
+            || view
+                .now
+                .has_outlasted(cut.at, SETTLED_WITHIN.max(view.context.settings().probe_lifetime()))
         {
             self.0 = None;
             return;
@@ -98,7 +101,8 @@ impl LogTruncated {
             >= Some(if proven { cut.at - WATERMARK_RECOVERS_WITHIN } else { cut.at });
         let stayed = proven || log.leader_asked_after(cut.at + WATERMARK_RECOVERS_WITHIN);
         if !same_topic || !stayed {
-            view.now.await_fetch(); return outbox.request_log_start();
+            view.now.await_fetch();
+            return outbox.request_log_start();
         }
         cut.stage = Stage::Reported;
         let summary = format!(

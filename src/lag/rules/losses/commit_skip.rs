@@ -126,7 +126,8 @@ impl CommitSkip {
         view: PartitionView<'_>,
         outbox: &mut PartitionOutbox<'_>,
     ) {
-        let is_due = |ahead: &mut Box<Ahead>| { view.now.await_fetch();
+        let is_due = |ahead: &mut Box<Ahead>| {
+            view.now.await_fetch();
             let explained = ahead.fetched_since || view.now.has_waited(ahead.at, NEXT_FETCH_WITHIN);
             let within_log = view.log.end().is_some() && !view.log.never_reached(ahead.commit);
             let ready = explained && within_log && !retention.awaits_log_start();

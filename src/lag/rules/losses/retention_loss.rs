@@ -87,7 +87,8 @@ impl RetentionLoss {
         if let Some(jump) = self.jump.take() {
             match log.start().filter(|_| log.start_read() > Some(jump.at)) {
                 Some(start) => self.report(jump.from..start.min(jump.to), view, outbox),
-                None if !view.now.has_waited(jump.at, state.stall_after()) => { view.now.await_fetch();
+                None if !view.now.has_waited(jump.at, state.stall_after()) => {
+                    view.now.await_fetch();
                     self.jump = Some(jump);
                     outbox.request_log_start();
                 }
@@ -95,8 +96,7 @@ impl RetentionLoss {
             }
         }
         let Some((position, start)) = progress.position().zip(log.start()) else { return };
-        if position >= start || !state.has_group() || state.base().is_none() 
-        {
+        if position >= start || !state.has_group() || state.base().is_none() {
             return;
         }
         // Unless the consumer stands still, the position may only be old, and the next fetch will tell.
@@ -111,7 +111,9 @@ impl RetentionLoss {
         let unread = first_unread(position, view)..start;
         if still
             && !view.ownership().is_doubted()
-            && self.unreported(&unread, view).is_some() && !view.is_being_sent() && outbox.commit_stood_at(log.start_since().max(left).unwrap_or_default())
+            && self.unreported(&unread, view).is_some()
+            && !view.is_being_sent()
+            && outbox.commit_stood_at(log.start_since().max(left).unwrap_or_default())
         {
             self.report(unread, view, outbox);
         }

@@ -82,9 +82,13 @@ fn is_confirmed(view: PartitionView<'_>) -> bool {
 
 impl Starts {
     fn check_once_confirmed(&mut self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
-        if self.first_fetch.is_none() { return; } view.now.await_fetch(); if is_confirmed(view)
-                || view.now.has_waited(view.progress().since(), PROBED_WITHIN)
-                || view.context.is_finishing()
+        if self.first_fetch.is_none() {
+            return;
+        }
+        view.now.await_fetch();
+        if is_confirmed(view)
+            || view.now.has_waited(view.progress().since(), PROBED_WITHIN)
+            || view.context.is_finishing()
         {
             self.check(view, outbox);
         }

@@ -123,7 +123,8 @@ impl CommitRejected {
         let Some(base) = view.state.base().filter(|&base| base < refusal.offset) else { return };
         // Every commit that a member had on its way is refused for the one eviction.
         let member = refusal.member.clone();
-        let before = self.reported.replace(Box::new(Reported { at: view.now.stamp(), member, base }));
+        let before =
+            self.reported.replace(Box::new(Reported { at: view.now.stamp(), member, base }));
         if before
             .is_some_and(|it| it.member.is_some() && it.member == refusal.member && it.base == base)
         {
