@@ -123,12 +123,13 @@ fn no_file_or_folder_of_the_lag_core_is_in_an_import_circle() {
 #[test]
 fn no_type_has_its_methods_in_more_than_three_files() {
     let blocks = Regex::new(r"(?m)^impl(?:<[^>]*>)? (?:[^{\n]+ for )?(\w+)").unwrap();
+    let definitions = Regex::new(r"(?:struct|enum) (\w+)").unwrap();
     let mut files = BTreeMap::<_, BTreeSet<_>>::new();
     for (module, source) in modules() {
+        let defined = Vec::from_iter(definitions.captures_iter(&source).map(|it| it[1].to_owned()));
         for name in blocks.captures_iter(&source).map(|found| found[1].to_owned()) {
             // Several types may share a name. Each file that defines one is about its own.
-            let defines = Regex::new(&format!(r"(struct|enum) {name}\b")).unwrap();
-            if !defines.is_match(&source) {
+            if !defined.contains(&name) {
                 files.entry(name).or_default().insert(module.clone());
             }
         }
