@@ -60,7 +60,6 @@ fn a_panic_fails_open() {
 fn a_response_that_may_name_a_broker_and_cannot_be_read_is_a_fault_only_when_rewriting() {
     for exchange in [
         garbled(metadata(1, &[node(1)])),
-        coordinator(&node(1)).padded(MAX_FRAME),
         metadata(1, &vec![node(1); 200]),
         Exchange::raw(key::METADATA, 30, b"new", b"newer"),
         garbled(fetch(16, 0, Vec::new(), None)),

@@ -50,7 +50,10 @@ impl Before {
             [commit, self.unsent, log.start()].into_iter().flatten().fold(followed, Offset::max);
         let index = view.state.index();
         // Where there are transactions, one offset that was never seen is taken for a marker.
-        let held_data = match log.is_transactional() { true => index.held_data(from, first), false => index.has_data(from, first) || index.records(from, first) > 0, };
+        let held_data = match log.is_transactional() {
+            true => index.held_data(from, first),
+            false => index.has_data(from, first) || index.records(from, first) > 0,
+        };
         if from >= first || !held_data || log.never_reached(first) || view.commit().is_reset_asked()
         {
             return;
