@@ -26,7 +26,7 @@ gateway:
       cpu: 250m
       memory: 64Mi
     limits:
-      memory: 512Mi
+      memory: 768Mi
 
 # Polls the cluster, for groups whose traffic passes through no lagtap or whose pods are all gone.
 watch:
@@ -37,7 +37,7 @@ watch:
       cpu: 50m
       memory: 64Mi
     limits:
-      memory: 512Mi
+      memory: 768Mi
 
 # For the pods of the gateway and watch.
 pod:
