@@ -221,7 +221,10 @@ fn a_frame_that_does_not_fit_is_relayed_unobserved() {
     let pair = stage.lagtap.connect(&stage.broker);
     pair.passes(&stored(5, 30, 1).padded(20 * MIB));
     assert_eq!(stage.lagtap.await_log("what is left of --max-memory"), 1);
-    assert_eq!(stage.lagtap.metric("lagtap_limits_passed_total", &[("option", "max-memory")]), 1.0);
+    let missed = stage.lagtap.metric("lagtap_observation_errors_total", &[("reason", "no_memory")]);
+    assert_eq!(missed, 1.0);
+    // A socket buffer that was kept small counts too.
+    assert!(stage.lagtap.metric("lagtap_limits_passed_total", &[("option", "max-memory")]) >= 1.0);
     assert_eq!(stage.lagtap.metric("lagtap_memory_limit_bytes", &[]), (48 * MIB) as f64);
     stage.lagtap.assert_observes(&pair, 40);
 }
