@@ -89,10 +89,19 @@ pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }:
             None if &**state == Description::DEAD => RemoteOwnership::NoGroup,
             _ => RemoteOwnership::Nobody,
         };
+        // A member that is joining through this lagtap may be described before it is assigned.
+        let is_unseen = |id: &Name| {
+            is_other(id)
+                && one.context.member(group, id).is_none_or(|it| it.followed() != Start::Fresh)
+        };
+        let is_read_elsewhere = match owner {
+            Some(owner) => is_unseen(&owner.id),
+            None => unplaced.iter().copied().any(is_unseen),
+        };
         if matches!(remote, RemoteOwnership::Member(_)) && ownership.leaving().is_none() {
             one.state.progress_mut().lose_track();
         }
-        if matches!(remote, RemoteOwnership::Member(_) | RemoteOwnership::Perhaps) {
+        if is_read_elsewhere {
             one.state.sent_mut().lose_sight();
         }
         one.state.ownership_mut().set_remote(remote);

@@ -237,6 +237,25 @@ fn a_consumer_at_latest_skips_what_came_while_it_was_away_but_not_what_came_befo
 }
 
 #[test]
+fn a_skip_is_found_though_a_probe_describes_the_next_member_while_it_joins() {
+    let mut story = Story::new();
+    story.produce(10);
+    let first = story.consumer_with(|it| it.resets_to_latest = true);
+    story.advance(seconds(3));
+    story.close(first);
+    story.produce(25);
+    let second = story.client(|it| (it.resets_to_latest, it.member) = (true, Some("next".into())));
+    story.act(second, |it, world| it.group_event(world, GroupEvent::Invited));
+    story.world.assignments = [(("billing".into(), "next".into()), vec![0])].into();
+    story.world.rebalancing = true;
+    story.advance(seconds(12));
+    story.world.rebalancing = false;
+    story.act(second, |it, world| it.join(world, &[0]));
+    story.fetch(second);
+    assert_eq!(story.findings(), [(StartSkip, 10..35)]);
+}
+
+#[test]
 fn a_partition_that_is_added_and_found_late_is_skipped_at_latest() {
     let mut story = Story::new();
     let consumer = story.consumer_with(|it| it.resets_to_latest = true);
