@@ -56,18 +56,23 @@ pub async fn route(
         shared.report(ConnectionError::NotRedirected(peer));
         return None;
     };
+    // Closing with bytes unread sends only a reset. The kernel then keeps the redirect for 10 s, and
+    // applies it to the next connection from that port, which may be lagtap's own. After a FIN it doesn't.
+    let refuse = |error| {
+        let _ = socket2::SockRef::from(&socket).shutdown(std::net::Shutdown::Write);
+        shared.report(error);
+    };
     let dialler = &shared.brokers.dialler;
     if dialler.is_own(peer, destination) {
         shared.loops.note_loop();
-        shared.report(ConnectionError::RedirectLoop);
+        refuse(ConnectionError::RedirectLoop);
         return None;
     }
     let admitted = shared.loops.admit(dialler, &socket, destination).await;
-    let unanswered = admitted
-        .map_err(|kind| shared.report(ConnectionError::ProxyLoop(destination, kind)))
-        .ok()?;
+    let unanswered =
+        admitted.map_err(|kind| refuse(ConnectionError::ProxyLoop(destination, kind))).ok()?;
     let dialled = dialler.plain(&shared.brokers.name_of(destination), vec![destination]).await;
-    let broker = dialled.inspect_err(|_| shared.report(ConnectionError::Unreachable)).ok()?;
+    let broker = dialled.inspect_err(|_| refuse(ConnectionError::Unreachable)).ok()?;
     // Only this namespace's own traffic is redirected to loopback. The kernel picked its source
     // address for the route to the broker, so one client may show several.
     let host = if local.ip().is_loopback() { Ipv4Addr::LOCALHOST.into() } else { peer.ip() };
