@@ -27,9 +27,10 @@ consumer = KafkaConsumer(
     **settings,
 )
 if GROUP and consumer.config["api_version"] >= (0, 9):
-    # As the leader, it assigns without waiting for the topic's metadata.
-    consumer.partitions_for_topic(TOPIC)
     consumer.subscribe([TOPIC])
+    # Metadata that first comes after it has joined makes it join again. If a poll times out during
+    # that join, version 3.0 never finishes it, and neither heartbeats nor commits from then on.
+    consumer.topics()
 else:
     # Brokers manage groups only from 0.9 on.
     consumer.assign([TopicPartition(TOPIC, n) for n in consumer.partitions_for_topic(TOPIC)])
