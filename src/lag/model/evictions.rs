@@ -54,9 +54,12 @@ impl Evictions {
     ) {
         let identity =
             instance.map_or_else(|| Identity::Client(client.clone()), Identity::Instance);
+        // An instance id has one holder at a time, however quickly they follow each other.
+        let min_apart =
+            if matches!(identity, Identity::Client(_)) { MIN_APART } else { Duration::ZERO };
         let count = match self.streaks.get(&identity) {
             // Each request that it had on its way is refused for the one eviction.
-            Some(streak) if !streak.rejoined || now.since(streak.last) < MIN_APART => return,
+            Some(streak) if !streak.rejoined || now.since(streak.last) < min_apart => return,
             Some(streak) => streak.count + 1,
             None => 1,
         };
@@ -83,5 +86,29 @@ impl Evictions {
     pub(super) fn expire(&mut self, window: Duration, now: Moment) {
         self.streaks.retain(|_, streak| now.since(streak.last) <= window);
         self.suspects.retain(|_, left| now.since(*left) <= window);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    #[test]
+    fn quick_evictions_count_apart_only_for_one_instance_id() {
+        for (instance, expected) in [(Some(Name::from("pod-0")), 3), (None, 1)] {
+            let client = Client { peer: Ipv4Addr::LOCALHOST.into(), id: "app".into() };
+            let mut evictions = Evictions::default();
+            for turn in 1..=3 {
+                let now = Moment::default() + Duration::from_millis(100 * turn);
+                evictions.join(&(ConnectionId(turn), client.clone()));
+                // Two of its requests are refused.
+                for _ in 0..2 {
+                    evictions.evict(&client, instance.clone(), EvictionCause::Fenced, now);
+                }
+            }
+            assert_eq!(Vec::from_iter(evictions.streaks().map(|it| it.count)), [expected]);
+        }
     }
 }
