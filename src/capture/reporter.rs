@@ -284,25 +284,18 @@ impl Observer for Reporting<'_> {
         let Self(this, around) = self;
         around.counts.symptoms.missed_fetches += u64::from(api.key == key::FETCH);
         around.counts.missed_frames += 1;
-        let reason = match why {
+        match why {
             // The gap itself has been counted.
             Miss::Malformed(_) if this.has_gap => return,
-            Miss::Malformed(_) => ObservationError::Malformed,
-            Miss::Oversize => {
-                around.counters.limits_passed.count(Limit::Frame);
-                ObservationError::Oversize
-            }
-            Miss::NoMemory => {
-                around.counters.limits_passed.count(Limit::Memory);
-                ObservationError::NoMemory
-            }
             Miss::TooNew => {
                 around.counts.symptoms.too_new.get_or_insert_with(|| api.to_string());
-                ObservationError::VersionTooNew
             }
-            Miss::Panic => ObservationError::TapPanic,
-        };
-        around.warn_once(reason, || {
+            _ => {}
+        }
+        if let Some(limit) = why.limit() {
+            around.counters.limits_passed.count(limit);
+        }
+        around.warn_once(why.reason(), || {
             format!(
                 "a frame of {api} for {} went unread, because {why}; the figures that depend on \
                  it are unknown for a while",

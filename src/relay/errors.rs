@@ -1,7 +1,7 @@
 //! Why lagtap refused or closed a connection, or couldn't read it. Each kind is counted always and
 //! logged once, since a client that is turned away comes back many times a second.
 
-use std::{io, net::SocketAddr};
+use std::{io, net::SocketAddr, sync::atomic::Ordering::Relaxed};
 
 use super::{
     Shared,
@@ -141,28 +141,19 @@ impl Shared {
     }
 
     pub(super) fn report_miss(&self, peer: SocketAddr, api: Api, why: Miss) {
-        let reason = match why {
-            Miss::Malformed(_) => ObservationError::Malformed,
-            Miss::Oversize => {
-                self.counters.limits_passed.count(Limit::Frame);
-                ObservationError::Oversize
-            }
-            Miss::NoMemory => {
-                self.counters.limits_passed.count(Limit::Memory);
-                ObservationError::NoMemory
-            }
-            Miss::TooNew => ObservationError::VersionTooNew,
-            Miss::Panic => ObservationError::TapPanic,
-        };
+        if let Some(limit) = why.limit() {
+            self.counters.limits_passed.count(limit);
+        }
         let message = format!(
             "relayed a frame of {api} for {peer} unobserved, because {why}; the figures that \
              depend on it are unknown for a while"
         );
-        log(self.counters.observation_errors.count(reason), &message);
+        log(self.counters.observation_errors.count(why.reason()), &message);
     }
 
     pub(super) fn report_thrift(&self) {
-        if self.counters.limits_passed.count(Limit::Memory) {
+        self.counters.limits_passed.count(Limit::Memory);
+        if !self.has_told_of_thrift.swap(true, Relaxed) {
             tracing::warn!(
                 "lagtap is near --max-memory, so it keeps smaller buffers and may relay more slowly; \
                  no connection is closed for it. Look for clients that have stopped reading, or give \

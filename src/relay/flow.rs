@@ -77,8 +77,6 @@ pub struct Flow {
     /// TLS has taken bytes that its socket hasn't yet.
     unflushed: bool,
     stage: Stage,
-    /// Bytes so far.
-    taken: usize,
     /// What the receiver's socket was last limited to.
     max_unsent: usize,
     /// Of the sender's socket.
@@ -136,7 +134,6 @@ impl Flow {
             self.piped = ready!(pipe::poll_fill(from, spliceable, cx))?;
             self.splicing = self.piped.is_some();
             if let Some(piped) = &self.piped {
-                self.taken = self.taken.saturating_add(piped.left());
                 return Poll::Ready(Ok(Chunk::Spliced(piped.left())));
             }
         }
@@ -144,7 +141,6 @@ impl Flow {
         let mut read = ReadBuf::new(&mut buffer[..most]);
         ready!(Pin::new(from).poll_read(cx, &mut read))?;
         let count = read.filled().len();
-        self.taken = self.taken.saturating_add(count);
         self.splicing &= count < most;
         Poll::Ready(Ok(Chunk::Read(&mut buffer[..count])))
     }
@@ -153,8 +149,8 @@ impl Flow {
     /// as much.
     fn fit_to_budget(&mut self, to: &Stream) -> usize {
         let (earned, max_unsent) = match memory::room() {
-            Room::Ample => (self.taken / 8, MAX_UNSENT),
-            Room::Short => (self.taken / 64, MAX_UNSENT),
+            Room::Ample => (self.window.bytes_read() / 8, MAX_UNSENT),
+            Room::Short => (self.window.bytes_read() / 64, MAX_UNSENT),
             Room::Exhausted => (0, THRIFTY_UNSENT),
         };
         if std::mem::replace(&mut self.max_unsent, max_unsent) != max_unsent {

@@ -95,6 +95,7 @@ struct Shared {
     interceptor: Option<Interceptor>,
     loops: Loops,
     lost_listener: AtomicBool,
+    has_told_of_thrift: AtomicBool,
     admission: Admission,
     /// Only in rewrite mode.
     ports: Option<Mutex<Ports>>,
@@ -155,6 +156,7 @@ impl Relay {
             interceptor: interceptor.map_err(StartError::Tls)?,
             loops: Loops::new(),
             lost_listener: AtomicBool::default(),
+            has_told_of_thrift: AtomicBool::default(),
             admission: Admission::new(settings.max_connections),
             ports: ports.map(Mutex::new),
         });

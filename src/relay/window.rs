@@ -38,8 +38,9 @@ const BYTES_PER_SECOND: f64 = 2.5e9;
 
 #[derive(Default)]
 pub struct Window {
-    /// Bytes read since the last check.
-    unchecked: usize,
+    /// Bytes read in all, and by the last check.
+    read: usize,
+    checked: usize,
     /// `None` while the buffer has its first size.
     grown: Option<Box<Grown>>,
 }
@@ -52,8 +53,7 @@ struct Grown {
     /// What the round trip calls for.
     for_link: usize,
     claim: Claim,
-    /// Bytes read in all, and by the last review.
-    total: usize,
+    /// Bytes read by the last review.
     reviewed: usize,
     review: Pin<Box<Sleep>>,
 }
@@ -61,22 +61,26 @@ struct Grown {
 impl Window {
     /// Returns whether the buffer was made smaller than the kernel wanted, for want of memory.
     pub fn note_read(&mut self, socket: &TcpStream, count: usize) -> bool {
-        self.unchecked += count;
-        if self.unchecked < CHECK_EVERY {
+        self.read = self.read.saturating_add(count);
+        if self.read - self.checked < CHECK_EVERY {
             return false;
         }
-        let read = std::mem::take(&mut self.unchecked);
+        self.checked = self.read;
         if self.grown.is_none() && cfg!(target_os = "linux") && memory::limit().is_some() {
             self.grown = Grown::of(socket);
         }
-        self.grown.as_mut().is_some_and(|grown| grown.check(socket, read))
+        self.grown.as_mut().is_some_and(|grown| grown.check(socket, self.read))
+    }
+
+    pub fn bytes_read(&self) -> usize {
+        self.read
     }
 
     pub fn poll_review(&mut self, socket: &TcpStream, cx: &mut Context<'_>) {
         let Some(grown) = &mut self.grown else { return };
         while grown.claim.bytes() > 0 && grown.review.as_mut().poll(cx) == Poll::Ready(()) {
             grown.review.set(sleep(REVIEW_EVERY));
-            grown.review(socket);
+            grown.review(socket, self.read);
         }
     }
 }
@@ -91,7 +95,6 @@ impl Grown {
                 is_fixed: false,
                 for_link: options::round_trip(socket).map_or(usize::MAX, for_trip),
                 claim: Claim::default(),
-                total: 0,
                 reviewed: 0,
                 review: Box::pin(sleep(REVIEW_EVERY)),
             })
@@ -99,10 +102,10 @@ impl Grown {
     }
 
     /// A short link needs little, and so leaves the memory to the long ones.
-    fn allowed(&self) -> usize {
+    fn allowed(&self, read: usize) -> usize {
         let for_any_link = match self.claim.room() {
             Room::Ample => SHORT_LINK_BUFFER,
-            Room::Short => (self.total / BUFFERS_TO_EARN).clamp(MIN_BUFFER, SHORT_LINK_BUFFER),
+            Room::Short => (read / BUFFERS_TO_EARN).clamp(MIN_BUFFER, SHORT_LINK_BUFFER),
             Room::Exhausted => MIN_BUFFER,
         };
         self.for_link.min(self.claim.most()).max(for_any_link)
@@ -110,9 +113,8 @@ impl Grown {
 
     /// Never goes below the size that it had, since the sender may already count on that.
     fn check(&mut self, socket: &TcpStream, read: usize) -> bool {
-        self.total = self.total.saturating_add(read);
         if self.is_fixed {
-            self.widen(socket);
+            self.widen(socket, read);
             return false;
         }
         let size = options::receive_buffer(socket);
@@ -120,7 +122,7 @@ impl Grown {
             return false;
         }
         self.wanted = self.wanted.max(size);
-        let allowed = self.allowed().max(self.size);
+        let allowed = self.allowed(read).max(self.size);
         if size <= allowed {
             self.set_size(size);
             return false;
@@ -130,8 +132,8 @@ impl Grown {
     }
 
     /// In large steps only, so that it doesn't follow every change in the ledger.
-    fn widen(&mut self, socket: &TcpStream) {
-        let allowed = self.allowed();
+    fn widen(&mut self, socket: &TcpStream, read: usize) {
+        let allowed = self.allowed(read);
         if allowed / 2 < self.size {
             return;
         }
@@ -142,12 +144,12 @@ impl Grown {
     }
 
     /// Gives back what others need. Bytes that have arrived stay, and so does the claim for them.
-    fn review(&mut self, socket: &TcpStream) {
-        let read = self.total - std::mem::replace(&mut self.reviewed, self.total);
+    fn review(&mut self, socket: &TcpStream, read: usize) {
+        let lately = read - std::mem::replace(&mut self.reviewed, read);
         // A sender that has just started has more on its way than was read. Were that dropped, it
         // would take minutes over a long link to regain its speed.
-        let in_use = read.saturating_mul(4).max(MIN_BUFFER);
-        let keep = in_use.min(self.allowed()).max(options::unread(socket));
+        let in_use = lately.saturating_mul(4).max(MIN_BUFFER);
+        let keep = in_use.min(self.allowed(read)).max(options::unread(socket));
         if self.claim.room() != Room::Ample && keep <= self.size / 2 {
             self.fix(socket, keep);
         }

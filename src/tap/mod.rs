@@ -28,6 +28,7 @@ pub use self::{
     rewriter::{Host, Tap},
 };
 use crate::{
+    counters::{Limit, ObservationError},
     failpoints,
     observation::{Moment, Name, NodeId, Observation},
     wire::{Addresses, Api, Malformed},
@@ -58,6 +59,28 @@ pub enum Miss {
     TooNew,
     #[error("of a bug in lagtap")]
     Panic,
+}
+
+impl Miss {
+    /// What it is counted as.
+    pub fn reason(self) -> ObservationError {
+        match self {
+            Self::Malformed(_) => ObservationError::Malformed,
+            Self::Oversize => ObservationError::Oversize,
+            Self::NoMemory => ObservationError::NoMemory,
+            Self::TooNew => ObservationError::VersionTooNew,
+            Self::Panic => ObservationError::TapPanic,
+        }
+    }
+
+    /// The limit that the frame has passed, if that is why.
+    pub fn limit(self) -> Option<Limit> {
+        match self {
+            Self::Oversize => Some(Limit::Frame),
+            Self::NoMemory => Some(Limit::Memory),
+            Self::Malformed(_) | Self::TooNew | Self::Panic => None,
+        }
+    }
 }
 
 /// A gap in the stream took bytes that had to be read.
