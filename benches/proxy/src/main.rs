@@ -63,8 +63,6 @@ fn main() {
     if choice.has("analyze") {
         capture::analysis();
     }
-    if choice.has("scale") {
-        scale::measure();
-    }
+    scale::measure(&choice);
     println!("\nEvery check of lagtap's figures passed. The run took {:.0?}.", started.elapsed());
 }

@@ -15,6 +15,7 @@ use std::{
 use rustix::net::{RecvFlags, recv};
 
 use crate::{
+    Choice,
     machine::{self, Cores, MIB},
     report::{figure, median, quantile, table, verdict},
     route::Route,
@@ -34,20 +35,16 @@ const DEPARTED_GROUPS: usize = 3600;
 const IDLE_CONNECTIONS: usize = 2000;
 const DEPARTED_PARTITIONS: usize = 10_000;
 
-/// What one number of partitions costs.
-struct Column {
-    fetch_micros: f64,
-    cells: Vec<(&'static str, String)>,
-}
-
-pub fn measure() {
-    let columns = [1, 10, 100].map(column);
-    let row = |at: usize| {
-        let cells = columns.iter().map(|column| column.cells[at].1.clone());
-        [columns[0].cells[at].0.into()].into_iter().chain(cells).collect()
-    };
-    let header = ["Tracked partitions", "1,000", "10,000", "100,000"];
-    table(&header, (0..columns[0].cells.len()).map(row));
+pub fn measure(choice: &Choice) {
+    if choice.has("scale-size") {
+        let columns = [1, 10, 100].map(column);
+        let row = |at: usize| {
+            let cells = columns.iter().map(|column| column[at].1.clone());
+            [columns[0][at].0.into()].into_iter().chain(cells).collect()
+        };
+        let header = ["Tracked partitions", "1,000", "10,000", "100,000"];
+        table(&header, (0..columns[0].len()).map(row));
+    }
 
     let judged = |name: &str, value: f64, most: f64| {
         vec![
@@ -55,26 +52,30 @@ pub fn measure() {
             format!("{} {}", figure(value), verdict(value <= most, &format!("≤ {most}"))),
         ]
     };
-    let [unprobed, probed, departed] = idle_percents();
-    let fetch_ratio = columns[2].fetch_micros / columns[0].fetch_micros;
-    table(
-        &["At scale", "lagtap"],
-        [
-            judged("CPU per small Fetch at 100,000 partitions, to that at 1,000", fetch_ratio, 1.1),
-            judged(
-                "CPU per Fetch and commit beside 3,600 departed groups, to that beside none",
-                crowd_ratio(),
-                1.1,
-            ),
+    let mut rows = Vec::new();
+    if choice.has("scale-fetch") {
+        let name = "CPU per small Fetch at 100,000 partitions, to that at 1,000";
+        rows.push(judged(name, fetch_ratio(), 1.1));
+    }
+    if choice.has("scale-crowd") {
+        let name = "CPU per Fetch and commit beside 3,600 departed groups, to that beside none";
+        rows.push(judged(name, crowd_ratio(), 1.1));
+    }
+    if choice.has("scale-idle") {
+        let [unprobed, probed, departed] = idle_percents();
+        rows.extend([
             judged("% of a core with no traffic at 100,000 partitions, probes off", unprobed, 0.5),
-            vec!["The same while all are probed as paused".into(), figure(probed)],
+            judged("The same while all are probed as paused", probed, 0.5),
             judged(
                 "% of a core with 2,000 idle connections and 10,000 departed partitions",
                 departed,
                 1.0,
             ),
-        ],
-    );
+        ]);
+    }
+    if !rows.is_empty() {
+        table(&["At scale", "lagtap"], rows);
+    }
 }
 
 /// A consumer that has read and committed some of each partition.
@@ -121,11 +122,10 @@ fn idle_percents() -> [f64; 3] {
         client
     }));
     thread::sleep(2 * PERIOD + 3 * TURN);
-    let seconds = |route: &Route| machine::thread_seconds(route.pid().unwrap()).iter().sum::<f64>();
-    let before = routes.each_ref().map(seconds);
+    let before = routes.each_ref().map(total_seconds);
     thread::sleep(PERIOD);
-    let percents =
-        [0, 1, 2].map(|at| 100.0 * (seconds(&routes[at]) - before[at]) / PERIOD.as_secs_f64());
+    let percents = [0, 1, 2]
+        .map(|at| 100.0 * (total_seconds(&routes[at]) - before[at]) / PERIOD.as_secs_f64());
     for (route, partitions) in routes.iter().zip([100_000, 100_000, DEPARTED_PARTITIONS]) {
         assert_tracks(route, partitions);
     }
@@ -156,7 +156,41 @@ fn crowd_ratio() -> f64 {
     median(&ratios)
 }
 
-fn column(groups: usize) -> Column {
+/// Both lagtaps have 100 consumers, so that only the number of partitions differs. They take short
+/// turns, in which the machine's speed changes little, and all that either does meanwhile counts.
+fn fetch_ratio() -> f64 {
+    const GROUPS: usize = 100;
+    machine::prepare(Cores::Second);
+    let mut sides = [PARTITIONS_EACH / GROUPS, PARTITIONS_EACH].map(|partitions| {
+        let route = start(&[]);
+        (Vec::from_iter((0..GROUPS).map(|group| join(&route, group, partitions))), route)
+    });
+    let mut fetch_for = |span: Duration| {
+        let seconds = |(_, route): &(_, Route)| total_seconds(route);
+        let (before, started, mut fetches) =
+            (sides.each_ref().map(seconds), Instant::now(), [0; 2]);
+        while started.elapsed() < span {
+            for ((consumers, _), fetches) in sides.iter_mut().zip(&mut fetches) {
+                repeat(TURN / 10, || {
+                    *fetches += 1;
+                    consumers[*fetches % GROUPS].fetch(1, 200, Duration::ZERO)
+                });
+            }
+        }
+        [0, 1].map(|at| (seconds(&sides[at]) - before[at]) / fetches[at] as f64)
+    };
+    fetch_for(2 * PERIOD);
+    let [few, many] = fetch_for(2 * PERIOD);
+    sides.iter().for_each(|(consumers, route)| Consumer::check(consumers, route));
+    many / few
+}
+
+fn total_seconds(route: &Route) -> f64 {
+    machine::thread_seconds(route.pid().unwrap()).iter().sum()
+}
+
+/// What one number of partitions costs.
+fn column(groups: usize) -> Vec<(&'static str, String)> {
     machine::prepare(Cores::Second);
     let route = start(&[]);
     let (Route::Lagtap(lagtap), Some(pid)) = (&route, route.pid()) else { unreachable!() };
@@ -195,7 +229,7 @@ fn column(groups: usize) -> Column {
     let [quiet_apart, scraped_apart] = p99s(Cores::First);
     let peak = machine::peak_bytes(pid);
     Consumer::check(&consumers, &route);
-    let cells = vec![
+    vec![
         ("Resident MiB", figure(resident / MIB)),
         ("KiB per partition", format!("{} {}", figure(each), verdict(each <= 2.0, "≤ 2"))),
         ("CPU µs per small Fetch", figure(fetch_micros)),
@@ -206,8 +240,7 @@ fn column(groups: usize) -> Column {
         ("The same during scrapes", scraped),
         ("p99 round trip, µs, a core kept for traffic", quiet_apart),
         ("The same during scrapes", scraped_apart),
-    ];
-    Column { fetch_micros, cells }
+    ]
 }
 
 /// With a pause between requests, so that each must wake the relay.

@@ -99,6 +99,18 @@ impl Broker {
                 out.i32(0).i16(0).count(2 + 4 + 2 + name.len() + 4 + 4 * partitions + 4);
                 out.i16(0).count(1).string(name).indices(partitions).i32(-1);
             }
+            key::FIND_COORDINATOR => {
+                out.i16(0).i32(NODE).string(self.host).i32(self.advertised_port.into());
+            }
+            // Only groups whose consumer has left are asked about.
+            key::DESCRIBE_GROUPS => {
+                let groups = request.count();
+                out.count(groups);
+                for _ in 0..groups {
+                    out.i16(0).string(request.string()).string("Empty").string("consumer");
+                    out.string("").count(0); // assignor, members
+                }
+            }
             key::HEARTBEAT => _ = out.i32(0).i16(0),
             key::OFFSET_COMMIT | key::OFFSET_FETCH => self.offsets(key, request, out),
             key::LIST_OFFSETS => {

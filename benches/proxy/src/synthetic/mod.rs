@@ -19,23 +19,27 @@ mod key {
     pub const METADATA: i16 = 3;
     pub const OFFSET_COMMIT: i16 = 8;
     pub const OFFSET_FETCH: i16 = 9;
+    pub const FIND_COORDINATOR: i16 = 10;
     pub const JOIN_GROUP: i16 = 11;
     pub const HEARTBEAT: i16 = 12;
     pub const SYNC_GROUP: i16 = 14;
+    pub const DESCRIBE_GROUPS: i16 = 15;
     pub const API_VERSIONS: i16 = 18;
 }
 
 /// Each API with the one version that the client speaks and the broker offers.
-const VERSIONS: [(i16, i16); 10] = [
+const VERSIONS: [(i16, i16); 12] = [
     (key::PRODUCE, 8),
     (key::FETCH, 11),
     (key::LIST_OFFSETS, 3),
     (key::METADATA, 4),
     (key::OFFSET_COMMIT, 7),
     (key::OFFSET_FETCH, 5),
+    (key::FIND_COORDINATOR, 0),
     (key::JOIN_GROUP, 5),
     (key::HEARTBEAT, 3),
     (key::SYNC_GROUP, 3),
+    (key::DESCRIBE_GROUPS, 0),
     (key::API_VERSIONS, 0),
 ];
 
