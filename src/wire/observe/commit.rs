@@ -3,7 +3,9 @@
 use foldhash::{HashMap, HashMapExt};
 
 use crate::{
-    observation::{Commit, CommitResult, Committed, Name, Transaction},
+    observation::{
+        Commit, CommitResult, Committed, ErrorCode, Name, Partition, PerTopic, Transaction,
+    },
     wire::{Api, Result, key, reader::Reader},
 };
 
@@ -60,6 +62,12 @@ pub fn response(api: Api, mut commit: Commit, body: &mut Reader) -> Result<Commi
     body.skip_since(throttle_from, 4)?;
     let topics =
         body.topics(ids_from, |topic| topic.list(|body| Ok((body.partition()?, body.error()?))))?;
+    if is_in_order(&commit, &topics) {
+        let errors = topics.iter().flat_map(|topic| &topic.partitions).map(|&(_, error)| error);
+        let all = commit.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        all.zip(errors).for_each(|(committed, error)| committed.result = result(error));
+        return Ok(commit);
+    }
     let mut results = HashMap::new();
     for topic in topics {
         results.entry(topic.topic).or_insert_with(HashMap::new).extend(topic.partitions);
@@ -68,9 +76,23 @@ pub fn response(api: Api, mut commit: Commit, body: &mut Reader) -> Result<Commi
         let Some(results) = results.get(&topic.topic) else { continue };
         for committed in &mut topic.partitions {
             if let Some(error) = results.get(&committed.partition) {
-                committed.result = error.map_or(CommitResult::Accepted, CommitResult::Refused);
+                committed.result = result(*error);
             }
         }
     }
     Ok(commit)
+}
+
+/// The response lists just what the request did, as most do, so no table is needed to match them.
+fn is_in_order(commit: &Commit, answered: &[PerTopic<(Partition, Option<ErrorCode>)>]) -> bool {
+    commit.topics.len() == answered.len()
+        && commit.topics.iter().zip(answered).all(|(asked, answered)| {
+            let partitions = asked.partitions.iter().map(|it| it.partition);
+            asked.topic == answered.topic
+                && partitions.eq(answered.partitions.iter().map(|it| it.0))
+        })
+}
+
+fn result(error: Option<ErrorCode>) -> CommitResult {
+    error.map_or(CommitResult::Accepted, CommitResult::Refused)
 }
