@@ -38,6 +38,9 @@ const NO_CONNECTION: ConnectionId = ConnectionId(u64::MAX);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub(super) clusters: Vec<SavedCluster>,
+    /// How many partitions were gone through to make it.
+    #[serde(skip)]
+    pub tracked: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,11 +106,12 @@ impl Checkpoint {
     pub(super) fn new<'a>(
         clusters: impl Iterator<Item = (ClusterKey, &'a Cluster, &'a Outbox)>,
     ) -> Self {
-        Self {
-            clusters: clusters
-                .map(|(key, model, outbox)| SavedCluster::new(key, model, outbox))
-                .collect(),
+        let mut checkpoint = Self::default();
+        for (key, model, outbox) in clusters {
+            checkpoint.clusters.push(SavedCluster::new(key, model, outbox));
+            checkpoint.tracked += model.context().tracked();
         }
+        checkpoint
     }
 }
 
