@@ -31,9 +31,9 @@ use crate::{
     counters::{Counters, ObservationError},
     failpoints,
     finding::Event,
-    lag::{Checkpoint, Lag, ProbePlan, Settings},
+    lag::{Checkpoint, Lag, ProbePlan, Settings, WantedSample},
     memory,
-    observation::{Moment, Observed},
+    observation::{ClusterKey, Moment, Observed},
     snapshot::{BacklogSeries, Snapshot},
 };
 
@@ -64,6 +64,7 @@ struct Shared {
 enum Request {
     Snapshot(oneshot::Sender<Snapshot>),
     ProbePlan(oneshot::Sender<Vec<ProbePlan>>),
+    WantedSamples(ClusterKey, oneshot::Sender<Vec<WantedSample>>),
     EndHoldings(oneshot::Sender<bool>),
     Finish(oneshot::Sender<Snapshot>),
     History(oneshot::Sender<Vec<BacklogSeries>>),
@@ -143,6 +144,10 @@ impl Engine {
         self.request(Request::ProbePlan).await
     }
 
+    pub async fn wanted_samples(&self, cluster: ClusterKey) -> Vec<WantedSample> {
+        self.request(|reply| Request::WantedSamples(cluster, reply)).await
+    }
+
     /// Waits until some commits should be read at once, outside any round. Cancel-safe.
     pub async fn urgent(&self) -> Vec<ProbePlan> {
         match self.0.urgent.lock().await.recv().await {
@@ -170,7 +175,7 @@ impl Engine {
         self.0.queue.request(Request::Restore(checkpoint));
     }
 
-    async fn request<T: Default>(&self, request: fn(oneshot::Sender<T>) -> Request) -> T {
+    async fn request<T: Default>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> T {
         let (reply, response) = oneshot::channel();
         self.0.queue.request(request(reply));
         response.await.unwrap_or_default()
@@ -270,6 +275,9 @@ impl Core {
             }
             Message::Request(Request::ProbePlan(reply)) => {
                 drop(reply.send(self.lag.probe_plan(now)))
+            }
+            Message::Request(Request::WantedSamples(cluster, reply)) => {
+                drop(reply.send(self.lag.wanted_samples(cluster, now)))
             }
             Message::Request(Request::EndHoldings(reply)) => {
                 // A consumer may have gone since the last tick.

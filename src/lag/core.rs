@@ -14,7 +14,7 @@ use super::{
         context::{ClusterName, Context},
         quota::{Quota, Refused},
     },
-    probe_plan::{ProbePlan, gather, gather_urgent},
+    probe_plan::{ProbePlan, SampleCursor, WantedSample, gather, gather_urgent},
     report::report,
     settings::Settings,
 };
@@ -49,6 +49,7 @@ struct Followed {
     model: Cluster,
     listeners: Listeners,
     history: History,
+    samples: SampleCursor,
 }
 
 impl Followed {
@@ -126,7 +127,8 @@ impl Lag {
             let name = given
                 .map_or_else(|| ClusterName::Learnt(placeholder_name(key)), ClusterName::Given);
             let model = Cluster::new(Context::new(self.settings.clone(), name, self.clock));
-            Followed { model, listeners: Listeners::default(), history: History::default() }
+            let (listeners, history, samples) = Default::default();
+            Followed { model, listeners, history, samples }
         });
         let context = cluster.model.parts_mut().0;
         let (room, of_others) = (context.tracked() + free, held - context.quota().held());
@@ -182,7 +184,7 @@ impl Lag {
         for key in Vec::from_iter(self.clusters.keys().copied()) {
             let cluster = self.cluster(key);
             index_bytes += ingest::tick(&mut cluster.ingest(), clock);
-            let Followed { model, listeners, history } = cluster;
+            let Followed { model, listeners, history, .. } = cluster;
             listeners.deliveries.settle(model.topics(), model.context());
             listeners.outbox_mut().store_mut().tick(model.context().now());
             history.tick(model, listeners.outbox());
@@ -266,9 +268,17 @@ impl Lag {
     }
 
     pub fn probe_plan(&mut self, now: Moment) -> Vec<ProbePlan> {
-        let clusters = self.clusters.iter_mut();
-        let all = clusters.map(|(&key, it)| gather(key, &mut it.model, it.listeners.outbox(), now));
+        let all = self.clusters.iter_mut().map(|(&key, it)| ProbePlan {
+            samples: it.samples.gather(&mut it.model, now),
+            ..gather(key, &mut it.model, it.listeners.outbox(), now)
+        });
         all.filter(|plan| !plan.is_empty()).collect()
+    }
+
+    /// That part of a cluster's plan alone.
+    pub fn wanted_samples(&mut self, cluster: ClusterKey, now: Moment) -> Vec<WantedSample> {
+        let cluster = self.clusters.get_mut(&cluster);
+        cluster.map(|it| it.samples.gather(&mut it.model, now)).unwrap_or_default()
     }
 
     /// Commits that are about to be overwritten unread. Each is told once.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use futures_util::future::join_all;
 
 use super::{
     channel::Channel,
     cluster::{Prober, by_link},
     context::Context,
+    leaders::Leaders,
 };
 use crate::{
     lag::WantedBounds,
@@ -20,22 +21,21 @@ use crate::{
 /// A broker answers this many in a few milliseconds, so a client's next request doesn't wait long.
 const PARTITIONS_PER_REQUEST: usize = 2000;
 
-type Key = (Name, Partition);
-
-fn key(wanted: &WantedBounds) -> Key {
-    (wanted.topic.clone(), wanted.partition)
+fn key(wanted: &WantedBounds) -> (&Name, Partition) {
+    (&wanted.topic, wanted.partition)
 }
 
 /// How a broker answered for the partitions that it was asked about.
 #[derive(Default)]
-struct Outcome {
-    led: HashSet<Key>,
+struct Outcome<'a> {
+    led: Vec<&'a WantedBounds>,
     errors: Vec<(Name, Partition, ErrorCode)>,
 }
 
 pub async fn read_bounds(prober: &mut Prober, context: &Context, wanted: &[&WantedBounds]) {
     let allowed = wanted.iter().filter(|wanted| !prober.refused_topics.contains(&wanted.topic));
-    let led = allowed.filter_map(|&wanted| Some((*prober.leaders.get(&key(wanted))?, wanted)));
+    let led = allowed
+        .filter_map(|&wanted| Some((prober.leaders.get(&wanted.topic, wanted.partition)?, wanted)));
     let mut requests = Vec::new();
     for (_, link, share) in by_link(&mut prober.links, led) {
         requests.push(read(context, Channel::Own(link), share));
@@ -66,44 +66,49 @@ pub async fn borrow_bounds(prober: &mut Prober, context: &Context, wanted: &[&Wa
     let found = join_all(requests).await;
     // What is no longer wanted is forgotten, but for the topics that lagtap asks about itself.
     let own = !prober.links.is_empty();
-    prober.leaders.retain(|(topic, _), _| own && !prober.refused_topics.contains(topic));
-    prober.leaders.extend(found.into_iter().flatten());
+    prober.leaders.retain_topics(|topic| own && !prober.refused_topics.contains(topic));
+    for (wanted, node) in found.into_iter().flatten() {
+        prober.leaders.learn(&wanted.topic, &[(wanted.partition, Some(node))]);
+    }
 }
 
 /// Returns the leaders that answered.
-async fn borrow(
+async fn borrow<'a>(
     context: &Context,
     cluster: ClusterKey,
     lender: &Client,
-    mut left: Vec<&WantedBounds>,
-    remembered: &HashMap<Key, NodeId>,
-) -> HashMap<Key, NodeId> {
+    mut left: Vec<&'a WantedBounds>,
+    remembered: &Leaders,
+) -> Vec<(&'a WantedBounds, NodeId)> {
     let nodes = context.network.borrowable_nodes(cluster, lender);
-    let mut found = HashMap::default();
+    let mut found = Vec::new();
     for at_remembered_leader in [true, false] {
         let mut requests = Vec::new();
         for &node in &nodes {
             let mut share = left.clone();
-            share.retain(|it| (remembered.get(&key(it)) == Some(&node)) == at_remembered_leader);
+            share.retain(|it| {
+                (remembered.get(&it.topic, it.partition) == Some(node)) == at_remembered_leader
+            });
             let borrowed = (!share.is_empty())
                 .then(|| context.network.borrow(cluster, lender, Towards::Node(node)));
             requests.push(read(context, Channel::Borrowed(cluster, borrowed.flatten()), share));
         }
         for (&node, outcome) in nodes.iter().zip(join_all(requests).await) {
-            found.extend(outcome.led.into_iter().map(|partition| (partition, node)));
+            found.extend(outcome.led.into_iter().map(|wanted| (wanted, node)));
         }
-        left.retain(|wanted| !found.contains_key(&key(wanted)));
+        let led = HashSet::from_iter(found.iter().map(|&(wanted, _)| key(wanted)));
+        left.retain(|wanted| !led.contains(&key(wanted)));
     }
     found
 }
 
-async fn read(
+async fn read<'a>(
     context: &Context,
     mut channel: Channel<'_>,
-    mut wanted: Vec<&WantedBounds>,
-) -> Outcome {
+    mut wanted: Vec<&'a WantedBounds>,
+) -> Outcome<'a> {
     let mut outcome = Outcome::default();
-    wanted.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
+    wanted.sort_by_key(|&it| key(it));
     for some in wanted.chunks(PARTITIONS_PER_REQUEST) {
         read_some(context, &mut channel, some, &mut outcome).await;
     }
@@ -112,11 +117,11 @@ async fn read(
 
 /// The three bounds only rise, so asking for the lowest first keeps them in order. They are told
 /// together, highest first, so that the lag core never holds a start that is beyond the end.
-async fn read_some(
+async fn read_some<'a>(
     context: &Context,
     channel: &mut Channel<'_>,
-    wanted: &[&WantedBounds],
-    outcome: &mut Outcome,
+    wanted: &[&'a WantedBounds],
+    outcome: &mut Outcome<'a>,
 ) {
     let (mut readings, mut stamp) = (Vec::new(), None);
     let mut left = wanted.to_vec();
@@ -125,8 +130,8 @@ async fn read_some(
         if stable && channel.version::<ListBounds>(context).await < Some(ListBounds::STABLE_FROM) {
             continue;
         }
-        let partitions: Vec<_> =
-            left.iter().filter(|wanted| !stable || wanted.stable).map(|it| key(it)).collect();
+        let asked = left.iter().filter(|wanted| !stable || wanted.stable);
+        let partitions = Vec::from_iter(asked.map(|it| (it.topic.clone(), it.partition)));
         if partitions.is_empty() {
             continue;
         }
@@ -134,14 +139,20 @@ async fn read_some(
         let Some((answer, answered)) = channel.request(context, &request).await else { break };
         if bound == Bound::Start {
             // A broker that doesn't lead a partition has just said so, and isn't asked twice more.
-            outcome.led.extend(answer.readings.iter().map(|it| (it.topic.clone(), it.partition)));
-            left.retain(|wanted| outcome.led.contains(&key(wanted)));
+            if answer.readings.len() < left.len() {
+                let led =
+                    HashSet::from_iter(answer.readings.iter().map(|it| (&it.topic, it.partition)));
+                left.retain(|wanted| led.contains(&key(wanted)));
+            }
+            outcome.led.extend(&left);
         }
         readings.splice(..0, answer.readings);
         outcome.errors.extend(answer.errors);
         stamp = Some(answered.together_with(stamp));
     }
     if let Some(stamp) = stamp.filter(|_| !readings.is_empty()) {
+        // The lag core then fetches each partition from memory once.
+        readings.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
         stamp.tell(&*context.engine, Observation::Bounds(readings));
     }
 }

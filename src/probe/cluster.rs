@@ -9,12 +9,13 @@ use tokio::time::Instant;
 use super::{
     How,
     context::{Context, Stamp, Warning},
+    leaders::Leaders,
     link::Link,
     samples::Sampler,
 };
 use crate::{
     brokers::{Address, Cluster, Connector, ErrorKind, ToldTo, by_node, login_backoff},
-    observation::{ClusterKey, ErrorCode, Name, NodeId, Observation, Partition},
+    observation::{ClusterKey, ErrorCode, Name, NodeId, Observation},
     wire::request::{Request, Topics},
 };
 
@@ -36,7 +37,7 @@ pub struct Prober {
     /// Until when lagtap's own connections are not tried.
     no_login_until: Option<Instant>,
     failed_logins: u32,
-    pub leaders: HashMap<(Name, Partition), NodeId>,
+    pub leaders: Leaders,
     pub coordinators: HashMap<Name, NodeId>,
     pub refused_topics: Refusals,
     pub refused_groups: Refusals,
@@ -91,7 +92,7 @@ impl Prober {
             bootstrap: None,
             no_login_until: None,
             failed_logins: 0,
-            leaders: HashMap::default(),
+            leaders: Leaders::default(),
             coordinators: HashMap::default(),
             refused_topics: Refusals::default(),
             refused_groups: Refusals::default(),
@@ -206,12 +207,7 @@ impl Prober {
             if let Some(error) = topic.error {
                 self.refused_topics.note(context, name, error);
             }
-            for &(partition, leader) in &topic.leaders {
-                match leader {
-                    Some(leader) => self.leaders.insert((name.clone(), partition), leader),
-                    None => self.leaders.remove(&(name.clone(), partition)),
-                };
-            }
+            self.leaders.learn(name, &topic.leaders);
         }
         stamp.tell(&*context.engine, Observation::Metadata(answer.metadata));
         true

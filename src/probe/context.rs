@@ -14,7 +14,7 @@ use crate::{
     brokers::ErrorKind,
     counters::{Counters, Probe, ProbeResult, Via},
     engine::Engine,
-    lag::ProbePlan,
+    lag::{ProbePlan, WantedSample},
     observation::{ClusterKey, Moment, NodeId, Observation, Observed, Source},
     sync::lock,
     wire::api_name,
@@ -24,6 +24,7 @@ use crate::{
 pub trait Core: Send + Sync {
     fn now(&self) -> Moment;
     fn probe_plan(&self) -> BoxFuture<'_, Vec<ProbePlan>>;
+    fn wanted_samples(&self, cluster: ClusterKey) -> BoxFuture<'_, Vec<WantedSample>>;
     /// Waits for commits that are to be read at once. Cancel-safe.
     fn urgent(&self) -> BoxFuture<'_, Vec<ProbePlan>>;
     fn observe(&self, observed: Observed);
@@ -36,6 +37,10 @@ impl Core for Engine {
 
     fn probe_plan(&self) -> BoxFuture<'_, Vec<ProbePlan>> {
         Box::pin(self.probe_plan())
+    }
+
+    fn wanted_samples(&self, cluster: ClusterKey) -> BoxFuture<'_, Vec<WantedSample>> {
+        Box::pin(self.wanted_samples(cluster))
     }
 
     fn urgent(&self) -> BoxFuture<'_, Vec<ProbePlan>> {

@@ -8,6 +8,7 @@ mod channel;
 mod cluster;
 mod context;
 mod groups;
+mod leaders;
 mod link;
 mod network;
 mod round;

@@ -72,7 +72,7 @@ impl Prober {
         let sampled = plan.samples.iter().map(|wanted| &wanted.topic);
         let topics = self.allowed_topics(bounded.chain(sampled));
         // Borrowing finds the leaders of refused topics by trial, so those are worth keeping.
-        self.leaders.retain(|(topic, _), _| self.refused_topics.contains(topic));
+        self.leaders.retain_topics(|topic| self.refused_topics.contains(topic));
         if !self.read_leaders(context, &topics).await {
             return false;
         }
@@ -84,7 +84,9 @@ impl Prober {
 
     /// Each once, and without those that were refused.
     pub fn allowed_topics<'a>(&self, topics: impl Iterator<Item = &'a Name>) -> Vec<Name> {
-        let topics: BTreeSet<_> = topics.collect();
+        let mut last = None;
+        // They mostly come in runs, which are cheaper to drop than to sort.
+        let topics: BTreeSet<_> = topics.filter(|&it| last.replace(it) != Some(it)).collect();
         topics.into_iter().filter(|topic| !self.refused_topics.contains(topic)).cloned().collect()
     }
 }

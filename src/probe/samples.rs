@@ -100,8 +100,7 @@ pub async fn read_samples(prober: &mut Prober, context: &Context) {
     prober.sampler.brokers.retain(|node, _| prober.links.contains_key(node));
     let (mut wanted_at_all, mut looked_up) = (HashSet::default(), HashSet::default());
     for _ in 0..MAX_PASSES {
-        let mut wanted =
-            context.probe_plan(prober.key).await.map(|it| it.samples).unwrap_or_default();
+        let mut wanted = context.engine.wanted_samples(prober.key).await;
         wanted_at_all.extend(wanted.iter().cloned());
         wanted.retain(|sample| prober.sampler.is_due(sample));
 
@@ -120,11 +119,11 @@ pub async fn read_samples(prober: &mut Prober, context: &Context) {
 }
 
 fn leader_of(prober: &Prober, sample: &WantedSample) -> Option<NodeId> {
-    let leader = prober.leaders.get(&(sample.topic.clone(), sample.partition));
-    leader.copied().filter(|_| !prober.refused_topics.contains(&sample.topic))
+    let leader = prober.leaders.get(&sample.topic, sample.partition);
+    leader.filter(|_| !prober.refused_topics.contains(&sample.topic))
 }
 
-/// False if nothing was read.
+/// False if no broker both gave something and may be asked for more.
 async fn read_pass(
     prober: &mut Prober,
     context: &Context,
@@ -143,7 +142,7 @@ async fn read_pass(
     }
     let mut any = false;
     for (node, pass) in nodes.into_iter().zip(join_all(requests).await) {
-        any |= !pass.read.is_empty();
+        any |= !pass.read.is_empty() && pass.budget.samples < MAX_SAMPLES;
         prober.sampler.note(context, node, pass);
     }
     any

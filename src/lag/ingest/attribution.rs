@@ -31,16 +31,15 @@ pub struct Readers {
 }
 
 impl Readers {
-    fn among(groups: &[GroupPartition], mut fits: impl FnMut(&GroupPartition) -> bool) -> Self {
-        let mut found = (0..groups.len()).filter(|&index| fits(&groups[index]));
+    /// `fits` must hold for none but the partition's [readers](PartitionState::readers).
+    fn among(tracked: &PartitionState, fits: impl Fn(&GroupPartition) -> bool) -> Self {
+        let mut found = tracked.readers().filter(|(_, state)| fits(state)).map(|(index, _)| index);
         Self { first: found.next(), others: found.collect() }
     }
 
     /// The groups for which this client holds the partition.
     pub fn owners(tracked: &PartitionState, client: &Client) -> Self {
-        let mut found =
-            tracked.readers().filter(|(_, state)| holds(state, client)).map(|(index, _)| index);
-        Self { first: found.next(), others: found.collect() }
+        Self::among(tracked, |state| holds(state, client))
     }
 
     pub fn indices(&self) -> impl Iterator<Item = usize> {
@@ -73,13 +72,13 @@ pub fn attribute(
     sort_out_newcomer(ingest, fetcher, key, offset);
     take_up_by_name(ingest, fetcher, key);
     promote(ingest, fetcher, key);
-    let groups = ingest.topics.groups_in(key);
-    // A consumer that has lost the partition may fetch it once or twice more.
-    for readers in
-        [Readers::among(groups, |it| holds(it, &fetcher.client)), Readers::among(groups, streams)]
-    {
-        if readers.first.is_some() {
-            return readers;
+    if let Some(tracked) = ingest.topics.partition(key) {
+        // A consumer that has lost the partition may fetch it once or twice more.
+        for readers in [Readers::owners(tracked, &fetcher.client), Readers::among(tracked, streams)]
+        {
+            if readers.first.is_some() {
+                return readers;
+            }
         }
     }
     let first = namesake(ingest, fetcher, key, offset).or_else(|| groupless(ingest, fetcher, key));
@@ -95,8 +94,9 @@ fn namesake(
     key: &TopicPartition,
     offset: Option<Offset>,
 ) -> Option<usize> {
-    let (groups, connections) = (ingest.topics.groups_in(key), ingest.context.connections());
-    let namesakes = Readers::among(groups, |state| {
+    let (tracked, connections) = (ingest.topics.partition(key)?, ingest.context.connections());
+    let groups = tracked.groups();
+    let namesakes = Readers::among(tracked, |state| {
         let mut streams = state.progress().live_streams().iter();
         state.has_group()
             && state.ownership().local().is_some_and(|owner| owner.client().id == fetcher.client.id)
@@ -125,6 +125,15 @@ fn sort_out_newcomer(
     offset: Option<Offset>,
 ) {
     let (client, context) = (&fetcher.client, &*ingest.context);
+    let known_stream = ingest.topics.readers_of(key).any(|state| {
+        !state.has_group()
+            && state.progress().stream(fetcher.connection).is_some()
+            && !state.is_idle(context.settings().pause_age, context.timer())
+    });
+    // Every fetch of a consumer without a group comes here, and must not go through the departed.
+    if known_stream && !ingest.topics.readers_of(key).any(|state| holds(state, client)) {
+        return;
+    }
     let groups = ingest.topics.groups_in(key);
     let lookup_of = |state: &GroupPartition| {
         let lookup = state.ownership().offset_fetcher();
@@ -136,16 +145,10 @@ fn sort_out_newcomer(
         .any(|state| lookup_of(state).is_some() || (state.has_group() && is_held(state)));
     let (mut gone, mut back, mut looked_up) = (Vec::new(), Vec::new(), Vec::new());
     let mut rivals = 0;
-    let mut known_stream = false;
-    for state in groups {
+    for state in groups.iter().filter(|state| state.has_group()) {
         let (group, ownership) = (state.group(), state.ownership());
         let streams = state.progress().stream(fetcher.connection).is_some();
         let goes_on = streams || (offset.is_some() && state.progress().position() == offset);
-        if !state.has_group() {
-            known_stream |=
-                streams && !state.is_idle(context.settings().pause_age, context.timer());
-            continue;
-        }
         if state.is_local() && ownership.was_of(client) {
             // A member that has hung up every connection is the same consumer when it fetches again.
             if is_held(state) || goes_on || (ownership.member().is_some() && !has_successor) {
@@ -240,11 +243,12 @@ fn take_up_on_lookup(
 /// A client that looked up the commit of a partition that nobody holds, and has been reading it for
 /// longer than a script would, has taken it over.
 fn promote(ingest: &mut Ingest<'_>, fetcher: &Fetcher, key: &TopicPartition) {
-    let (groups, context) = (ingest.topics.groups_in(key), &*ingest.context);
-    let mut readers =
-        groups.iter().filter(|it| !it.has_group()).filter_map(|it| it.ownership().local());
-    let Some(reader) = readers.find(|it| *it.client() == fetcher.client) else { return };
-    let found = groups.iter().find_map(|state| {
+    let (topics, context) = (&*ingest.topics, &*ingest.context);
+    let groupless = topics.readers_of(key).filter(|it| !it.has_group());
+    let reader =
+        groupless.filter_map(|it| it.ownership().local()).find(|it| *it.client() == fetcher.client);
+    let Some(reader) = reader else { return };
+    let found = topics.readers_of(key).find_map(|state| {
         let lookup = state.ownership().offset_fetcher()?;
         let due = lookup.client == fetcher.client
             && lookup.at <= reader.since()
@@ -265,9 +269,7 @@ fn take_up_by_name(ingest: &mut Ingest<'_>, fetcher: &Fetcher, key: &TopicPartit
     else {
         return;
     };
-    let mut groups = ingest.topics.groups_in(key).iter();
-    let has_group =
-        groups.any(|it| it.has_group() && it.is_local() && it.ownership().was_of(&fetcher.client));
+    let has_group = ingest.topics.readers_of(key).any(|it| holds(it, &fetcher.client));
     let taken =
         ingest.get(&group, key).is_some_and(|state| commits && is_taken(state, ingest.context));
     if !has_group && !taken {

@@ -75,12 +75,24 @@ impl<'a> Ingest<'a> {
         key: &TopicPartition,
         act: impl FnOnce(&mut PartitionMut<'_>) -> T,
     ) -> Option<T> {
-        let tracked = self.topics.partition_mut(key)?;
+        self.with_reading(group, key, |_| true, act)
+    }
+
+    /// The same for a probe's reading, which wakes the partition only if it is news.
+    pub(super) fn with_reading<T>(
+        &mut self,
+        group: &str,
+        key: &TopicPartition,
+        is_news: impl FnOnce(&GroupPartition) -> bool,
+        act: impl FnOnce(&mut PartitionMut<'_>) -> T,
+    ) -> Option<T> {
+        let is_news = |tracked: &PartitionState| tracked.group(group).is_none_or(is_news);
+        let tracked = self.topics.topic_mut(&key.0)?.schedule_mut().for_reading(key.1, is_news)?;
         let index = tracked.position_of(group)?;
         let one =
             &mut PartitionMut::new((&key.0, key.1), tracked, index, self.context, self.listener);
         let result = act(one);
-        if one.state.is_local() {
+        if one.state.ownership().is_local_or_looked_up() {
             tracked.note_reader(index);
         }
         Some(result)
@@ -105,10 +117,21 @@ impl<'a> Ingest<'a> {
     }
 
     /// Runs `act` for each partition of one group.
-    pub(super) fn each_of(&mut self, group: &str, mut act: impl FnMut(&mut PartitionMut<'_>)) {
-        let keys = self.context.groups().get(group).map(|known| known.partitions().clone());
-        for key in keys.iter().flatten() {
-            self.with(group, key, &mut act);
+    pub(super) fn each_of(&mut self, group: &str, act: impl FnMut(&mut PartitionMut<'_>)) {
+        self.each_of_if(group, |_| true, act);
+    }
+
+    /// The same for those that `fit`. The others aren't woken.
+    pub(super) fn each_of_if(
+        &mut self,
+        group: &str,
+        fits: impl Fn(&GroupPartition) -> bool,
+        mut act: impl FnMut(&mut PartitionMut<'_>),
+    ) {
+        let all = self.context.groups().get(group).into_iter().flat_map(|known| known.partitions());
+        let keys = all.filter(|key| self.get(group, key).is_some_and(&fits));
+        for key in Vec::from_iter(keys.cloned()) {
+            self.with(group, &key, &mut act);
         }
     }
 

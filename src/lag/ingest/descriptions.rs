@@ -18,7 +18,7 @@ use crate::{
         keys::TopicPartition,
         member::{Assignment, Member},
         ownership::{Presence, RemoteMember, RemoteOwnership},
-        partition::Basis,
+        partition::{Basis, GroupPartition},
         position::Start,
     },
     observation::{Description, Name, Partition},
@@ -68,7 +68,19 @@ pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }:
     if unplaced.is_empty() && &**state == "Stable" {
         follow_unassigned(ingest, group, |key| owners.contains_key(key));
     }
-    ingest.each_of(group, |one| {
+    let vacancy = match &**state {
+        Description::DEAD => RemoteOwnership::NoGroup,
+        _ => RemoteOwnership::Nobody,
+    };
+    let is_news = |state: &GroupPartition| {
+        let ownership = state.ownership();
+        match ownership.presence() {
+            Presence::Local => ownership.is_inferred(),
+            Presence::Departed(_) => !members.is_empty() || *ownership.remote() != vacancy,
+            Presence::Released(_) => true,
+        }
+    };
+    ingest.each_of_if(group, is_news, |one| {
         let owner = owners.get(&(one.topic.clone(), one.partition));
         let ownership = one.state.ownership();
         let peeked = owner.is_some() && ownership.is_inferred();
@@ -86,8 +98,7 @@ pub fn described(ingest: &mut Ingest<'_>, Description { group, state, members }:
         let remote = match owner {
             Some(owner) if is_other(&owner.id) => RemoteOwnership::Member(owner.clone()),
             None if unplaced.iter().copied().any(is_other) => RemoteOwnership::Perhaps,
-            None if &**state == Description::DEAD => RemoteOwnership::NoGroup,
-            _ => RemoteOwnership::Nobody,
+            _ => vacancy.clone(),
         };
         // A member that is joining through this lagtap may be described before it is assigned.
         let is_unseen = |id: &Name| {

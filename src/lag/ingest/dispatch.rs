@@ -1,13 +1,14 @@
 //! The way into the model for each kind of observation.
 
 use super::{
-    commits, cursor::Ingest, descriptions, fetches, holes, membership, offset_fetch, signals,
-    transactions,
+    commits,
+    cursor::{Ingest, PartitionMut},
+    descriptions, fetches, holes, membership, offset_fetch, signals, transactions,
 };
 use crate::{
     lag::{
         events::PartitionEvent,
-        model::{clock::RequestTiming, connections::Closure},
+        model::{clock::RequestTiming, connections::Closure, partition_state::PartitionState},
     },
     observation::{
         BoundReading, Client, ConnectionId, ErrorCode, Metadata, Name, Observation, Observed,
@@ -154,16 +155,26 @@ fn bounds(
     client: Option<&Client>,
     timing: RequestTiming,
 ) {
-    for reading in readings {
-        let key = (reading.topic.clone(), reading.partition);
-        if let Some(tracked) = ingest.topics.partition_mut(&key) {
+    for run in readings.chunk_by(|a, b| a.partition == b.partition && a.topic == b.topic) {
+        let key = (&run[0].topic, run[0].partition);
+        // Under `watch`, the age of a commit is counted from the last reading of the log.
+        let is_news = |tracked: &PartitionState| {
+            client.is_some()
+                || !ingest.context.policy().sees_traffic
+                || run.iter().any(|it| tracked.log().bound(it.bound) != Some(it.offset))
+        };
+        let Some(topic) = ingest.topics.topic_mut(key.0) else { continue };
+        let Some(tracked) = topic.schedule_mut().for_reading(key.1, is_news) else { continue };
+        for reading in run {
             tracked.read_from_leader(reading.bound, reading.offset, timing);
-            ingest.each_in(&key, |one| {
+            for index in 0..tracked.groups().len() {
+                let one =
+                    &mut PartitionMut::new(key, tracked, index, ingest.context, ingest.listener);
                 if client.is_some_and(|client| one.state.ownership().was_of(client)) {
                     one.state.progress_mut().note_lookup(reading.offset);
                 }
                 one.offsets_read();
-            });
+            }
         }
     }
 }

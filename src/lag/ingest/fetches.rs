@@ -134,9 +134,10 @@ fn left_out(
     key: &TopicPartition,
     offset: Option<Offset>,
 ) -> bool {
-    let readers = ingest.topics.partition(key).into_iter().flat_map(|tracked| tracked.readers());
-    let is_listed = readers
-        .filter_map(|(_, state)| state.progress().stream(fetcher.connection))
+    let is_listed = ingest
+        .topics
+        .readers_of(key)
+        .filter_map(|state| state.progress().stream(fetcher.connection))
         .any(|stream| stream.answered >= fetcher.timing.answered);
     if !is_listed {
         fetch_partition(ingest, fetcher, key, offset, None);

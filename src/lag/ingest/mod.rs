@@ -15,6 +15,7 @@ mod room;
 mod signals;
 mod timers;
 mod transactions;
+mod trends;
 mod wakes;
 
 pub use self::{

@@ -8,6 +8,7 @@ use super::{
     membership::remove_member,
     room::make_room,
     transactions,
+    trends::follow_trend,
     wakes::wake_affected,
 };
 use crate::lag::{
@@ -18,9 +19,9 @@ use crate::lag::{
         ownership::{Departure, LAST_COMMIT_WITHIN, Presence},
         partition::Basis,
         partition_state::LastTick,
-        trend::Point,
         view::{GROUPLESS_AFTER, PartitionView},
     },
+    settings::Settings,
 };
 use crate::observation::Moment;
 
@@ -41,8 +42,9 @@ pub fn tick(ingest: &mut Ingest<'_>, clock: Clock) -> usize {
     tick_groups(ingest);
     wake_affected(ingest);
     tick_partitions(ingest);
-    let (at, trend_window) = (ingest.now(), ingest.context.settings().trend_window);
-    let index_bytes = ingest.topics.end_tick(LastTick { at, trend_window });
+    let Settings { trend_window, pause_age, .. } = *ingest.context.settings();
+    let index_bytes =
+        ingest.topics.end_tick(LastTick { at: ingest.now(), trend_window, pause_age });
     forget_topics(ingest);
     for group in ingest.context.expire() {
         ingest.forget_group(&group);
@@ -110,7 +112,7 @@ fn tick_partitions(ingest: &mut Ingest<'_>) {
                     &mut PartitionMut::new(key, tracked, index, ingest.context, ingest.listener);
                 let is_subscribed = subscribers.contains(&one.state.slot());
                 tick_partition(one, deleted);
-                if is_subscribed && !is_being_fetched(one.view()) {
+                if awaits_news(one.view(), is_subscribed) {
                     one.view().now.await_fetch();
                 }
                 if is_forgotten(one.view()) {
@@ -129,9 +131,13 @@ fn tick_partitions(ingest: &mut Ingest<'_>) {
     }
 }
 
-/// Otherwise a further fetch would end a state, which no timer waits for.
-fn is_being_fetched(view: PartitionView<'_>) -> bool {
-    view.paused() == Some(false) && !view.is_stale()
+/// Whether a fetch or a probe that only repeats what is known would end a state, which no timer waits for.
+fn awaits_news(view: PartitionView<'_>, is_subscribed: bool) -> bool {
+    let (paused, is_stale) = (view.paused(), view.is_stale());
+    is_stale
+        || (is_subscribed && paused != Some(false))
+        || view.may_be_past_end()
+        || view.ownership().leaving().is_some()
 }
 
 fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {
@@ -244,24 +250,6 @@ fn count_deliveries(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     let (now, committed) = (one.now(), one.state.commit().last_seen().flatten().is_some());
     if let Some(group) = one.context.group_mut(one.state.group()) {
         group.show(one.topic, committed, one.state.take_uncounted(), now);
-    }
-}
-
-fn follow_trend(one: &mut PartitionMut<'_>) {
-    let view = one.view();
-    let ends = view.state.base().zip(view.log.limit(view.state.isolation()));
-    let Some(((base, end), read)) = ends.zip(view.log.end_read()).filter(|_| !view.is_stale())
-    else {
-        return one.state.trend_mut().stop_coasting();
-    };
-    // What retention has deleted is no backlog.
-    let base = base.max(view.log.start().unwrap_or(base));
-    let (point, holds) = (Point::new(view.base_as_of(), base..end, read), view.sees_base_move());
-    let (trend, window) = (one.state.trend_mut(), one.context.settings().trend_window);
-    trend.read(point, window);
-    match holds {
-        true => one.context.timer().wake_at(trend.begin_coasting(point, window)),
-        false => trend.stop_coasting(),
     }
 }
 

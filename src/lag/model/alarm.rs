@@ -6,13 +6,15 @@ use std::{cell::Cell, time::Duration};
 use crate::observation::Moment;
 
 const NEVER: Moment = Moment(u64::MAX);
-const INSTANT: Duration = Duration::from_nanos(1);
+pub(super) const INSTANT: Duration = Duration::from_nanos(1);
 
 /// When some work on a partition is worth doing again, if nothing changes the partition.
 #[derive(Clone, Copy, Debug)]
 pub struct Wakeup {
     pub at: Moment,
-    /// From then on, even a fetch that brings nothing may matter.
+    /// The same, unless fetches go on until then.
+    pub if_unfetched: Moment,
+    /// From then on, even a fetch or a probe that brings nothing new may matter.
     pub fetches_from: Moment,
     /// It rests on what is known of [clients](super::clients::Clients).
     pub on_clients: bool,
@@ -20,7 +22,7 @@ pub struct Wakeup {
 
 impl Default for Wakeup {
     fn default() -> Self {
-        Self { at: NEVER, fetches_from: NEVER, on_clients: false }
+        Self { at: NEVER, if_unfetched: NEVER, fetches_from: NEVER, on_clients: false }
     }
 }
 
@@ -64,6 +66,16 @@ impl Now<'_> {
         self.has_reached(start + wait + INSTANT)
     }
 
+    /// As [`Self::has_waited`], for a `start` that every fetch moves on to the end of its wait, and a
+    /// `wait` of at least `--pause-age`.
+    pub fn has_gone_unfetched(self, start: Moment, wait: Duration) -> bool {
+        let (due, has_passed) = (start + wait, wait.is_zero() || self.moment >= start + wait);
+        if !has_passed {
+            self.note(|wakeup| wakeup.if_unfetched = wakeup.if_unfetched.min(due));
+        }
+        has_passed
+    }
+
     /// Whether a time that every fetch moves on, such as that of the last answer, has reached `due`.
     pub fn has_heard(self, heard: Option<Moment>, due: Moment) -> bool {
         if heard < Some(due) {
@@ -92,7 +104,7 @@ impl Now<'_> {
         self.wake_at(Moment::default());
     }
 
-    /// The next fetch matters, even if it brings nothing.
+    /// The next fetch or probe matters, even if it brings nothing new.
     pub fn await_fetch(self) {
         self.has_heard(None, Moment::default());
     }

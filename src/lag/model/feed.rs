@@ -46,6 +46,11 @@ impl Feed {
         self.resting.borrow().contains(&partition)
     }
 
+    /// Until when its latest exchange would have shown any change.
+    pub fn watched_until(&self) -> Moment {
+        self.latest.get().0.answered + self.max_wait
+    }
+
     pub fn subscribe(
         self: Rc<Self>,
         partition: Partition,
@@ -54,6 +59,28 @@ impl Feed {
     ) -> Subscription {
         self.resting.borrow_mut().insert(partition);
         Subscription { feed: self, partition, reader, from_leader }
+    }
+}
+
+/// The feeds that one topic's sleeping partitions rely on. Such a partition sets no alarm for having
+/// gone unfetched, which it would only put off again and again. It is woken if its feed falls silent.
+#[derive(Debug, Default)]
+pub struct WatchedFeeds(Vec<Rc<Feed>>);
+
+impl WatchedFeeds {
+    /// False if the feed has given nothing since `lately`.
+    pub fn watch(&mut self, Subscription { feed, .. }: &Subscription, lately: Moment) -> bool {
+        let is_heard = feed.watched_until() > lately;
+        if is_heard && !self.0.iter().rev().any(|watched| Rc::ptr_eq(watched, feed)) {
+            self.0.push(feed.clone());
+        }
+        is_heard
+    }
+
+    /// The partitions of the feeds that have given nothing since `lately`, which are watched no longer.
+    pub fn take_silent(&mut self, lately: Moment) -> Vec<Partition> {
+        let silent = self.0.extract_if(.., |feed| feed.watched_until() <= lately);
+        silent.flat_map(|feed| feed.resting.borrow().clone()).collect()
     }
 }
 

@@ -64,6 +64,14 @@ impl Log {
         self.stable.map(|reading| reading.offset)
     }
 
+    pub fn bound(&self, bound: Bound) -> Option<Offset> {
+        match bound {
+            Bound::Start => self.start(),
+            Bound::End => self.end(),
+            Bound::Stable => self.stable(),
+        }
+    }
+
     /// How far a consumer can read.
     pub fn limit(&self, isolation: Isolation) -> Option<Offset> {
         let end = self.end()?;
@@ -110,7 +118,8 @@ impl Log {
         self.leader
     }
 
-    /// When a Metadata response last showed, by the topic's id, that this is still the same log.
+    /// When a Metadata response last showed, by the topic's id, that this is still the same log. A change
+    /// of it wakes nobody.
     pub fn identified(&self) -> Option<Moment> {
         self.identified
     }

@@ -9,7 +9,7 @@ use super::{
     clock::RequestTiming,
     connections::Connections,
     context::Context,
-    feed::Subscription,
+    feed::{Subscription, WatchedFeeds},
     keys::{Slot, TopicPartition},
     log::Log,
     partition::GroupPartition,
@@ -33,7 +33,7 @@ pub struct PartitionState {
 #[derive(Debug)]
 struct Directory {
     by_name: HashMap<Name, usize>,
-    /// Sorted. It has every group that is held here, or fetched on an open connection.
+    /// Sorted. It has every group that is held here, looked up, or fetched on an open connection.
     readers: Vec<usize>,
 }
 
@@ -47,6 +47,7 @@ pub(super) fn client_bit(client: &Client) -> u32 {
 pub struct LastTick {
     pub at: Moment,
     pub trend_window: Duration,
+    pub pause_age: Duration,
 }
 
 impl PartitionState {
@@ -69,7 +70,8 @@ impl PartitionState {
         self.groups.get(self.position_of(name)?)
     }
 
-    /// In order, and with its index: every group that is held or being fetched, and perhaps others.
+    /// In order, and with its index: every group that is held, looked up or being fetched, and
+    /// perhaps others.
     pub fn readers(&self) -> impl Iterator<Item = (usize, &GroupPartition)> {
         let (listed, all) = match &self.directory {
             Some(directory) => (&directory.readers[..], 0..0),
@@ -78,7 +80,7 @@ impl PartitionState {
         listed.iter().copied().chain(all).map(|index| (index, &self.groups[index]))
     }
 
-    /// The group at this index is held, or being fetched.
+    /// The group at this index is held, looked up or being fetched.
     pub fn note_reader(&mut self, index: usize) {
         if let Some(Directory { readers, .. }) = self.directory.as_deref_mut()
             && let Err(place) = readers.binary_search(&index)
@@ -100,7 +102,8 @@ impl PartitionState {
         directory.readers.retain(|&index| {
             let state = &self.groups[index];
             let mut streams = state.progress().streams().iter();
-            state.is_local() || streams.any(|stream| connections.is_open(stream.connection))
+            state.ownership().is_local_or_looked_up()
+                || streams.any(|stream| connections.is_open(stream.connection))
         });
     }
 
@@ -181,6 +184,14 @@ impl PartitionState {
 
     pub fn subscribers(&self) -> impl Iterator<Item = Slot> {
         self.subscriptions.iter().map(|it| it.reader)
+    }
+
+    /// Whether all who hold it rest in feeds that have been heard `lately`, which are then watched.
+    pub(super) fn relies_on(&self, feeds: &mut WatchedFeeds, lately: Moment) -> bool {
+        let mut held = self.readers().map(|(_, state)| state).filter(|state| state.is_local());
+        !self.subscriptions.is_empty()
+            && held.all(|state| self.subscribers().any(|slot| slot == state.slot()))
+            && self.subscriptions.iter().all(|subscription| feeds.watch(subscription, lately))
     }
 
     pub(super) fn unsubscribe(&mut self) {

@@ -85,6 +85,11 @@ impl Topics {
         self.partition(key).map_or(&[], PartitionState::groups)
     }
 
+    /// As [`PartitionState::readers`].
+    pub fn readers_of(&self, key: &TopicPartition) -> impl Iterator<Item = &GroupPartition> {
+        self.partition(key).into_iter().flat_map(PartitionState::readers).map(|(_, state)| state)
+    }
+
     pub fn group_in(&self, group: &str, key: &TopicPartition) -> Option<&GroupPartition> {
         self.partition(key)?.group(group)
     }
@@ -165,10 +170,8 @@ impl Topics {
             topic.set_deleted(false);
             leaders.sort_unstable();
             topic.leaders = leaders;
-            for (partition, state) in topic.partitions.iter_mut() {
-                let leader = leader_among(&topic.leaders, partition);
-                state.parts_mut().0.describe(leader, id.map(|_| context.now()));
-            }
+            let leader_of = |partition| leader_among(&topic.leaders, partition);
+            topic.partitions.describe(leader_of, id.map(|_| context.now()));
         }
         if let Some(id) = id {
             self.set_id(&name, id);

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::{
-    alarm::Now,
+    alarm::{INSTANT, Now},
     clients::{Clients, FetchVisibility},
     commit::CommitState,
     context::Context,
@@ -179,7 +179,7 @@ impl<'a> PartitionView<'a> {
         let watched = self.log.end_read().max(self.log.fetched());
         self.is_cut_off()
             || self.is_unconfirmed()
-            || watched.is_some_and(|read| self.now.has_outlasted(read, lifetime))
+            || watched.is_some_and(|read| self.now.has_gone_unfetched(read, lifetime + INSTANT))
     }
 
     /// Where batch headers would tell more of the first record that is uncommitted or unfetched.
@@ -212,7 +212,8 @@ impl<'a> PartitionView<'a> {
     /// Whether a local consumer has stopped fetching the partition, if that can be told.
     pub fn paused(self) -> Option<bool> {
         let client = self.ownership().local().filter(|_| !self.is_cut_off())?.client();
-        let quiet = self.state.is_idle(self.context.settings().pause_age, self.now);
+        let pause_age = self.context.settings().pause_age;
+        let quiet = self.now.has_gone_unfetched(self.state.idle_since(), pause_age);
         // Its fetches may hide in a session that began unseen, or be another consumer's.
         let hidden = quiet
             && self.progress().streams().is_empty()

@@ -5,9 +5,7 @@ use std::{
     time::Duration,
 };
 
-use foldhash::HashSet;
-
-use super::plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample};
+use super::plan::{ProbePlan, WantedBounds, WantedGroup};
 use crate::{
     lag::{
         model::{
@@ -37,17 +35,17 @@ const REBALANCE_PATIENCE: Duration = Duration::from_secs(30);
 /// A group whose description doesn't help, such as Connect's, is asked about ever more rarely.
 const DESCRIBE_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 
+/// All but the samples.
 pub fn gather(key: ClusterKey, cluster: &mut Cluster, outbox: &Outbox, now: Moment) -> ProbePlan {
     let (context, topics, ..) = cluster.parts_mut();
     let context = &*context;
-    let (mut bounds, mut samples) = (Vec::new(), Vec::new());
+    let mut bounds = Vec::new();
     let mut groups = BTreeMap::<Name, WantedGroup>::new();
     for (name, topic) in topics.topics_mut() {
         let deleted = topic.is_deleted();
         topic.schedule_mut().plan(now, |partition, tracked| {
             context.alarm().take();
             let mut wanted: Option<WantedBounds> = None;
-            let mut sampled = HashSet::default();
             for view in PartitionView::of_each_group((name, partition), tracked, context, now) {
                 let (state, requests) = (view.state, outbox.requests(view.state.slot()));
                 let isolation = state.isolation();
@@ -74,21 +72,8 @@ pub fn gather(key: ClusterKey, cluster: &mut Cluster, outbox: &Outbox, now: Mome
                     wanted.describe |= !state.is_local() || state.ownership().is_inferred();
                     wanted.lender = wanted.lender.take().or_else(|| lender(state));
                 }
-                if wants_samples(view) && !deleted {
-                    let new =
-                        view.wanted_samples().filter(|&offset| sampled.insert((offset, isolation)));
-                    samples.extend(new.map(|offset| WantedSample {
-                        topic: name.clone(),
-                        partition,
-                        offset,
-                        isolation,
-                    }));
-                }
             }
             bounds.extend(wanted);
-            if !sampled.is_empty() {
-                context.timer().stay_awake();
-            }
             context.alarm().take()
         });
     }
@@ -103,7 +88,13 @@ pub fn gather(key: ClusterKey, cluster: &mut Cluster, outbox: &Outbox, now: Mome
     }
     let unnamed = topics.unnamed().iter().filter(|&(_, &met)| now.since(met) >= PATIENCE);
     let unnamed = unnamed.map(|(&id, _)| id).collect();
-    ProbePlan { cluster: key, unnamed, bounds, groups: groups.into_values().collect(), samples }
+    ProbePlan {
+        cluster: key,
+        unnamed,
+        bounds,
+        groups: groups.into_values().collect(),
+        samples: Vec::new(),
+    }
 }
 
 /// A plan for those of the `urgent` commits that haven't been read meanwhile.
@@ -173,12 +164,16 @@ fn lender(state: &GroupPartition) -> Option<Client> {
 
 /// Whether `age` has passed both since `moment` and since the partition was assigned.
 fn older_than(view: PartitionView<'_>, moment: Option<Moment>, age: Duration) -> bool {
-    let assigned = view.ownership().latest().map(|owner| owner.since());
-    view.now.has_waited(moment.max(assigned).unwrap_or_default(), age)
+    view.now.has_waited(or_assigned(view, moment), age)
+}
+
+/// The later of the two.
+fn or_assigned(view: PartitionView<'_>, moment: Option<Moment>) -> Moment {
+    moment.max(view.ownership().latest().map(|owner| owner.since())).unwrap_or_default()
 }
 
 /// Records have been waiting for a while, and the commit hasn't moved.
-fn is_behind(view: PartitionView<'_>) -> bool {
+pub(super) fn is_behind(view: PartitionView<'_>) -> bool {
     let since = view.state.waiting_since().map(|since| since.max(view.commit().since()));
     since.is_some_and(|since| view.now.has_waited(since, view.context.settings().pause_age))
 }
@@ -203,9 +198,11 @@ fn wants_bounds(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
                 state.progress().is_out_of_range() && older_than(view, log.start_read(), PATIENCE);
             // The one answer in a session that had the bounds may have named an unknown topic id.
             let unknown = log.end().is_none() && older_than(view, None, PATIENCE);
+            let unfetched =
+                || view.now.has_gone_unfetched(or_assigned(view, log.fetched()), pause_age);
             view.is_shown()
                 && (unknown
-                    || older_than(view, log.fetched(), pause_age)
+                    || unfetched()
                     || older_than(view, log.start_read(), start_age)
                     || requests.log_start
                     || unsure
@@ -231,14 +228,5 @@ fn wants_commit(view: PartitionView<'_>, requests: ProbeRequests) -> bool {
             let silent = !commit.is_by_owner() && is_behind(view);
             silent || commit.moves_unseen() || requests.commit || view.paused() == Some(true)
         }
-    }
-}
-
-fn wants_samples(view: PartitionView<'_>) -> bool {
-    match view.ownership().presence() {
-        _ if view.state.base().is_none() => false,
-        Presence::Released(_) => false,
-        Presence::Departed(_) => true,
-        Presence::Local => view.paused() == Some(true) || is_behind(view),
     }
 }

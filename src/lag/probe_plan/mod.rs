@@ -2,8 +2,10 @@
 
 mod gather;
 mod plan;
+mod samples;
 
 pub use self::{
     gather::{gather, gather_urgent},
     plan::{ProbePlan, WantedBounds, WantedGroup, WantedSample},
+    samples::SampleCursor,
 };

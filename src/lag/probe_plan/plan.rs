@@ -12,7 +12,8 @@ pub struct ProbePlan {
     /// Each partition once.
     pub bounds: Vec<WantedBounds>,
     pub groups: Vec<WantedGroup>,
-    /// Each once. Answers may uncover more, so ask again until none is left or it stops changing.
+    /// Each once, and perhaps not all. Answers may uncover more, so ask again until none is left or
+    /// it stops changing.
     pub samples: Vec<WantedSample>,
 }
 

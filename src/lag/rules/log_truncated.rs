@@ -101,7 +101,7 @@ impl LogTruncated {
             >= Some(if proven { cut.at - WATERMARK_RECOVERS_WITHIN } else { cut.at });
         let stayed = proven || log.leader_asked_after(cut.at + WATERMARK_RECOVERS_WITHIN);
         if !same_topic || !stayed {
-            view.now.await_fetch();
+            view.now.stay_awake();
             return outbox.request_log_start();
         }
         cut.stage = Stage::Reported;

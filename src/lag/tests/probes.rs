@@ -1,10 +1,12 @@
 //! When probes are made, and what is said when none can be.
 
-use super::world::{Story, in_topic, partition, request, seconds};
+use std::collections::BTreeSet;
+
+use super::world::{Log, Story, in_topic, partition, request, seconds};
 use crate::{
     finding::Kind::*,
     lag::Mode,
-    observation::{FetchRequest, FetchResponse, Observation, Offset},
+    observation::{FetchRequest, FetchResponse, Observation, Offset, Timestamp},
     snapshot::{ConsumerState, Flag},
 };
 
@@ -162,4 +164,26 @@ fn a_rebalance_that_keeps_a_partition_ends_the_doubt_after_a_hole() {
     story.act(consumer, |consumer, world| consumer.join(world, &[0]));
     story.wait_out_stall();
     assert_eq!(story.findings(), [(ConsumerStall, 0..10)]);
+}
+
+#[test]
+fn a_plan_lists_only_so_many_samples_and_those_that_none_can_read_keep_no_other_out() {
+    const PARTITIONS: usize = 9000;
+    let mut story = Story::new();
+    let (world, wall) = (&mut story.world, Timestamp(1_800_000_000_000));
+    world.unreachable = true;
+    world.logs.resize_with(PARTITIONS, Log::default);
+    world.logs.iter_mut().for_each(|log| (0..2).for_each(|_| log.append([wall])));
+    let consumer = story.client(|it| it.batches = 1);
+    story.act(consumer, |it, world| it.join(world, &Vec::from_iter(0..PARTITIONS)));
+    story.fetch(consumer);
+    let [_, _, rounds @ ..] = [(); 7].map(|()| {
+        story.world.tick(seconds(6));
+        story.act(consumer, |it, world| it.heartbeat(world));
+        let now = story.world.now;
+        story.world.taps[0].lag.probe_plan(now).pop().map_or(Vec::new(), |plan| plan.samples)
+    });
+    assert_eq!(rounds.each_ref().map(Vec::len), [8192; 5]);
+    let heads = rounds.iter().flat_map(|samples| &samples[..2048]);
+    assert_eq!(BTreeSet::from_iter(heads.map(|it| it.partition)).len(), PARTITIONS);
 }

@@ -1,7 +1,11 @@
 //! Partitions sleep while nothing can change for them. Every story's twin shows that they wake in time.
 
 use super::world::{Story, seconds};
-use crate::{finding::Kind::*, snapshot::PartitionState};
+use crate::{
+    finding::Kind::*,
+    observation::{NodeId, Observation, Offset},
+    snapshot::PartitionState,
+};
 
 /// How many events the rules are told in this many seconds.
 fn work_in(story: &mut Story, span: u64, pass: impl Fn(&mut Story)) -> u64 {
@@ -28,19 +32,19 @@ fn a_partition_without_traffic_costs_nothing_until_its_finding_is_due() {
 }
 
 #[test]
-fn a_partition_that_rests_in_a_fetch_session_is_seldom_looked_at_and_is_never_taken_for_paused() {
+fn a_partition_that_rests_in_a_fetch_session_is_not_looked_at_and_is_never_taken_for_paused() {
     let [resting, listed] = [true, false].map(|uses_sessions| {
         let mut story = Story::new();
         story.produce(10);
         let consumer = story.consumer_with(|it| it.uses_sessions = uses_sessions);
         story.commit(consumer, 10);
-        story.advance(seconds(60));
+        story.advance(seconds(90));
         let work = work_in(&mut story, 100, |story| story.advance(seconds(1)));
         assert_eq!((story.row().paused.map(u8::from), story.ever_found()), (Some(0), vec![]));
         assert!(story.row().log.watermark_age_seconds < Some(1.0));
         work
     });
-    assert!(resting * 10 < listed, "{resting} events, against {listed}");
+    assert!(resting == 0 && listed >= 100, "{resting} events, against {listed}");
 }
 
 #[test]
@@ -75,7 +79,50 @@ fn two_groups_rest_in_one_partition_and_one_that_drops_it_is_paused() {
 }
 
 #[test]
-fn a_consumer_among_many_departed_groups_is_followed_as_it_is_alone() {
+fn metadata_that_repeats_itself_wakes_no_partition() {
+    let mut story = Story::with(|it| it.probe_interval = None);
+    story.store(0);
+    story.consumer();
+    let refresh = |story: &mut Story, leader| {
+        let Observation::Metadata(mut metadata) = story.world.metadata() else { unreachable!() };
+        metadata.topics[0].leaders[0].1 = Some(NodeId(leader));
+        story.world.tell(0, None, Observation::Metadata(metadata));
+        story.world.tick(seconds(1));
+        story.act(0, |consumer, world| consumer.heartbeat(world));
+    };
+    work_in(&mut story, 90, |story| refresh(story, 1));
+    assert_eq!(work_in(&mut story, 30, |story| refresh(story, 1)), 0);
+    assert!(work_in(&mut story, 1, |story| refresh(story, 2)) > 0);
+}
+
+#[test]
+fn probes_that_repeat_what_is_known_wake_no_timer_and_the_next_news_is_taken_at_once() {
+    let [standing, growing] = [0, 1].map(|each_second| {
+        let mut story = Story::new();
+        story.produce(10);
+        let consumer = story.consumer();
+        story.commit(consumer, 5);
+        story.close(consumer);
+        story.advance(seconds(90));
+        let work = work_in(&mut story, 100, |story| {
+            story.produce(each_second);
+            story.advance(seconds(1));
+        });
+        let row = story.row();
+        assert_eq!((row.state, row.commit_rate), (PartitionState::NoConsumer, Some(0.0)));
+        assert!(row.log.watermark_age_seconds < Some(11.0));
+
+        story.produce(10);
+        story.advance(seconds(12));
+        assert_eq!(story.findings().last(), Some(&(ConsumerStall, 5..20 + 100 * each_second)));
+        work
+    });
+    // Ten rounds, with two ticks of two events each.
+    assert!(standing + 20 < growing, "{standing} events, against {growing}");
+}
+
+/// Twenty-one groups have read and committed ten records, and left. `billing` is the last.
+fn many_departed() -> Story {
     let mut story = Story::new();
     story.produce(10);
     for group in (0..20).map(|number| format!("job-{number}")).chain(["billing".into()]) {
@@ -86,6 +133,26 @@ fn a_consumer_among_many_departed_groups_is_followed_as_it_is_alone() {
     }
     story.advance(seconds(5));
     story.produce(10);
+    story
+}
+
+#[test]
+fn among_many_departed_groups_a_reader_without_one_is_followed_and_one_that_looks_up_takes_over() {
+    let mut story = many_departed();
+    let reader = story.client(|_| {});
+    story.seek(reader, 0);
+    let successor = story.client(|_| {});
+    story.act(successor, |consumer, world| consumer.take_up(world, &[0]));
+    story.advance(seconds(10));
+    let mut read_by = |group| story.row_of(group).map(|row| (row.client_id, row.position_offset));
+    assert_eq!(read_by(""), Some((Some("client-21".into()), Some(Offset(20)))));
+    assert_eq!(read_by("billing"), Some((Some("client-22".into()), Some(Offset(20)))));
+    assert_eq!(story.snapshot().partitions.len(), 22);
+}
+
+#[test]
+fn a_consumer_among_many_departed_groups_is_followed_as_it_is_alone() {
+    let mut story = many_departed();
     let consumer = story.consumer_with(|it| it.uses_sessions = true);
     story.commit(consumer, 15);
     story.advance(seconds(5));

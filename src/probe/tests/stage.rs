@@ -18,7 +18,7 @@ use crate::{
     brokers::{self, Mechanism, Sasl},
     counters::Counters,
     engine::Engine,
-    lag::{self, ProbePlan, WantedBounds, WantedGroup},
+    lag::{self, ProbePlan, WantedBounds, WantedGroup, WantedSample},
     observation::{Bound, Client, ClusterKey, Moment, Observation, Observed, Partition},
     probe::{
         Clusters, How, Network, Settings,
@@ -73,6 +73,10 @@ impl Core for ScriptedCore {
 
     fn probe_plan(&self) -> BoxFuture<'_, Vec<ProbePlan>> {
         Box::pin(std::future::ready(vec![self.wanted().clone()]))
+    }
+
+    fn wanted_samples(&self, _: ClusterKey) -> BoxFuture<'_, Vec<WantedSample>> {
+        Box::pin(std::future::ready(self.wanted().samples.clone()))
     }
 
     fn urgent(&self) -> BoxFuture<'_, Vec<ProbePlan>> {
