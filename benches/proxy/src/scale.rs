@@ -27,8 +27,7 @@ const PARTITIONS_EACH: usize = 1000;
 
 const TURN: Duration = Duration::from_secs(1);
 
-/// The default `--probe-interval` and `--pause-age`, and the history's step. All of lagtap's
-/// periodic work comes once in this time.
+/// The default `--probe-interval` and `--pause-age`, and the history's step.
 const PERIOD: Duration = Duration::from_secs(10);
 
 const DEPARTED_GROUPS: usize = 3600;
@@ -106,7 +105,8 @@ fn assert_tracks(route: &Route, partitions: usize) {
     assert!(lagtap.get("/metrics").lines().any(|line| line == tracked), "no {tracked}");
 }
 
-/// The three lagtaps wait side by side, since each takes two periods to come to rest.
+/// The three lagtaps wait side by side, since each takes a minute to come to rest. Some timers of
+/// probed partitions come only in every fourth round.
 fn idle_percents() -> [f64; 3] {
     machine::prepare(Cores::Both);
     let routes = [start(&["--probe", "off"]), start(&[]), start(&[])];
@@ -121,11 +121,12 @@ fn idle_percents() -> [f64; 3] {
         client.produce(200);
         client
     }));
-    thread::sleep(2 * PERIOD + 3 * TURN);
+    thread::sleep(7 * PERIOD + 3 * TURN);
+    let span = 4 * PERIOD;
     let before = routes.each_ref().map(total_seconds);
-    thread::sleep(PERIOD);
-    let percents = [0, 1, 2]
-        .map(|at| 100.0 * (total_seconds(&routes[at]) - before[at]) / PERIOD.as_secs_f64());
+    thread::sleep(span);
+    let percents =
+        [0, 1, 2].map(|at| 100.0 * (total_seconds(&routes[at]) - before[at]) / span.as_secs_f64());
     for (route, partitions) in routes.iter().zip([100_000, 100_000, DEPARTED_PARTITIONS]) {
         assert_tracks(route, partitions);
     }

@@ -1,9 +1,12 @@
 //! A topic's tracked partitions, each with the time at which it is next worth looking at.
 //!
-//! Nothing can change a partition but through this type, which wakes it. It then sleeps again until
-//! the [`Wakeup`] that its timers have noted.
+//! Nothing can change a partition but through this type, which wakes it for any news. It then sleeps
+//! again until the [`Wakeup`] that its timers have noted.
 
-use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
+use std::{ops::ControlFlow, time::Duration};
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::{
     alarm::Wakeup,
@@ -21,7 +24,9 @@ const MAX_SLEEP: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub struct Schedule {
-    entries: BTreeMap<Partition, Entry>,
+    /// In order, but for those that were added since the last tick, plan or [`Self::catch_up`].
+    entries: IndexMap<Partition, Entry, RandomState>,
+    has_new: bool,
     /// No entry is due before these.
     due: Due,
     /// The history takes a topic as a whole.
@@ -60,7 +65,7 @@ struct Entry {
     index_bytes: u32,
     bytes: u32,
     client_bits: u32,
-    /// Boxed, as a tree's half-empty nodes would otherwise double their size.
+    /// Boxed, so that going through the entries reads little memory.
     state: Box<PartitionState>,
 }
 
@@ -109,7 +114,7 @@ impl Schedule {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.bytes + size::of_map(&self.entries)
+        self.bytes + size::of_index_map(&self.entries)
     }
 
     /// Those that the client last held or has looked up, and some others.
@@ -121,6 +126,7 @@ impl Schedule {
     }
 
     pub fn catch_up(&mut self) {
+        self.put_in_order();
         self.entries.values_mut().for_each(|entry| entry.catch_up(self.last_tick));
     }
 }
@@ -154,6 +160,7 @@ impl Schedule {
 
     pub(super) fn get_or_add(&mut self, partition: Partition) -> &mut PartitionState {
         self.due = Due::AT_ONCE;
+        self.has_new |= !self.entries.contains_key(&partition);
         self.entries.entry(partition).or_default().touch(self.last_tick)
     }
 
@@ -214,6 +221,7 @@ impl Schedule {
         if self.due.tick > now {
             return;
         }
+        self.put_in_order();
         self.due.tick = NEVER;
         self.entries.retain(|&partition, entry| {
             if entry.is_settling || entry.due.tick <= now {
@@ -235,6 +243,14 @@ impl Schedule {
                 self.due.tick.min(if entry.is_settling { AT_ONCE } else { entry.due.tick });
             !entry.state.groups().is_empty()
         });
+        self.entries.shrink_to(2 * self.entries.len());
+    }
+
+    fn put_in_order(&mut self) {
+        if std::mem::take(&mut self.has_new) {
+            self.entries.sort_keys();
+            self.entries.shrink_to_fit();
+        }
     }
 
     /// Wakes those whose feed has fallen silent. Returns the time since which any other was heard.
@@ -279,6 +295,7 @@ impl Schedule {
         if *due(&mut self.due) > now {
             return ControlFlow::Continue(());
         }
+        self.put_in_order();
         let mut earliest = NEVER;
         for (&partition, entry) in &mut self.entries {
             if *due(&mut entry.due) <= now && includes(partition) {

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, rc::Rc, sync::Arc, time::Duration};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::RandomState};
+use indexmap::IndexMap;
 
 use super::{clock::RequestTiming, connections::Connections, feed::Feed, size};
 use crate::observation::{
@@ -43,7 +44,7 @@ impl Fetcher {
 #[derive(Debug, Default)]
 pub struct SessionTopic {
     /// The fetch offset of each partition; `None` for one that only a response has named.
-    offsets: BTreeMap<Partition, Option<Offset>>,
+    offsets: IndexMap<Partition, Option<Offset>, RandomState>,
     feed: Option<Rc<Feed>>,
 }
 
@@ -123,8 +124,9 @@ impl Sessions {
                 continue;
             };
             for partition in &topic.partitions {
-                partitions.remove(partition);
+                partitions.swap_remove(partition);
             }
+            partitions.shrink_to(2 * partitions.len());
             if partitions.is_empty() {
                 offsets.remove(&topic.topic);
             }
@@ -155,7 +157,7 @@ impl Sessions {
 
     pub(super) fn bytes(&self) -> usize {
         let topic = |it: &SessionTopic| {
-            size::of_map(&it.offsets)
+            size::of_index_map(&it.offsets)
                 + size::block(size_of::<Feed>())
                 + 8 * it.offsets.len()
                 + size::NAME

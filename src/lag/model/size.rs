@@ -5,6 +5,8 @@ use std::{
     hash::{BuildHasher, Hash},
 };
 
+use indexmap::IndexMap;
+
 /// A name of usual length, where it isn't known to be shared.
 pub const NAME: usize = 64;
 
@@ -29,6 +31,12 @@ pub fn of_map<K, V>(map: &BTreeMap<K, V>) -> usize {
 
 pub fn of_table<K, V, S>(table: &HashMap<K, V, S>) -> usize {
     block((table.capacity() * 8).div_ceil(7) * (size_of::<(K, V)>() + 1))
+}
+
+/// A list of the entries with their hashes, and a table of their places that is up to half empty.
+pub fn of_index_map<K, V, S>(map: &IndexMap<K, V, S>) -> usize {
+    block(map.capacity() * size_of::<(u64, K, V)>())
+        + block(2 * map.capacity() * (size_of::<usize>() + 1))
 }
 
 /// A hash table keeps its size when its entries go.
