@@ -13,11 +13,11 @@ use crate::{brokers::Address, engine::Engine, lag::Checkpoint, state_dir::StateF
 /// How often it is looked at while no finding changes.
 const INTERVAL: Duration = Duration::from_secs(2);
 
-/// Making one goes through every partition, so both waits grow by their length for each this many.
-const PARTITIONS_PER_WAIT: usize = 5000;
-
 /// Findings that come together are written together.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
+
+/// Making one goes through every partition, so both waits grow by their length for each this many.
+const PARTITIONS_PER_WAIT: usize = 5000;
 
 pub struct Checkpoints {
     stop: oneshot::Sender<()>,
@@ -39,21 +39,24 @@ impl Checkpoints {
         }
         let (stop, mut stopped) = oneshot::channel();
         let task = tokio::spawn(async move {
-            let (mut saved, mut last, mut waits) = (Checkpoint::default(), false, 1);
+            let (mut saved, mut last) = (Checkpoint::default(), false);
+            let (mut pause, mut interval) = (Duration::ZERO, INTERVAL);
             while !last {
+                let due = async {
+                    sleep(pause).await;
+                    timeout(interval, changed.notified()).await
+                };
                 tokio::select! {
-                    _ = timeout(INTERVAL * waits, changed.notified()) => {}
+                    _ = due => {}
                     _ = &mut stopped => last = true,
                 }
                 let checkpoint = engine.checkpoint().await;
-                waits =
-                    u32::try_from(1 + checkpoint.tracked / PARTITIONS_PER_WAIT).unwrap_or(u32::MAX);
+                let stretch = 1 + checkpoint.tracked / PARTITIONS_PER_WAIT;
+                let stretch = u32::try_from(stretch).unwrap_or(u32::MAX);
+                (pause, interval) = (Duration::ZERO, INTERVAL * stretch);
                 if checkpoint.supersedes(&saved, last) {
-                    saved = checkpoint.clone();
+                    (saved, pause) = (checkpoint.clone(), MIN_PAUSE * stretch);
                     file.save(checkpoint, "findings and timers start afresh").await;
-                    if !last {
-                        sleep(MIN_PAUSE * waits).await;
-                    }
                 }
             }
         });
