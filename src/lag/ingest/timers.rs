@@ -248,7 +248,8 @@ fn count_deliveries(one: &mut PartitionMut<'_>, topic_deleted: bool) {
     // Its group must hear of it again before it forgets the topic.
     one.context.timer().wake_at(one.now() + one.context.settings().forget_after);
     let (now, committed) = (one.now(), one.state.commit().last_seen().flatten().is_some());
-    if let Some(group) = one.context.group_mut(one.state.group()) {
+    // The group that stands for all consumers without one is forgotten while none of them has series.
+    if let Some(group) = one.context.admit_group(one.state.group()) {
         group.show(one.topic, committed, one.state.take_uncounted(), now);
     }
 }

@@ -204,7 +204,17 @@ impl PartitionState {
         for state in &mut self.groups {
             state.trend_mut().coast(last_tick.at, self.log.end_read(), last_tick.trend_window);
         }
+        if self.log.end_read() <= Some(last_tick.at) {
+            self.forget_growth();
+        }
         self.read_news(Moment(u64::MAX));
+    }
+
+    /// Lets go of when the log reached offsets that every group is done with.
+    fn forget_growth(&mut self) {
+        if let Some(Some(lowest)) = self.groups.iter().map(GroupPartition::last_base).min() {
+            self.log.forget_growth_below(lowest);
+        }
     }
 
     fn read_news(&mut self, tick: Moment) {
@@ -221,9 +231,7 @@ impl PartitionState {
 
     /// Ends a tick, and returns when the next is due.
     pub(super) fn fall_asleep(&mut self, wakeup: Wakeup, now: Moment) -> Moment {
-        if let Some(Some(lowest)) = self.groups.iter().map(GroupPartition::last_base).min() {
-            self.log.forget_growth_below(lowest);
-        }
+        self.forget_growth();
         if wakeup.fetches_from <= now {
             self.unsubscribe();
         }

@@ -80,7 +80,9 @@ fn an_injected_bug_is_found() {
 
 #[test]
 fn timers_by_deadline_say_what_a_sweep_of_every_partition_says() {
-    for seed in seeds().take(seeds().count().div_ceil(14)) {
+    // In these, a repeated reading and a forgotten group have had to be caught up with.
+    let rare = [218, 1297];
+    for seed in seeds().take(seeds().count().div_ceil(14)).chain(rare) {
         println!("SEED={seed}");
         History::play_twins(
             seed,
