@@ -124,6 +124,18 @@ fn a_commit_that_meets_a_rebalance_before_the_partition_is_revoked() {
 }
 
 #[test]
+fn a_commit_that_meets_a_rebalance_and_is_made_again_after_lagtap_was_frozen() {
+    let (mut story, consumer) = caught_up(100);
+    story.produce(50);
+    story.fetch(consumer);
+    story.refuse(consumer, 150, ErrorCode::REBALANCE_IN_PROGRESS);
+    story.world.freeze(seconds(100));
+    story.advance(seconds(2));
+    story.commit(consumer, 150);
+    assert_healthy(&mut story);
+}
+
+#[test]
 fn the_commit_that_hands_a_partition_over() {
     for assignor in ["cooperative-sticky", "uniform"] {
         let mut story = Story::new();

@@ -96,8 +96,9 @@ impl CommitRejected {
         if refusal.routine && (lost.is_some() || started_afresh) {
             return;
         }
-        let due =
-            lost.map_or(refusal.at + view.state.stall_after(), |lost| lost + LAST_COMMIT_WITHIN);
+        // No later commit could be made, or seen, while the brokers or lagtap were away.
+        let waited_out = refusal.at.max(view.state.blind_until()) + view.state.stall_after();
+        let due = lost.map_or(waited_out, |lost| lost + LAST_COMMIT_WITHIN);
         let ended = view.context.is_finishing() && lost.is_some();
         if view.commit().is_known() && (view.now.has_reached(due) || ended) {
             self.report(&refusal, view, outbox);
