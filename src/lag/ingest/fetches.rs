@@ -263,7 +263,12 @@ fn receive(
         one.state.progress_mut().lose_count();
     }
     let surroundings = (one.context.connections(), one.context.settings().pause_age);
+    let isolation = one.state.isolation();
     one.state.answer_fetch(fetcher, offset, several, surroundings);
+    // Aborted records count at one isolation level and not at the other.
+    if one.state.isolation() != isolation && one.log.is_transactional() {
+        one.state.index_mut().clear();
+    }
     if let (FetchResult::Sent(records), Some(offset)) = (result, offset) {
         one.state.index_records(offset, records, one.context.wall());
         if let Some(limit) = fetched_limit.filter(|_| fetcher.empty) {

@@ -144,6 +144,10 @@ impl TimestampIndex {
         self.drop_oldest(self.spans.len().saturating_sub(spans));
     }
 
+    pub fn clear(&mut self) {
+        *self = Self { floor: self.floor, ..Self::default() };
+    }
+
     /// The log was truncated to `end`, so what was seen beyond it may be written anew.
     pub fn truncate(&mut self, end: Offset) {
         if self.spans.last().is_some_and(|last| last.end > end) {
