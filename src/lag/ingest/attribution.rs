@@ -162,7 +162,10 @@ fn sort_out_newcomer(
             if !has_other_owner(state, client, context)
                 || unassigned_member(ingest, group, fetcher).is_some()
             {
-                looked_up.push((group.clone(), lookup.connection, at_commit));
+                // While its assignment was unknown, it may have fetched without being taken for the owner.
+                let has_begun = streams && state.progress().answered() > Some(lookup.at);
+                let start = if has_begun { Start::Midway } else { Start::Fresh };
+                looked_up.push((group.clone(), lookup.connection, start, at_commit));
             }
         } else if ownership.is_manual() && ownership.was_of(client) {
             let closed = state.is_local() || ownership.departure() == Departure::Closed;
@@ -191,10 +194,10 @@ fn sort_out_newcomer(
             taken_up.push(group);
         }
     }
-    for (group, connection, _) in looked_up {
+    for (group, connection, start, _) in looked_up {
         match unassigned_member(ingest, &group, fetcher) {
-            Some(member) => take_up_as_member(ingest, &group, &member, key, Start::Fresh),
-            None => take_up_on_lookup(ingest, &group, key, manual(connection), Start::Fresh),
+            Some(member) => take_up_as_member(ingest, &group, &member, key, start),
+            None => take_up_on_lookup(ingest, &group, key, manual(connection), start),
         }
         taken_up.push(group);
     }

@@ -13,7 +13,7 @@ use crate::{
         model::{partition::Basis, position::Start, view::PartitionView},
         outbox::PartitionOutbox,
     },
-    observation::Offset,
+    observation::{Moment, Offset},
 };
 
 /// A consumer that looks its commit up fetches within this long.
@@ -24,8 +24,8 @@ const PROBED_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub struct Starts {
-    /// The assignment's first fetch, until the commit is known.
-    first_fetch: Option<Box<(Offset, Before)>>,
+    /// The offset and the time of the assignment's first fetch, until the commit is known.
+    first_fetch: Option<Box<(Offset, Moment, Before)>>,
     /// The commit that the consumer was told of in this assignment.
     looked_up: Option<Offset>,
 }
@@ -50,7 +50,8 @@ impl Rule for Starts {
             PartitionEvent::Starting { offset, asked } => {
                 // A client that commits from a response that is still arriving has moved the commit since.
                 let overtaken = view.commit().accepted() > Some(asked);
-                self.first_fetch = (!overtaken).then(|| Box::new((offset, Before::of(view))));
+                self.first_fetch =
+                    (!overtaken).then(|| Box::new((offset, asked, Before::of(view))));
                 self.check_once_confirmed(view, outbox);
                 // A consumer that seeks when it is given a partition never looks the commit up, and
                 // will soon overwrite it.
@@ -80,6 +81,15 @@ fn is_confirmed(view: PartitionView<'_>) -> bool {
             || view.commit().confirmed() + LOOKED_UP_WITHIN >= view.progress().since())
 }
 
+/// The commit was read so long after the first fetch that the consumer may have made it since, out of sight.
+fn may_be_its_own(first: Offset, asked: Moment, view: PartitionView<'_>) -> bool {
+    let (commit, progress) = (view.commit(), view.progress());
+    commit.since() > asked + PROBED_WITHIN
+        && commit
+            .offset()
+            .is_some_and(|commit| first < commit && Some(commit) <= progress.position())
+}
+
 impl Starts {
     fn check_once_confirmed(&mut self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
         if self.first_fetch.is_none() {
@@ -96,7 +106,10 @@ impl Starts {
 
     fn check(&mut self, view: PartitionView<'_>, outbox: &mut PartitionOutbox<'_>) {
         let Some(start) = self.first_fetch.take_if(|_| view.commit().is_known()) else { return };
-        let (first, before) = *start;
+        let (first, asked, before) = *start;
+        if may_be_its_own(first, asked, view) {
+            return;
+        }
         start_mismatch::check(first, self.looked_up, view, outbox);
         if self.looked_up != Some(first) && view.state.basis() == Basis::Commit {
             before.check(first, view, outbox);
