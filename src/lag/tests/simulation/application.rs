@@ -46,8 +46,10 @@ impl Style {
         let slow = bug.is_none() && rng.u8(..6) == 0;
         let committing = ways[rng.usize(..ways.len() - usize::from(bug.is_some() || slow))];
         let isolations = [Isolation::ReadCommitted, Isolation::ReadUncommitted];
+        // That bug is a member that ignores REBALANCE_IN_PROGRESS, which KIP-848 doesn't have.
+        let assignors = if bug == Some(Kind::RebalanceStuck) { 2 } else { 3 };
         Self {
-            assignor: ["range", "cooperative-sticky", "uniform"][rng.usize(..3)],
+            assignor: ["range", "cooperative-sticky", "uniform"][rng.usize(..3) % assignors],
             committing,
             interval: [1, 1, 5][rng.usize(..3)],
             commits_position: rng.bool() && bug != Some(Kind::CommitOffByOne),

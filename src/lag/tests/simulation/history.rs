@@ -289,7 +289,8 @@ impl History {
         let mut consumers = Vec::from_iter(consumers.chain(self.bystanders.consumers()));
         consumers.iter_mut().for_each(|consumer| consumer.disconnect(&mut self.world, false));
         let span = self.rng.u8(2..100);
-        self.truth.longest_outage = self.truth.longest_outage.max(seconds(span.into()));
+        // A lagtap that misses its member's next request hears of the end a second later.
+        self.truth.longest_outage = self.truth.longest_outage.max(seconds(u64::from(span) + 1));
         (0..span).for_each(|_| self.world.fail_for_a_second());
         for consumer in consumers {
             consumer.drop_session();

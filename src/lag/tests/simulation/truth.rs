@@ -31,8 +31,8 @@ impl Truth {
         }
     }
 
-    /// All that is true of a correct consumer is that it ended with prefetched records, or was kept
-    /// for long from its brokers or behind a transaction.
+    /// All that is true of a correct consumer is that it ended with prefetched records, reset to the
+    /// end for want of a first commit, or was kept for long from its brokers or behind a transaction.
     pub fn allows(&self, found: &Finding, world: &World) -> bool {
         if found.evidence.get("consumer").is_some_and(|cause| cause == "cut_off") {
             return self.longest_outage >= STALL_AFTER;
@@ -41,6 +41,9 @@ impl Truth {
         if found.kind == Kind::TransactionStall {
             return world.logs[found.partition.0 as usize].open_millis(from)
                 >= Some(STALL_AFTER.as_millis() as i64);
+        }
+        if found.kind == Kind::StartSkip {
+            return world.resets.contains(&(found.partition.0 as usize, to));
         }
         found.kind == Kind::UncommittedAtExit
             && self.left_behind.iter().any(|(group, index, left)| {
@@ -70,7 +73,8 @@ impl Truth {
     /// trail the truth by as long as a commit made out of sight goes unread, and by no more.
     fn check_time_lags(&mut self, row: &PartitionRow, consumer: &Consumer, world: &World) {
         let (index, now) = (row.partition.0 as usize, world.wall());
-        let read_lately = row.last_commit_timestamp_seconds.is_some() && !consumer.commits_unseen;
+        let read_lately = row.last_commit_timestamp_seconds > row.assigned_timestamp_seconds
+            && !consumer.commits_unseen;
         let figures = [
             (row.committed_offset, row.lag_seconds, row.lag_seconds_is_lower_bound, read_lately),
             (
@@ -90,7 +94,10 @@ impl Truth {
             let truth = now.millis_since(written) as f64 / 1000.0;
             let slack = f64::max(1.0, truth / 100.0);
             let exact = is_current && !is_lower_bound.unwrap().0 && row.position_offset.is_some();
-            let fits = lag <= truth + slack && (!exact || lag >= truth - slack);
+            // Before lagtap has met a transaction in a log, it takes an unseen marker for a record.
+            let of_offset = now.millis_since(world.logs[index].time_of(offset.0)) as f64 / 1000.0;
+            let most = if is_lower_bound.unwrap().0 { of_offset } else { truth };
+            let fits = lag <= most + slack && (!exact || lag >= truth - slack);
             assert!(fits, "SEED={} {lag} for {truth}: {row:?}", self.seed);
             self.checked += 1;
         }

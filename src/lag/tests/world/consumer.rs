@@ -254,6 +254,7 @@ impl Consumer {
         };
         let reading = world.bound(index, bound);
         self.tell_broker(world, Observation::Bounds(vec![reading.clone()]));
+        world.resets.extend(self.resets_to_latest.then_some((index, reading.offset.0)));
         reading.offset.0
     }
 

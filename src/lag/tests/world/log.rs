@@ -145,6 +145,10 @@ impl Log {
         Some(ended.millis_since(written[0].0))
     }
 
+    pub fn time_of(&self, offset: u64) -> Timestamp {
+        self.history[offset as usize].0
+    }
+
     /// The time of the first data record that was ever written at or after `offset`.
     pub fn first_time(&self, offset: u64, isolation: Isolation) -> Option<Timestamp> {
         let written = self.history.get(offset as usize..self.limit(isolation) as usize)?;

@@ -56,6 +56,8 @@ pub struct World {
     pub stored: BTreeMap<(Name, usize), u64>,
     /// By group and member.
     pub assignments: BTreeMap<(Name, Name), Vec<usize>>,
+    /// The partitions and offsets at which a consumer has reset to the end.
+    pub resets: Vec<(usize, u64)>,
     /// Probes fail, as under SASL with no connection to borrow.
     pub unreachable: bool,
     /// Probes fetch nothing, as on a borrowed connection.
@@ -80,6 +82,7 @@ impl World {
             topic_id: TopicId([1; 16]),
             stored: BTreeMap::new(),
             assignments: BTreeMap::new(),
+            resets: Vec::new(),
             unreachable: false,
             borrowing: false,
             zookeeper: false,
