@@ -72,6 +72,10 @@ pub fn measure(choice: &Choice) {
             ),
         ]);
     }
+    if choice.has("scale-topic") {
+        let name = "A scrape of 100,000 partitions with `--metrics-detail topic`, MiB";
+        rows.push(vec![name.into(), figure(scrape_by_topic() as f64 / MIB)]);
+    }
     if !rows.is_empty() {
         table(&["At scale", "lagtap"], rows);
     }
@@ -184,6 +188,15 @@ fn fetch_ratio() -> f64 {
     let [few, many] = fetch_for(2 * PERIOD);
     sides.iter().for_each(|(consumers, route)| Consumer::check(consumers, route));
     many / few
+}
+
+fn scrape_by_topic() -> usize {
+    machine::prepare(Cores::Both);
+    let route = start(&["--metrics-detail", "topic"]);
+    let _consumers = Vec::from_iter((0..100).map(|group| join(&route, group, PARTITIONS_EACH)));
+    let Route::Lagtap(lagtap) = &route else { unreachable!() };
+    assert_tracks(&route, 100 * PARTITIONS_EACH);
+    scrape(lagtap.admin()).1
 }
 
 fn total_seconds(route: &Route) -> f64 {
