@@ -273,7 +273,7 @@ impl PartitionOutbox<'_> {
 
     /// A round that reads bounds reads the topic's metadata too.
     pub fn request_log_start(&mut self) {
-        self.view.now.await_fetch();
+        self.view.now.await_probe();
         self.pending().requests.log_start = true;
     }
 
@@ -293,7 +293,7 @@ impl PartitionOutbox<'_> {
         if !is_due || state.commit().confirmed() >= due || state.basis() == Basis::Position {
             return is_due;
         }
-        now.await_fetch();
+        now.await_probe();
         self.pending().requests.commit = true;
         let interval = context.settings().probe_interval;
         let patience = interval

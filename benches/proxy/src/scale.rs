@@ -61,7 +61,7 @@ pub fn measure(choice: &Choice) {
         rows.push(judged(name, crowd_ratio(), 1.1));
     }
     if choice.has("scale-idle") {
-        let [unprobed, probed, departed] = idle_percents();
+        let [unprobed, probed, departed, crowded] = idle_percents();
         rows.extend([
             judged("% of a core with no traffic at 100,000 partitions, probes off", unprobed, 0.5),
             judged("The same while all are probed as paused", probed, 0.5),
@@ -70,6 +70,7 @@ pub fn measure(choice: &Choice) {
                 departed,
                 1.0,
             ),
+            vec!["% of a core with 3,600 departed groups on one topic".into(), figure(crowded)],
         ]);
     }
     if choice.has("scale-topic") {
@@ -109,11 +110,11 @@ fn assert_tracks(route: &Route, partitions: usize) {
     assert!(lagtap.get("/metrics").lines().any(|line| line == tracked), "no {tracked}");
 }
 
-/// The three lagtaps wait side by side, since each takes a minute to come to rest. Some timers of
+/// The lagtaps wait side by side, since each takes a minute to come to rest. Some timers of
 /// probed partitions come only in every fourth round.
-fn idle_percents() -> [f64; 3] {
+fn idle_percents() -> [f64; 4] {
     machine::prepare(Cores::Both);
-    let routes = [start(&["--probe", "off"]), start(&[]), start(&[])];
+    let routes = [start(&["--probe", "off"]), start(&[]), start(&[]), start(&[])];
     let fill = |route| Vec::from_iter((0..100).map(|group| join(route, group, PARTITIONS_EACH)));
     let _silent = [fill(&routes[0]), fill(&routes[1])];
     for group in 0..100 {
@@ -125,16 +126,26 @@ fn idle_percents() -> [f64; 3] {
         client.produce(200);
         client
     }));
+    leave_crowd(&routes[3], DEPARTED_GROUPS);
     thread::sleep(7 * PERIOD + 3 * TURN);
     let span = 4 * PERIOD;
     let before = routes.each_ref().map(total_seconds);
     thread::sleep(span);
-    let percents =
-        [0, 1, 2].map(|at| 100.0 * (total_seconds(&routes[at]) - before[at]) / span.as_secs_f64());
-    for (route, partitions) in routes.iter().zip([100_000, 100_000, DEPARTED_PARTITIONS]) {
+    let percents = [0, 1, 2, 3]
+        .map(|at| 100.0 * (total_seconds(&routes[at]) - before[at]) / span.as_secs_f64());
+    for (route, partitions) in
+        routes.iter().zip([100_000, 100_000, DEPARTED_PARTITIONS, DEPARTED_GROUPS])
+    {
         assert_tracks(route, partitions);
     }
     percents
+}
+
+/// So many groups read one topic, commit and leave.
+fn leave_crowd(route: &Route, groups: usize) {
+    for group in 0..groups {
+        busy(Consumer::join_another(route, Topic::endless(200), &format!("-{group}")), 1).commit();
+    }
 }
 
 /// Probes are off, since their cost doesn't depend on the traffic.
@@ -143,9 +154,7 @@ fn crowd_ratio() -> f64 {
     let topic = Topic::endless(200);
     let mut sides = [0, DEPARTED_GROUPS].map(|groups| {
         let route = start(&["--probe", "off"]);
-        for group in 0..groups {
-            busy(Consumer::join_another(&route, topic, &format!("-{group}")), 1).commit();
-        }
+        leave_crowd(&route, groups);
         (Consumer::join(&route, topic), route)
     });
     thread::sleep(5 * TURN);

@@ -112,9 +112,7 @@ fn tick_partitions(ingest: &mut Ingest<'_>) {
                     &mut PartitionMut::new(key, tracked, index, ingest.context, ingest.listener);
                 let is_subscribed = subscribers.contains(&one.state.slot());
                 tick_partition(one, deleted);
-                if awaits_news(one.view(), is_subscribed) {
-                    one.view().now.await_fetch();
-                }
+                await_repetitions(one.view(), is_subscribed);
                 if is_forgotten(one.view()) {
                     one.tell(PartitionEvent::Forgetting);
                     tracked.untrack(index, &(name.clone(), partition), ingest.context);
@@ -131,13 +129,16 @@ fn tick_partitions(ingest: &mut Ingest<'_>) {
     }
 }
 
-/// Whether a fetch or a probe that only repeats what is known would end a state, which no timer waits for.
-fn awaits_news(view: PartitionView<'_>, is_subscribed: bool) -> bool {
+/// Some states end at a fetch or a probe that only repeats what is known, which no timer waits for.
+/// Asking about them also sets the alarms for their beginning.
+fn await_repetitions(view: PartitionView<'_>, is_subscribed: bool) {
     let (paused, is_stale) = (view.paused(), view.is_stale());
-    is_stale
-        || (is_subscribed && paused != Some(false))
-        || view.may_be_past_end()
-        || view.ownership().leaving().is_some()
+    if is_subscribed && (is_stale || paused != Some(false)) {
+        view.now.await_fetch();
+    }
+    if is_stale || view.may_be_past_end() || view.ownership().leaving().is_some() {
+        view.now.await_probe();
+    }
 }
 
 fn tick_partition(one: &mut PartitionMut<'_>, topic_deleted: bool) {

@@ -16,13 +16,21 @@ pub struct Wakeup {
     pub if_unfetched: Moment,
     /// From then on, even a fetch or a probe that brings nothing new may matter.
     pub fetches_from: Moment,
+    /// Such a probe matters already.
+    pub on_probes: bool,
     /// It rests on what is known of [clients](super::clients::Clients).
     pub on_clients: bool,
 }
 
 impl Default for Wakeup {
     fn default() -> Self {
-        Self { at: NEVER, if_unfetched: NEVER, fetches_from: NEVER, on_clients: false }
+        Self {
+            at: NEVER,
+            if_unfetched: NEVER,
+            fetches_from: NEVER,
+            on_probes: false,
+            on_clients: false,
+        }
     }
 }
 
@@ -107,6 +115,11 @@ impl Now<'_> {
     /// The next fetch or probe matters, even if it brings nothing new.
     pub fn await_fetch(self) {
         self.has_heard(None, Moment::default());
+    }
+
+    /// The same for a probe alone.
+    pub fn await_probe(self) {
+        self.note(|wakeup| wakeup.on_probes = true);
     }
 
     pub(super) fn watch_clients(self) {

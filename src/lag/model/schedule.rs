@@ -61,6 +61,8 @@ struct Entry {
     is_touched: bool,
     /// Its timers wait for a reading, whatever that says.
     awaits_reading: bool,
+    /// The tick that it was last caught up with for a reading. Each of its groups may have one.
+    read_after: Moment,
     /// As of its last tick.
     index_bytes: u32,
     bytes: u32,
@@ -154,7 +156,9 @@ impl Schedule {
             self.due = Due::AT_ONCE;
             return Some(entry.touch(self.last_tick));
         }
-        entry.catch_up(self.last_tick);
+        if std::mem::replace(&mut entry.read_after, self.last_tick.at) != self.last_tick.at {
+            entry.catch_up(self.last_tick);
+        }
         Some(&mut entry.state)
     }
 
@@ -231,7 +235,7 @@ impl Schedule {
                 let tick = entry.state.fall_asleep(wakeup, now).min(now + MAX_SLEEP);
                 let tick = tick.min(entry.unfetched_at(wakeup, &mut self.feeds, lately));
                 entry.due = Due { tick, ..Due::AT_ONCE };
-                entry.awaits_reading = wakeup.fetches_from != NEVER;
+                entry.awaits_reading = wakeup.on_probes || wakeup.fetches_from != NEVER;
                 (self.due.plan, self.due.samples, self.history) = (AT_ONCE, AT_ONCE, AT_ONCE);
                 self.on_clients |= wakeup.on_clients;
                 entry.client_bits = entry.state.client_bits();

@@ -48,6 +48,18 @@ fn a_partition_that_rests_in_a_fetch_session_is_not_looked_at_and_is_never_taken
 }
 
 #[test]
+fn a_departed_group_whose_commit_cannot_be_read_keeps_no_other_from_resting() {
+    let mut story = Story::with(|it| it.probe_interval = None);
+    story.store(0);
+    let departed = story.consumer();
+    story.close(departed);
+    story.consumer_with(|it| (it.group, it.uses_sessions) = ("audit".into(), true));
+    // Its closed connections are forgotten after two minutes.
+    story.advance(seconds(130));
+    assert_eq!(work_in(&mut story, 100, |story| story.advance(seconds(1))), 0);
+}
+
+#[test]
 fn a_partition_that_rested_is_no_longer_paused_once_its_session_goes_on() {
     let mut story = Story::with(|it| it.probe_interval = None);
     story.store(0);

@@ -88,6 +88,7 @@ impl RetentionLoss {
             match log.start().filter(|_| log.start_read() > Some(jump.at)) {
                 Some(start) => self.report(jump.from..start.min(jump.to), view, outbox),
                 None if !view.now.has_waited(jump.at, state.stall_after()) => {
+                    view.now.await_fetch();
                     self.jump = Some(jump);
                     outbox.request_log_start();
                 }
