@@ -86,6 +86,9 @@ fn play(assignor: &str, signal: Signal) -> Story {
 
     let partition = third.held()[0];
     let from = third.position(&topic, partition);
+    // A seek before the assignment's first fetch would be a `start_skip`.
+    let position = || lagtaps[2].partition(&group, &topic, partition).int("position_offset");
+    eventually_eq("its first fetch since the rebalance", Some(from), position);
     third.pause_fully(&topic);
     topic.produce(partition, 50);
     third.seek(&topic, partition, from + 20);
