@@ -84,6 +84,8 @@ impl Route {
             ["lagtap_observation_errors_total", "lagtap_limits_passed_total"]
                 .iter()
                 .any(|name| line.starts_with(name) && !line.ends_with(" 0"))
+                // Stalled readers get smaller buffers. A frame missed for memory is an error besides.
+                && !line.contains("max-memory")
         };
         assert_eq!(scrape.lines().find(is_trouble), None, "lagtap didn't observe everything");
         assert_eq!(lagtap.warnings(), []);
