@@ -187,7 +187,7 @@ impl Reporter {
     fn send(&mut self, sent: Moment, at: Moment, what: Observation, around: &mut Surroundings) {
         let Some(source) = self.source.clone() else { return };
         let last = match what {
-            Observation::FetchUnderway => Last::FetchUnderway,
+            Observation::FetchUnderway(_) => Last::FetchUnderway,
             Observation::Hole => Last::Hole,
             _ => Last::Exchange,
         };
@@ -254,14 +254,15 @@ impl Observer for Reporting<'_> {
         }
         let lead = sent.max(Moment(at.0.saturating_sub(FETCH_LEAD.as_nanos() as u64)));
         match &what {
-            Observation::FetchUnderway => return this.send(sent, lead, what, around),
-            Observation::Fetch(_, response) => {
+            Observation::FetchUnderway(_) => return this.send(sent, lead, what, around),
+            Observation::Fetch(request, response) => {
                 this.has_gap = false;
                 let mut partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
                 if partitions.any(|fetched| !fetched.records.spans.is_empty()) {
                     around.counts.symptoms.fetches_with_records += 1;
                     if this.last.1 != Last::FetchUnderway {
-                        this.send(sent, lead, Observation::FetchUnderway, around);
+                        let underway = Observation::FetchUnderway(request.offsets.clone());
+                        this.send(sent, lead, underway, around);
                     }
                 }
             }

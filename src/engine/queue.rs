@@ -8,7 +8,7 @@ use std::{
 use super::Time;
 use crate::{
     failpoints, memory,
-    observation::{Observation, Observed, Span},
+    observation::{Observation, Observed, Offset, Partition, PerTopic, Span},
 };
 
 /// Batches are at least this far apart, so that the relay wakes the engine once for many
@@ -136,12 +136,16 @@ impl<Request> Queue<Request> {
 /// Roughly the memory that an observation holds.
 fn weight(what: &Observation) -> usize {
     const ITEM: usize = 64;
+    let requested = |topics: &[PerTopic<(Partition, Offset)>]| -> usize {
+        topics.iter().map(|t| 1 + t.partitions.len() / 4).sum()
+    };
     let items: usize = match what {
+        Observation::FetchUnderway(offsets) => requested(offsets),
         Observation::Fetch(request, response) => {
-            let requested: usize = request.offsets.iter().map(|t| 1 + t.partitions.len() / 4).sum();
             let fetched = response.topics.iter().flat_map(|topic| &topic.partitions);
             let spans = |count: usize| count * size_of::<Span>() / ITEM;
-            requested + fetched.map(|p| 2 + spans(p.records.spans.capacity())).sum::<usize>()
+            requested(&request.offsets)
+                + fetched.map(|p| 2 + spans(p.records.spans.capacity())).sum::<usize>()
         }
         Observation::Metadata(found) => found.topics.iter().map(|t| 2 + t.leaders.len() / 4).sum(),
         Observation::Commit(commit) => {

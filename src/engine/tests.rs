@@ -27,7 +27,7 @@ async fn a_source_that_waits_loses_nothing() {
 fn held_observations_come_in_order_of_time_and_not_before_it() {
     let mut sequencer = Sequencer::default();
     let [late, early, tied] =
-        [(3, Observation::Hole), (1, Observation::Hole), (1, Observation::FetchUnderway)]
+        [(3, Observation::Hole), (1, Observation::Hole), (1, Observation::Groups(Vec::new()))]
             .map(|(second, what)| observed(second, what));
     for one in [&late, &early, &tied] {
         sequencer.hold(one.clone());

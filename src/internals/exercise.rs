@@ -213,7 +213,7 @@ impl Witness {
 impl Observer for Witness {
     fn observe(&mut self, _: &Name, _: Moment, _: Moment, what: Observation) {
         // That one alone depends on how the stream is cut.
-        if what != Observation::FetchUnderway {
+        if !matches!(what, Observation::FetchUnderway(_)) {
             self.observations.push(what);
         }
     }

@@ -61,8 +61,9 @@ pub enum Observation {
     Metadata(Metadata),
     Fetch(FetchRequest, FetchResponse),
     /// Part of a Fetch response is about to reach the client before the rest has been seen. Some
-    /// clients (kafka-go) hand over and commit records while the response is still arriving.
-    FetchUnderway,
+    /// clients (kafka-go) hand over and commit records while the response is still arriving. It holds
+    /// the request's [`FetchRequest::offsets`], if those could be read.
+    FetchUnderway(Vec<PerTopic<(Partition, Offset)>>),
     /// The answers to ListOffsets that name a bound of the log. Lookups by time, answers with an
     /// error and requests with a replica id other than -1 are left out.
     Bounds(Vec<BoundReading>),
@@ -106,7 +107,7 @@ impl Observation {
     pub fn is_answered(&self) -> bool {
         match self {
             Self::Metadata(_) | Self::Fetch(..) | Self::Bounds(_) | Self::Stored(_) => true,
-            Self::Groups(_) | Self::Described(_) | Self::FetchUnderway => true,
+            Self::Groups(_) | Self::Described(_) | Self::FetchUnderway(_) => true,
             Self::Group { event, .. } => {
                 !matches!(event, GroupEvent::Joining { .. } | GroupEvent::Left)
             }

@@ -117,7 +117,7 @@ impl Reporter {
             tokio::spawn(discovery.identify(self.broker.clone(), self.tls_name.clone()));
         }
         use Observation::{Commit, Fetch, FetchUnderway, Hole};
-        if matches!(what, Fetch(..) | FetchUnderway | Commit(_) | Hole) {
+        if matches!(what, Fetch(..) | FetchUnderway(_) | Commit(_) | Hole) {
             // Whichever cluster this is, its other connections may overtake what is held here.
             for cluster in self.shared.brokers.cluster_keys() {
                 let source = self.new_source(BrokerRef { cluster, node: None }, client_id);

@@ -239,9 +239,11 @@ impl Response {
 
     /// Reports that a Fetch response has begun to reach the client.
     pub fn report_start(&self, now: Moment, observer: &mut impl Observer) {
-        let Pending { api, client_id, sent, .. } = &self.pending;
+        let Pending { api, client_id, sent, request, .. } = &self.pending;
         if api.key == key::FETCH {
-            observer.observe(client_id, *sent, now, Observation::FetchUnderway);
+            let asked = request.as_ref().and_then(|it| it.as_fetch());
+            let offsets = asked.map(|it| it.offsets.clone()).unwrap_or_default();
+            observer.observe(client_id, *sent, now, Observation::FetchUnderway(offsets));
         }
     }
 

@@ -151,20 +151,18 @@ impl<'a> Ingest<'a> {
     pub(super) fn each_near(
         &mut self,
         client: &Client,
-        fits: impl Fn(&GroupPartition, &Context) -> bool,
+        fits: impl Fn(&GroupPartition) -> bool,
         mut act: impl FnMut(&mut PartitionMut<'_>),
     ) {
         let mut keys = Vec::new();
         for (name, topic) in self.topics.by_name() {
-            let found = topic
-                .schedule()
-                .near(client)
-                .filter(|(_, it)| it.groups().iter().any(|state| fits(state, self.context)));
+            let found =
+                topic.schedule().near(client).filter(|(_, it)| it.groups().iter().any(&fits));
             keys.extend(found.map(|(partition, _)| (name.clone(), partition)));
         }
         for key in &keys {
             self.each_in(key, |one| {
-                if fits(one.state, one.context) {
+                if fits(one.state) {
                     act(one);
                 }
             });

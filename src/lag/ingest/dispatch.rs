@@ -74,8 +74,8 @@ pub fn observe(ingest: &mut Ingest<'_>, Observed { source, asked, answered, what
                 .connections_mut()
                 .close(*connection, Closure { at: answered, by_client });
         }
-        (Observation::FetchUnderway, Some((connection, _))) => {
-            ingest.context.connections_mut().set_underway(*connection, Some(answered));
+        (Observation::FetchUnderway(offsets), Some((connection, _))) => {
+            fetches::begin_response(ingest, *connection, offsets, answered);
         }
         (Observation::Hole, Some((connection, client))) => {
             ingest.context.connections_mut().set_underway(*connection, None);
@@ -108,7 +108,7 @@ fn note_client(
     what: &Observation,
 ) {
     let group = group_of(what);
-    if group.is_none() && !matches!(what, Observation::Fetch(..) | Observation::FetchUnderway) {
+    if group.is_none() && !matches!(what, Observation::Fetch(..) | Observation::FetchUnderway(_)) {
         return;
     }
     let (now, context) = (ingest.now(), &mut *ingest.context);

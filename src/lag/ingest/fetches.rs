@@ -11,13 +11,13 @@ use crate::{
     lag::{
         events::PartitionEvent,
         model::{
-            clock::RequestTiming, feed::Feed, keys::TopicPartition, sessions::Fetcher,
-            topics::TopicState, view::PartitionView,
+            clock::RequestTiming, connections::Underway, feed::Feed, keys::TopicPartition,
+            sessions::Fetcher, topics::TopicState, view::PartitionView,
         },
     },
     observation::{
-        ErrorCode, FetchRequest, FetchResponse, Fetched, Name, Offset, Partition, Records,
-        RefusedApi, Source, Topic,
+        ConnectionId, ErrorCode, FetchRequest, FetchResponse, Fetched, Moment, Name, Offset,
+        Partition, PerTopic, Records, RefusedApi, Source, Topic,
     },
 };
 
@@ -28,6 +28,19 @@ enum FetchResult<'a> {
     OutOfRange,
     /// Any other error, a redirection, or throttling.
     Nothing,
+}
+
+/// The start of the response to a request for `offsets` is reaching the client.
+pub fn begin_response(
+    ingest: &mut Ingest<'_>,
+    connection: ConnectionId,
+    offsets: Vec<PerTopic<(Partition, Offset)>>,
+    since: Moment,
+) {
+    let by_name =
+        |it: PerTopic<_>| Some((ingest.topics.name_of(&it.topic)?.clone(), it.partitions));
+    let named = offsets.into_iter().filter_map(by_name).collect();
+    ingest.context.connections_mut().set_underway(connection, Some(Underway { since, named }));
 }
 
 pub fn fetch(
@@ -44,7 +57,7 @@ pub fn fetch(
         connection,
         client,
         timing,
-        began: underway.unwrap_or(timing.answered),
+        began: underway.map_or(timing.answered, |it| it.since),
         isolation: request.isolation,
         max_wait: request.max_wait,
         has_rack: request.has_rack,

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     lag::{
         events::PartitionEvent,
-        model::{clock::Clock, context::Context, partition::GroupPartition},
+        model::{clock::Clock, partition::GroupPartition},
     },
     observation::{Client, ConnectionId, Outcome},
 };
@@ -33,7 +33,7 @@ pub fn lose_observations(ingest: &mut Ingest<'_>, client: Option<&Client>) {
         }
     };
     let Some(client) = client else { return ingest.each(lose_sight) };
-    let is_involved = |state: &GroupPartition, _: &Context| {
+    let is_involved = |state: &GroupPartition| {
         let ownership = state.ownership();
         ownership.was_of(client)
             || ownership.offset_fetcher().is_some_and(|it| it.client == *client)
@@ -49,14 +49,14 @@ pub fn cut_short(
     client: &Client,
     by_client: bool,
 ) {
-    if ingest.context.connections_mut().set_underway(connection, None).is_none() {
+    let Some(response) = ingest.context.connections_mut().set_underway(connection, None) else {
         return;
-    }
-    let was_sent = |state: &GroupPartition, context: &Context| {
-        state.ownership().was_of(client)
-            && state.progress().may_use(connection, context.connections())
     };
-    ingest.each_near(client, was_sent, |one| {
+    let was_its = |state: &GroupPartition| state.ownership().was_of(client);
+    ingest.each_near(client, was_its, |one| {
+        if !one.view().may_be_in(connection, &response) {
+            return;
+        }
         one.state.progress_mut().lose_count();
         if by_client {
             one.state.progress_mut().hang_up();

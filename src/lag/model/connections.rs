@@ -8,7 +8,7 @@ use std::{
 use foldhash::HashMap;
 
 use super::size;
-use crate::observation::{Client, ConnectionId, Moment, Name};
+use crate::observation::{Client, ConnectionId, Moment, Name, Offset, Partition};
 
 /// Longer than any wait that depends on how a connection ended.
 const REMEMBER_CLOSED: Duration = Duration::from_secs(120);
@@ -19,13 +19,32 @@ pub struct Closure {
     pub by_client: bool,
 }
 
+/// A Fetch response that is passing, and isn't whole yet.
+#[derive(Debug)]
+pub struct Underway {
+    pub since: Moment,
+    /// What its request named. That includes each partition that is new to the connection.
+    pub named: Vec<(Name, Vec<(Partition, Offset)>)>,
+}
+
+impl Underway {
+    pub fn names(&self, topic: &Name, partition: Partition) -> bool {
+        let lists = self.named.iter().filter(|(name, _)| name == topic);
+        lists.flat_map(|(_, list)| list).any(|&(named, _)| named == partition)
+    }
+
+    fn bytes(&self) -> usize {
+        size::of_vec(&self.named)
+            + self.named.iter().map(|(_, list)| size::of_vec(list)).sum::<usize>()
+    }
+}
+
 #[derive(Debug, Default)]
 struct Connection {
     software: Option<(Name, Name)>,
     /// Set once it has fetched, committed or spoken for a group.
     consumer: Option<Client>,
-    /// Since when a Fetch response has been passing that isn't whole yet.
-    underway: Option<Moment>,
+    underway: Option<Underway>,
     closure: Option<Closure>,
     /// Those with a partition that is to be woken when it closes.
     topics: BTreeSet<Name>,
@@ -44,7 +63,7 @@ pub struct Connections {
 struct ClientConnections {
     /// Those that are open or remembered.
     known: usize,
-    underway: usize,
+    underway: Vec<ConnectionId>,
     /// When the newest of them began to consume.
     newest: Moment,
 }
@@ -64,13 +83,15 @@ impl Connections {
     }
 
     /// Returns the value that it replaces.
-    pub fn set_underway(&mut self, id: ConnectionId, since: Option<Moment>) -> Option<Moment> {
+    pub fn set_underway(&mut self, id: ConnectionId, new: Option<Underway>) -> Option<Underway> {
         let connection = self.by_id.get_mut(&id)?;
-        let before = std::mem::replace(&mut connection.underway, since);
-        if before.is_some() != since.is_some() {
+        let before = std::mem::replace(&mut connection.underway, new);
+        if before.is_some() != connection.underway.is_some() {
             let its = self.by_client.get_mut(connection.consumer.as_ref()?)?;
-            its.underway =
-                its.underway + usize::from(since.is_some()) - usize::from(before.is_some());
+            match before {
+                Some(_) => its.underway.retain(|&other| other != id),
+                None => its.underway.push(id),
+            }
         }
         before
     }
@@ -79,8 +100,9 @@ impl Connections {
         self.by_id.get(&id).is_some_and(|connection| connection.underway.is_some())
     }
 
-    pub fn any_underway_to(&self, client: &Client) -> bool {
-        self.by_client.get(client).is_some_and(|its| its.underway > 0)
+    pub fn underway_to(&self, client: &Client) -> impl Iterator<Item = (ConnectionId, &Underway)> {
+        let ids = self.by_client.get(client).into_iter().flat_map(|its| &its.underway);
+        ids.filter_map(|&id| Some((id, self.by_id.get(&id)?.underway.as_ref()?)))
     }
 
     /// Whether the client has begun to consume on a new connection since `moment`.
@@ -123,8 +145,11 @@ impl Connections {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let each =
-            self.by_id.values().map(|it| 2 * size::NAME + size::of_tree::<Name>(it.topics.len()));
+        let each = self.by_id.values().map(|it| {
+            2 * size::NAME
+                + size::of_tree::<Name>(it.topics.len())
+                + it.underway.as_ref().map_or(0, Underway::bytes)
+        });
         size::of_table(&self.by_id) + size::of_table(&self.by_client) + each.sum::<usize>()
     }
 

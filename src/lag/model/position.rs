@@ -236,7 +236,7 @@ impl FetchProgress {
         self.last_fetch.filter(|_| self.is_refetching())
     }
 
-    /// Whether a fetch on this connection may be for this partition.
+    /// Whether a fetch on this connection may be for this partition without naming it.
     pub fn may_use(&self, connection: ConnectionId, connections: &Connections) -> bool {
         self.stream(connection).is_some()
             || !self.streams.iter().any(|other| connections.is_open(other.connection))

@@ -7,6 +7,7 @@ use super::{
     alarm::{INSTANT, Now},
     clients::{Clients, FetchVisibility},
     commit::CommitState,
+    connections::Underway,
     context::Context,
     group::Group,
     log::Log,
@@ -16,7 +17,7 @@ use super::{
     partition_state::PartitionState,
     position::FetchProgress,
 };
-use crate::observation::{Isolation, Moment, Name, Offset, Partition};
+use crate::observation::{ConnectionId, Isolation, Moment, Name, Offset, Partition};
 
 /// Longer than a heartbeat interval, so that a member that reconnects to a restarted lagtap is
 /// never shown as a consumer without a group.
@@ -238,13 +239,20 @@ impl<'a> PartitionView<'a> {
     pub fn is_being_sent(self) -> bool {
         self.now.stay_awake();
         let connections = self.context.connections();
-        let streams = self.progress().live_streams().iter();
-        let mut open = streams.filter(|stream| connections.is_open(stream.connection)).peekable();
-        match (open.peek(), self.ownership().latest()) {
-            // Its first fetch of the partition may come on any connection.
-            (None, Some(owner)) => connections.any_underway_to(owner.client()),
-            _ => open.any(|stream| connections.is_underway(stream.connection)),
-        }
+        let owners = self.ownership().latest().into_iter();
+        // One that a later answer has overtaken is on a connection that the client has given up.
+        let mut to_owner = owners
+            .flat_map(|owner| connections.underway_to(owner.client()))
+            .filter(|(_, response)| Some(response.since) >= self.progress().answered());
+        self.progress().live_streams().iter().any(|it| connections.is_underway(it.connection))
+            || to_owner.any(|(connection, response)| self.may_be_in(connection, response))
+    }
+
+    /// Whether a response that its consumer is being sent may hold records of the partition. The
+    /// request names a partition that has come from another connection, as when its leader moves.
+    pub fn may_be_in(self, connection: ConnectionId, response: &Underway) -> bool {
+        self.progress().may_use(connection, self.context.connections())
+            || response.names(self.topic, self.partition)
     }
 
     /// A consumer is fetching the partition, and whether for this group can't be told.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::world::{STALL_AFTER, Story, seconds};
+use super::world::{STALL_AFTER, Story, in_topic, partition, seconds};
 use crate::{
     finding::{Kind, Kind::*, Severity},
     lag::Mode,
-    observation::{CommitResult, ErrorCode},
+    observation::{CommitResult, ErrorCode, Observation, Offset},
 };
 
 /// A consumer that has been sent `0..end`, and has committed `commit`.
@@ -175,6 +175,30 @@ fn a_commit_ahead_of_the_position_is_a_skip() {
     story.commit(consumer, 80);
     assert_only(&mut story, &[(CommitSkip, 10..80)]);
     assert_eq!(story.finding(CommitSkip).evidence["cause"], "commit_ahead");
+}
+
+#[test]
+fn a_response_that_never_ends_hides_no_skip_unless_it_may_hold_the_records() {
+    for is_of_another_partition in [false, true] {
+        let (mut story, consumer) = reading(10, 10);
+        story.act(consumer, |consumer, world| {
+            if is_of_another_partition {
+                let mut to_other_broker = consumer.clone();
+                to_other_broker.replace_fetch_connection(world, false);
+                let offsets = in_topic([(partition(1), Offset(0))]);
+                to_other_broker.tell_broker(world, Observation::FetchUnderway(offsets));
+            } else {
+                consumer.drop_session();
+                drop(consumer.begin_fetch(world));
+                consumer.replace_fetch_connection(world, false);
+                consumer.fetch(world);
+            }
+        });
+        story.pause(consumer);
+        story.produce(90);
+        story.commit(consumer, 80);
+        assert_only(&mut story, &[(CommitSkip, 10..80)]);
+    }
 }
 
 #[test]

@@ -165,9 +165,15 @@ fn workers_that_finish_after_an_eager_rebalance() {
 
 #[test]
 fn a_client_that_commits_from_a_response_still_arriving() {
-    for connection_is_cut in [false, true] {
+    // The connection that it fetched on before stays open, as when the partition's leader has moved.
+    for (has_moved, connection_is_cut) in
+        [(false, false), (false, true), (true, false), (true, true)]
+    {
         let (mut story, consumer) = caught_up(100);
         story.produce(100);
+        if has_moved {
+            story.act(consumer, |consumer, world| consumer.replace_fetch_connection(world, false));
+        }
         let (_, rest) = story.act(consumer, |consumer, world| consumer.begin_fetch(world));
         story.pause(consumer);
         story.commit(consumer, 150);

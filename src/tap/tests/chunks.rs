@@ -3,6 +3,7 @@
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use super::{frames::*, *};
+use crate::observation::{Offset, Partition};
 
 fn exchanges() -> Vec<Exchange> {
     vec![
@@ -41,7 +42,7 @@ fn pipeline(mut talk: Talk, exchanges: &[Exchange]) -> (Vec<u8>, Told) {
     assert_eq!(result, Ok(()));
     assert!(!talk.tap.owes_client());
     // The one thing that is meant to depend on the cuts.
-    talk.told.observed.retain(|what| *what != Observation::FetchUnderway);
+    talk.told.observed.retain(|what| !matches!(what, Observation::FetchUnderway(_)));
     (received, talk.told)
 }
 
@@ -93,6 +94,8 @@ fn records_pass_at_once_but_count_as_delivered_only_with_the_last_byte() {
     talk.send(&request).unwrap();
     talk.cuts = vec![3000];
     assert_eq!(talk.answer(most).0, most);
+    let [Observation::FetchUnderway(asked)] = &talk.told.observed[..] else { panic!() };
+    assert_eq!(asked[0].partitions, [(Partition(0), Offset(0))]);
     assert_eq!(talk.seen(), ["FetchUnderway"]);
     assert_eq!(talk.answer(last).0, last);
     assert_eq!(talk.seen(), ["Fetch"]);

@@ -142,6 +142,13 @@ impl ObservedRequest {
         Ok(observation.into_iter().collect())
     }
 
+    pub fn as_fetch(&self) -> Option<&FetchRequest> {
+        match &self.what {
+            What::Fetch(request) => Some(request),
+            _ => None,
+        }
+    }
+
     pub fn on_fetch(self, response: FetchResponse) -> Option<Observation> {
         match self.what {
             What::Fetch(request) => Some(Observation::Fetch(request, response)),

@@ -6,8 +6,11 @@ use std::net::TcpStream;
 use crate::PATIENCE;
 
 pub const PRODUCE: i16 = 0;
+pub const FETCH: i16 = 1;
 pub const METADATA: i16 = 3;
 pub const OFFSET_COMMIT: i16 = 8;
+pub const OFFSET_FETCH: i16 = 9;
+pub const FIND_COORDINATOR: i16 = 10;
 pub const API_VERSIONS: i16 = 18;
 
 /// Builds a message in the protocol's classic encoding.

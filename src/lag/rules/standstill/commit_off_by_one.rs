@@ -36,7 +36,8 @@ impl Habit {
 
     pub fn on_commit(&mut self, commit: &PartitionCommit, offset: Offset, view: PartitionView<'_>) {
         let progress = view.progress();
-        if view.ownership().is_committer(commit)
+        if !self.cleared
+            && view.ownership().is_committer(commit)
             && progress.data_end().or(progress.position()).is_some_and(|end| offset >= end)
             && !view.is_being_sent()
         {

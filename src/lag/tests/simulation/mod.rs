@@ -14,8 +14,8 @@ use std::ops::Range;
 use self::{history::History, record::Record};
 use crate::finding::Kind;
 
-/// The histories among the first 10,000 whose bug isn't named. docs/accuracy.md lists them.
-const KNOWN_MISSES: [u64; 4] = [3161, 5345, 9115, 9921];
+/// The histories among the first 10,000 whose bug isn't named. docs/accuracy.md says why.
+const KNOWN_MISSES: [u64; 1] = [3161];
 
 fn number(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |n| n.parse().expect(name))

@@ -276,8 +276,8 @@ impl Consumer {
         world: &mut World,
     ) -> (Vec<Delivery>, impl FnOnce(&mut World) + use<>) {
         let (asked, (exchange, deliveries)) = (world.now, self.prepare_fetch(world));
-        if exchange.is_some() {
-            self.tell_broker(world, Observation::FetchUnderway);
+        if let Some(Observation::Fetch(request, _)) = &exchange {
+            self.tell_broker(world, Observation::FetchUnderway(request.offsets.clone()));
         }
         let (tap, client) = (self.tap, Some((self.broker, self.client.clone())));
         (deliveries, move |world: &mut World| {

@@ -1,9 +1,15 @@
 //! Exchanges that have broken other proxies, written by hand and answered by a real broker.
 
 use std::net::Shutdown;
+use std::time::Duration;
 
-use lagtap_e2e::raw::{self, API_VERSIONS, Body, Connection, METADATA, OFFSET_COMMIT, PRODUCE};
-use lagtap_e2e::{Cluster, Lagtap, Listener, eventually, now_ms, unique};
+use lagtap_e2e::raw::{
+    self, API_VERSIONS, Body, Connection, FETCH, FIND_COORDINATOR, METADATA, OFFSET_COMMIT,
+    OFFSET_FETCH, PRODUCE,
+};
+use lagtap_e2e::{
+    Cluster, Lagtap, Listener, Message, eventually, eventually_eq, holds_for, now_ms, unique,
+};
 
 /// A lagtap whose bootstrap port leads to broker 1, and that broker's own address.
 fn in_front_of_broker_1(kafka: &Cluster) -> (Lagtap, String) {
@@ -70,6 +76,7 @@ fn a_close_from_either_side_is_passed_on_after_what_came_before_it() {
     idle.ask(API_VERSIONS, 0, &Body::default());
 
     // Asking for the group's offsets has the broker load its coordinator.
+    // The admin client waits until the coordinator is ready, and these requests would not.
     assert_eq!(kafka.admin().committed(&group, &topic, 0), None);
     let outside_any_generation = Body::default().string(&group).i32(-1).string("").i64(-1);
     let commit = outside_any_generation.partition(&topic, 0).i64(42).string("");
@@ -85,4 +92,47 @@ fn a_close_from_either_side_is_passed_on_after_what_came_before_it() {
     eventually("no connection to be left", || {
         lagtap.metrics().value("lagtap_connections", &[]) == Some(0.0)
     });
+}
+
+#[test]
+fn a_commit_from_a_response_that_is_arriving_on_a_new_connection_is_no_skip() {
+    let kafka = Cluster::shared();
+    let (topic, group) = (kafka.topic("large", 1), unique("billing"));
+    let (lagtap, _) = in_front_of_broker_1(kafka);
+    let connect = || Connection::open(&lagtap.bootstrap());
+    let fetch = |offset| {
+        let limits = Body::default().i32(-1).i32(0).i32(0).i32(i32::MAX).bytes(&[0]);
+        limits.partition(&topic, 0).i64(offset).i32(i32::MAX)
+    };
+    let figure = |name| lagtap.partition(&group, &topic, 0).int(name);
+    // The admin client waits until the coordinator is ready, and these requests would not.
+    assert_eq!(kafka.admin().committed(&group, &topic, 0), None);
+    let found = connect().ask(FIND_COORDINATOR, 0, &Body::default().string(&group));
+    let port = i32::from_be_bytes(*found.last_chunk().unwrap());
+    let mut coordinator = Connection::open(&format!("127.0.0.1:{port}"));
+    coordinator.ask(OFFSET_FETCH, 1, &Body::default().string(&group).partition(&topic, 0));
+    let mut commit = |offset| {
+        let outside_any_generation = Body::default().string(&group).i32(-1).string("").i64(-1);
+        let request = outside_any_generation.partition(&topic, 0).i64(offset).string("");
+        assert!(coordinator.ask(OFFSET_COMMIT, 2, &request).ends_with(&[0, 0]), "the error code");
+        eventually_eq("the commit", Some(offset), || figure("committed_offset"));
+    };
+
+    topic.produce(0, 10);
+    let mut old = connect();
+    old.ask(FETCH, 4, &fetch(0));
+    commit(10);
+
+    // This is more than the sockets hold, so the response waits for its reader.
+    topic.send(0, &Vec::from_iter((0..16).map(|_| Message::new("x".repeat(900_000)))));
+    let mut new = connect();
+    new.send(FETCH, 4, &fetch(10));
+    new.socket.peek(&mut [0]).expect("the start of the response");
+    commit(11);
+    holds_for(Duration::from_secs(6), "no finding", || lagtap.warnings().is_empty());
+    assert_eq!(figure("position_offset"), Some(10), "the response was to be still under way");
+
+    new.receive();
+    commit(26);
+    assert_eq!((figure("position_offset"), lagtap.warnings()), (Some(26), Vec::new()));
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use lagtap_e2e::raw::{Body, Connection};
+use lagtap_e2e::raw::{Body, Connection, FETCH};
 use lagtap_e2e::stage::{OPTIONS, Stage};
 use lagtap_e2e::usage;
 use lagtap_e2e::{Cluster, Lagtap, Listener, Message, Ports, librdkafka};
 
-use crate::cable::{FETCH, Frame};
+use crate::cable::Frame;
 use crate::fleet::{BROKERS, Fleet, IMPATIENT, NEWCOMER, WANDERER};
 
 const MIB: usize = 1 << 20;

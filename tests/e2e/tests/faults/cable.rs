@@ -9,9 +9,7 @@ use std::thread::{self, sleep};
 use std::time::Duration;
 
 use lagtap_e2e::eventually;
-use lagtap_e2e::raw::{OFFSET_COMMIT, PRODUCE};
-
-pub const FETCH: i16 = 1;
+use lagtap_e2e::raw::{FETCH, OFFSET_COMMIT, PRODUCE};
 
 /// A Fetch response that is shorter than this holds no records.
 const MIN_WITH_RECORDS: usize = 400;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use lagtap_e2e::java::Consumer;
 use lagtap_e2e::load::{Clients, NEVER_BOOTSTRAP_AGAIN};
+use lagtap_e2e::raw::FETCH;
 use lagtap_e2e::stage::{OPTIONS, STALL_AFTER, Stage, proxy};
 use lagtap_e2e::usage;
 use lagtap_e2e::{
@@ -105,7 +106,7 @@ impl Victim {
             [lagtap.admin(), &lagtap.bootstrap()].map(|to| TcpStream::connect(to).unwrap());
         lagtap.await_log("raise the limit on open files");
         load.await_flow();
-        self.cable.cut(Frame::Response(crate::cable::FETCH));
+        self.cable.cut(Frame::Response(FETCH));
         prlimit(pid, Resource::Nofile, usual).unwrap();
         assert!(refused() > before, "lagtap never ran out");
     }

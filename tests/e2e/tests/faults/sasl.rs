@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine as _};
 use lagtap_e2e::java::Consumer;
 use lagtap_e2e::load::Clients;
-use lagtap_e2e::raw::{Body, Connection, METADATA};
+use lagtap_e2e::raw::{Body, Connection, FETCH, METADATA};
 use lagtap_e2e::sasl::{self, PASSWORD, USER};
 use lagtap_e2e::stage::{Stage, proxy};
 use lagtap_e2e::{
@@ -15,7 +15,7 @@ use lagtap_e2e::{
 };
 use ring::{digest, hmac, pbkdf2};
 
-use crate::cable::{FETCH, read_frame};
+use crate::cable::read_frame;
 
 const SASL_HANDSHAKE: i16 = 17;
 
