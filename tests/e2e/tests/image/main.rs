@@ -79,7 +79,9 @@ fn the_intercept_image_sets_rules_with_net_admin_alone() {
         ]))
     };
     let rules = install(",+net_admin").unwrap();
-    assert!(rules.contains("tcp dport 9092 redirect to :19091"), "{rules}");
+    let redirects =
+        |rule: &str| rule.contains("tcp dport 9092 ") && rule.ends_with("redirect to :19091");
+    assert!(rules.lines().any(redirects), "{rules}");
     let said = install("").unwrap_err();
     assert!(said.contains("NET_ADMIN"), "{said}");
 }
