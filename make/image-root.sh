@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds a static lagtap, and lays out the files of the Dockerfile's two images in DIR/image-*.
-# Runs on Debian, from the root of the repository.
+# Runs on Debian 12 or later, from the root of the repository.
 set -eu
 lagtap=${1:?usage: image-root.sh DIR}/image-lagtap
 firewall=$1/image-firewall
@@ -15,9 +15,11 @@ credit() {
 
 # OpenSSL is built from source, whatever the environment says, since it must be static too.
 unset OPENSSL_NO_VENDOR
-# Without --target the flag would reach the procedural macros too, which can't be static.
+# Without --target the flags would reach the procedural macros too, which can't be static.
 target=$(rustc --print host-tuple)
-RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target "$target"
+# Packed relocations spare each process 1 MiB that it would read at start. They need glibc 2.36.
+RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
+    cargo build --locked --release --target "$target"
 
 umask 022
 rm -rf "$lagtap" "$firewall"
