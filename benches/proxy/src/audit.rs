@@ -1,17 +1,19 @@
 //! How fast `lagtap report` reads, and in how much memory.
 
 use std::{
+    fs::{self, File},
     io::{BufWriter, Write},
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
-use lagtap_e2e::{Lagtap, Process};
+use lagtap_e2e::{Lagtap, Process, scratch_dir};
 
 const PARTITIONS: u64 = 50;
 
 /// The `delivery` line of a healthy consumer's `round`th five minutes in one partition.
-pub fn line(seq: u64) -> String {
+fn line(seq: u64) -> String {
     let (round, partition) = (seq / PARTITIONS, seq % PARTITIONS);
     // Months of 25 days are enough for the order to be right.
     let time = |round: u64| {
@@ -41,21 +43,26 @@ pub fn line(seq: u64) -> String {
     format!("{{{}}}\n", fields.join(","))
 }
 
+pub fn write_log(path: &Path, lines: u64) {
+    let mut file = BufWriter::new(File::create(path).unwrap());
+    (0..lines).for_each(|seq| file.write_all(line(seq).as_bytes()).unwrap());
+    file.into_inner().unwrap().sync_all().unwrap();
+}
+
 pub fn measure() {
     println!(
         "\n| `delivery` lines of {PARTITIONS} partitions | Seconds | Peak resident MiB |\n|--:|--:|--:|"
     );
     for lines in [100_000, 1_000_000] {
-        let (report, input, output) =
-            Process::piped("lagtap", &mut Lagtap::command_line("report -"));
+        // From a pipe, making the lines would take one of the cores.
+        let log = scratch_dir().join("audit.jsonl");
+        write_log(&log, lines);
+        let mut command = Lagtap::command_line("report");
+        let (report, _input, output) = Process::piped("lagtap", command.arg(&log));
         let (started, mut peak) = (Instant::now(), 0);
-        thread::spawn(move || {
-            let mut input = BufWriter::new(input);
-            (0..lines).for_each(|seq| input.write_all(line(seq).as_bytes()).unwrap());
-        });
         while report.status().is_none() {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", report.pid()))
-                .unwrap_or_default();
+            let status =
+                fs::read_to_string(format!("/proc/{}/status", report.pid())).unwrap_or_default();
             let kib = status
                 .split_once("VmHWM:")
                 .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
@@ -65,6 +72,7 @@ pub fn measure() {
         let (seconds, text) =
             (started.elapsed().as_secs_f64(), std::io::read_to_string(output).unwrap());
         assert!(text.contains(&format!("{} offsets, 0 of them repeats", lines * 6000)), "{text}");
-        println!("| {lines} | {seconds:.1} | {:.1} |", f64::from(peak) / 1024.0);
+        fs::remove_file(log).unwrap();
+        println!("| {lines} | {seconds:.2} | {:.1} |", f64::from(peak) / 1024.0);
     }
 }

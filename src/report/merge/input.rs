@@ -11,24 +11,17 @@ use std::{
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::bufread::MultiGzDecoder;
 
-use super::{
-    MAX_SIZE, Merge,
-    unwrap::{MAX_LINE_BYTES, Unwrapper, too_long},
-};
+use super::{MAX_SIZE, Merge, blocks::Blocks, unwrap::Unwrapper};
 use crate::process::memory;
 
 const STDIN: &str = "-";
 const GZIP: &[u8] = b"\x1f\x8b";
-const BUFFER_BYTES: usize = 256 << 10;
 
 /// Files and folders. A year of hourly files from a hundred pods is within it, and `/` often isn't.
 const MAX_FILES: usize = 1_000_000;
 
 /// It bounds whatever [`MAX_SIZE`] doesn't count, such as long names, members and scattered ranges.
 pub const MAX_MEMORY: usize = 1 << 30;
-
-/// The limits are checked after each file, and after this many bytes of lines.
-const CHECK_EVERY: usize = 1 << 20;
 
 /// The files to read, each once.
 #[derive(Default)]
@@ -148,7 +141,7 @@ fn read(
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path)?),
     };
-    let mut source = BufReader::with_capacity(BUFFER_BYTES, Counted { source, progress });
+    let mut source = BufReader::new(Counted { source, progress });
     match source.fill_buf()? {
         [0x28, 0xb5, 0x2f, 0xfd, ..]
         | [0xfd, b'7', b'z', b'X', ..]
@@ -163,35 +156,22 @@ fn read(
     }
 }
 
-/// A line ends at CR or LF. Text is UTF-8, or what its byte-order mark says.
+/// Text is UTF-8, or what its byte-order mark says.
 fn read_lines(
     source: impl Read,
     merge: &mut Merge,
     has_enough: &mut dyn FnMut(&Merge) -> bool,
 ) -> io::Result<()> {
-    let mut source = BufReader::with_capacity(BUFFER_BYTES, DecodeReaderBytes::new(source));
-    let (mut line, mut unwrapper, mut unchecked) = (Vec::new(), Unwrapper::default(), 0);
-    loop {
-        let buffer = source.fill_buf()?;
-        let end = memchr::memchr2(b'\n', b'\r', buffer);
-        let (length, is_last) = (end.unwrap_or(buffer.len()), buffer.is_empty());
-        line.extend(&buffer[..length]);
-        source.consume(length + usize::from(end.is_some()));
-        if line.len() > MAX_LINE_BYTES {
-            return Err(too_long());
+    let mut unwrapper = Unwrapper::default();
+    for block in Blocks::of(DecodeReaderBytes::new(source)) {
+        let block = block?;
+        block.audit_lines.iter().for_each(|line| merge.take(line));
+        block.other_lines().try_for_each(|line| unwrapper.take(line, merge))?;
+        if has_enough(merge) {
+            break;
         }
-        if end.is_some() || is_last {
-            if !line.trim_ascii().is_empty() {
-                unwrapper.take(&line, merge)?;
-            }
-            unchecked += line.len();
-            line.clear();
-        }
-        if is_last || (unchecked >= CHECK_EVERY && has_enough(merge)) {
-            return unwrapper.finish(merge);
-        }
-        unchecked %= CHECK_EVERY;
     }
+    unwrapper.finish(merge)
 }
 
 struct Counted<'a> {
@@ -212,7 +192,7 @@ mod tests {
     #[test]
     fn logs_are_refused_in_mid_file_once_they_take_too_much_memory() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let line = format!("{}\n", "x".repeat(CHECK_EVERY));
+        let line = format!("{}\n", "x".repeat(1 << 20));
         fs::write(&file, line.repeat(3)).unwrap();
         let (logs, mut merge) = (Logs::find(&[file.path().into()]).unwrap(), Merge::default());
         let error = logs.read_into(&mut merge, 1 << 20, |_| {}).unwrap_err();

@@ -1,10 +1,11 @@
 //! An audit line as it is read. Any field may be missing, since older and newer lagtaps write them.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, cell::RefCell, collections::BTreeMap};
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::{
     report::{advice::Evidence, audit::LoggedKind, fail_on::FailOn},
@@ -23,20 +24,29 @@ pub struct Line {
     pub schema: u32,
     pub time: Timestamp,
     /// The lagtap process that wrote it, and its number among that one's lines. 0.1.0 has neither.
+    #[serde(default, deserialize_with = "shared")]
     pub instance: Option<Name>,
     pub seq: Option<u64>,
 
-    #[serde(default)]
+    #[serde(default, deserialize_with = "shared")]
     pub kafka_cluster: Name,
+    #[serde(default, deserialize_with = "shared")]
     pub group: Option<Name>,
+    #[serde(default, deserialize_with = "shared")]
     pub topic: Option<Name>,
     pub partition: Option<i32>,
+    #[serde(default, deserialize_with = "shared")]
     pub topic_id: Option<Name>,
     pub topic_partitions: Option<u32>,
+    #[serde(default, deserialize_with = "shared")]
     pub member: Option<Name>,
+    #[serde(default, deserialize_with = "shared")]
     pub client_id: Option<Name>,
+    #[serde(default, deserialize_with = "shared")]
     pub host: Option<Name>,
+    #[serde(default, deserialize_with = "shared")]
     pub library: Option<Name>,
+    #[serde(default, deserialize_with = "shared")]
     pub version: Option<Name>,
     pub generation: Option<i32>,
     pub assignor: Option<Name>,
@@ -71,6 +81,7 @@ pub struct Line {
     pub old_offset: Option<u64>,
     pub new_offset: Option<u64>,
     pub transactional: Option<bool>,
+    #[serde(default, deserialize_with = "shared")]
     pub result: Option<Name>,
 
     pub partitions: Option<BTreeMap<Name, Vec<i32>>>,
@@ -89,6 +100,27 @@ pub struct Line {
     pub evidence: Evidence,
 
     pub lines: Option<u64>,
+}
+
+/// Reads a name that most lines repeat, and shares one copy of it between them.
+fn shared<'de, D: Deserializer<'de>, T: Default + From<Name>>(from: D) -> Result<T, D::Error> {
+    const MAX_KNOWN: usize = 256;
+    thread_local!(static KNOWN: RefCell<HashSet<Name>> = RefCell::default());
+
+    #[derive(Deserialize)]
+    struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    let Some(Text(text)) = Option::deserialize(from)? else { return Ok(T::default()) };
+    Ok(T::from(KNOWN.with_borrow_mut(|known| {
+        known.get(&*text).cloned().unwrap_or_else(|| {
+            if known.len() == MAX_KNOWN {
+                known.clear();
+            }
+            let name = Name::from(text);
+            known.insert(name.clone());
+            name
+        })
+    })))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

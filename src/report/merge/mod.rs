@@ -3,6 +3,7 @@
 //! Lines may come in any order and more than once. Each is folded into sums, sets of ranges and a
 //! bounded sample as it is read, and all that depends on order is worked out at the end.
 
+mod blocks;
 mod clients;
 mod commits;
 mod findings;
@@ -112,7 +113,7 @@ impl Merge {
     fn add_first(&mut self, text: &[u8]) -> Option<usize> {
         let mut lines = serde_json::Deserializer::from_slice(text).into_iter::<Line>();
         if let Some(Ok(line @ Line { schema: SCHEMA, .. })) = lines.next() {
-            self.take(line);
+            self.take(&line);
             return Some(lines.byte_offset());
         }
         let mut heads = serde_json::Deserializer::from_slice(text).into_iter::<Head>();
@@ -144,22 +145,22 @@ impl Merge {
         self.groups.len() + self.partitions_and_clients
     }
 
-    fn take(&mut self, line: Line) {
+    fn take(&mut self, line: &Line) {
         let when = match self.selection {
             Selection { since: Some(since), .. } if line.time < since => When::Before,
             Selection { until: Some(until), .. } if line.time >= until => When::After,
             _ => When::Within,
         };
         self.input.audit_lines += 1;
-        if !self.is_new(&line, when) {
+        if !self.is_new(line, when) {
             self.input.duplicate_lines += 1;
             return;
         }
         match line.instance {
-            Some(_) => self.distribute(&line, when),
-            None => {
-                first_release::convert(line).iter().for_each(|line| self.distribute(line, when))
-            }
+            Some(_) => self.distribute(line, when),
+            None => first_release::convert(line.clone())
+                .iter()
+                .for_each(|line| self.distribute(line, when)),
         }
     }
 

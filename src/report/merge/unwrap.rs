@@ -25,7 +25,7 @@ const WRAPPERS: [&str; 5] = ["log", "message", "line", "body", "Body"];
 /// A shipper's record around a runtime's, and one more.
 const MAX_DEPTH: usize = 3;
 
-const START: &[u8] = br#"{"type":"#;
+pub const START: &[u8] = br#"{"type":"#;
 
 /// A JSON object whose values are left unparsed, so that it takes little more room than its text.
 type Record<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
@@ -47,7 +47,7 @@ impl Otlp {
     }
 }
 
-pub fn too_long() -> io::Error {
+fn too_long() -> io::Error {
     io::Error::other(format!("a line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20))
 }
 
@@ -61,6 +61,9 @@ pub struct Unwrapper {
 
 impl Unwrapper {
     pub fn take(&mut self, line: &[u8], merge: &mut Merge) -> io::Result<()> {
+        if line.len() > MAX_LINE_BYTES {
+            return Err(too_long());
+        }
         if !self.unwrap(line, merge, MAX_DEPTH) {
             self.is_indented |= line.trim_ascii() == br#""schema": 1,"#;
             merge.skip(is_damaged(line));

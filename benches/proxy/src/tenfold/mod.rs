@@ -2,7 +2,7 @@
 
 mod story;
 
-use std::{fs, io::Write, process::Command, thread::sleep, time::Duration};
+use std::{fs, process::Command, thread::sleep, time::Duration};
 
 use lagtap_e2e::{Lagtap, Ports, capture::sniff, scratch_dir};
 
@@ -75,8 +75,7 @@ pub fn measure() {
     }
     compare("lines", 20_000, &|lines| {
         let log = scratch_dir().join("audit.jsonl");
-        let mut file = fs::File::create(&log).unwrap();
-        (0..lines as u64).for_each(|seq| file.write_all(audit::line(seq).as_bytes()).unwrap());
+        audit::write_log(&log, lines as u64);
         of_log(&log.display().to_string(), "billing")
     });
     rows.sort();
