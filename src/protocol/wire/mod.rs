@@ -8,6 +8,7 @@
 
 mod addresses;
 mod api;
+pub mod batch_header;
 mod header;
 mod malformed;
 mod names;

@@ -8,16 +8,11 @@
 
 use bytes::{Buf, BufMut};
 
-const SEQUEL: u16 = 1 << 15;
-const HEADER_LEN: usize = 61;
-/// The bytes of a header that its length counts.
-const COUNTED: usize = HEADER_LEN - 12;
+use crate::protocol::wire::batch_header::{
+    FIRST_TIME, HEADER_LEN, LAST_DELTA, LENGTH, MAX_TIME, OFFSET, PREFIX_LEN, RECORDS,
+};
 
-/// The places of a header's fields.
-const LENGTH: usize = 8;
-const LAST_DELTA: usize = 23;
-const FIRST_TIME: usize = 27;
-const RECORDS: usize = 57;
+const SEQUEL: u16 = 1 << 15;
 
 pub struct Pieces<'a> {
     rest: &'a [u8],
@@ -49,18 +44,17 @@ impl<'a> Pieces<'a> {
     fn sequel(&mut self, length: u16) -> Option<(&[u8], usize)> {
         let last_delta = i32::from(self.rest.try_get_u16().ok()?);
         let (later, span) = (self.rest.try_get_i16().ok()?, self.rest.try_get_u16().ok()?);
-        let omitted = usize::from(length).checked_sub(COUNTED)?;
+        let omitted = usize::from(length).checked_sub(HEADER_LEN - PREFIX_LEN)?;
         let header = self.header.as_mut()?;
         let offsets = i64::from((&header[LAST_DELTA..]).get_i32()) + 1;
-        let offset = (&header[..]).get_i64().wrapping_add(offsets);
+        let offset = (&header[OFFSET..]).get_i64().wrapping_add(offsets);
         let first_time = (&header[FIRST_TIME..]).get_i64().wrapping_add(later.into());
 
-        (&mut header[..]).put_i64(offset);
+        (&mut header[OFFSET..]).put_i64(offset);
         (&mut header[LENGTH..]).put_i32(length.into());
-        let mut fields = &mut header[LAST_DELTA..];
-        fields.put_i32(last_delta);
-        fields.put_i64(first_time);
-        fields.put_i64(first_time.wrapping_add(span.into()));
+        (&mut header[LAST_DELTA..]).put_i32(last_delta);
+        (&mut header[FIRST_TIME..]).put_i64(first_time);
+        (&mut header[MAX_TIME..]).put_i64(first_time.wrapping_add(span.into()));
         (&mut header[RECORDS..]).put_i32(last_delta + 1);
         Some((header, omitted))
     }

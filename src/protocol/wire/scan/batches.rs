@@ -6,17 +6,17 @@ use foldhash::HashSet;
 
 use crate::{
     protocol::wire::{
+        batch_header::{
+            ATTRIBUTES, FIRST_TIME, HEADER_LEN, LAST_DELTA, LEADER_EPOCH, LENGTH, MAGIC, MAX_TIME,
+            OFFSET, PREFIX_LEN, PRODUCER, RECORDS,
+        },
         malformed::{Malformed, Result},
         reader::Reader,
     },
     types::observation::{Batch, BatchKind, Offset, Records, Timestamp},
 };
 
-/// The offset and the length, which every format begins with and which the length doesn't count.
-const PREFIX_LEN: usize = 12;
-/// Every format has its magic byte at the same place, the last of these.
-const THROUGH_MAGIC: usize = 17;
-const HEADER_LEN: usize = 61;
+const THROUGH_MAGIC: usize = MAGIC + 1;
 /// A message of magic 0 with a null key and value. Magic 1 has as much before its key.
 const MIN_LEGACY_LEN: usize = 26;
 
@@ -118,31 +118,31 @@ impl Batches {
 
     #[inline(always)]
     fn push(&mut self, header: Header) {
-        let attributes = header.i16::<21>();
+        let attributes = header.i16::<ATTRIBUTES>();
         let (Some(start), Ok(last_delta), Ok(records)) = (
-            Offset::from_wire(header.i64::<0>()),
-            u32::try_from(header.i32::<23>()),
-            u32::try_from(header.i32::<57>()),
+            Offset::from_wire(header.i64::<OFFSET>()),
+            u32::try_from(header.i32::<LAST_DELTA>()),
+            u32::try_from(header.i32::<RECORDS>()),
         ) else {
             self.spoiled = Some(BAD_BATCH);
             return;
         };
         let end = Offset(start.0 + u64::from(last_delta) + 1);
-        let max_time = Timestamp::from_wire(header.i64::<35>());
+        let max_time = Timestamp::from_wire(header.i64::<MAX_TIME>());
         let first_time = match attributes & (LOG_APPEND_TIME | DELETE_HORIZON) {
-            0 => Timestamp::from_wire(header.i64::<27>()),
+            0 => Timestamp::from_wire(header.i64::<FIRST_TIME>()),
             DELETE_HORIZON => None,
             _ => max_time,
         };
         let kind = if attributes & (TRANSACTIONAL | CONTROL) == 0 {
             BatchKind::Data
         } else {
-            self.transactional_kind(header.i64::<43>(), attributes & CONTROL != 0, end)
+            self.transactional_kind(header.i64::<PRODUCER>(), attributes & CONTROL != 0, end)
         };
         let bytes = header.size() as u32;
         let batch = Batch { start, end, records, bytes, kind, first_time, max_time };
         self.records.push(&batch, self.max_spans);
-        self.records.leader_epoch = Some(header.i32::<12>()).filter(|&epoch| epoch >= 0);
+        self.records.leader_epoch = Some(header.i32::<LEADER_EPOCH>()).filter(|&epoch| epoch >= 0);
     }
 
     /// A producer has one transaction open in a partition at a time, so its next marker is the one
@@ -163,11 +163,11 @@ impl Batches {
     /// A message of magic 0 or 1. A compressed one wraps several, and has the offset of the last
     /// and the time of the latest.
     fn push_legacy(&mut self, header: Header) {
-        let Some(last) = Offset::from_wire(header.i64::<0>()) else {
+        let Some(last) = Offset::from_wire(header.i64::<OFFSET>()) else {
             self.spoiled = Some(BAD_BATCH);
             return;
         };
-        let attributes = header.i16::<16>() & 0xff;
+        let attributes = header.i16::<MAGIC>() & 0xff;
         let compressed = attributes & CODEC != 0;
         self.records.legacy |= compressed;
         let before = self.records.spans.last().map(|span| span.end);
@@ -212,10 +212,10 @@ impl Header<'_> {
 
     /// The whole batch's; 0 if its length is negative.
     fn size(self) -> usize {
-        usize::try_from(self.i32::<8>()).map_or(0, |length| PREFIX_LEN + length)
+        usize::try_from(self.i32::<LENGTH>()).map_or(0, |length| PREFIX_LEN + length)
     }
 
     fn magic(self) -> u8 {
-        u8::from_be_bytes(self.field::<16, 1>())
+        u8::from_be_bytes(self.field::<MAGIC, 1>())
     }
 }
