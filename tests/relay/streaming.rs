@@ -38,6 +38,30 @@ fn a_client_that_sends_far_ahead_of_its_answers_gets_them_all() {
 }
 
 #[test]
+fn a_producers_requests_of_every_size_pass_whole_however_they_are_cut() {
+    let (_broker, lagtap, pair) = connected(&[]);
+    let mut rng = fastrand::Rng::with_seed(2);
+    // Enough for the broker's socket to be given the longer queue.
+    let all = Vec::from_iter((0..400).map(|id| {
+        let size = rng.usize(..[100, 8 << 10, 128 << 10, 256 << 10][id as usize % 4]);
+        produce(9, 1, size, None).numbered(id)
+    }));
+    for flight in all.chunks(5) {
+        let requests = flight.iter().map(|it| &it.request[..]).collect::<Vec<_>>().concat();
+        let piece = rng.usize(4096..requests.len().max(4097));
+        thread::scope(|scope| {
+            scope.spawn(|| requests.chunks(piece).for_each(|piece| pair.client.send(piece)));
+            pair.broker.expect(&requests);
+        });
+        for exchange in flight {
+            pair.broker.send(&exchange.response);
+            pair.client.expect(&exchange.response);
+        }
+    }
+    assert_eq!(lagtap.metric("lagtap_observation_errors_total", &[]), 0.0);
+}
+
+#[test]
 fn frames_of_150_mib_pass_under_a_memory_cap() {
     let broker = Broker::start(1);
     let lagtap = Launch::new(&broker).memory_cap(CAP).start();

@@ -10,7 +10,7 @@ use crate::{
     route::{Route, Way, interleaved},
 };
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const PARTITIONS: usize = 8;
 const RECORD_BYTES: usize = 1024;
 const PRODUCED_RECORDS: usize = 256 << 10;

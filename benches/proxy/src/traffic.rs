@@ -18,10 +18,15 @@ const TURN: Duration = Duration::from_millis(250);
 /// The size of each Fetch response and Produce request.
 const FRAME: usize = 1 << 20;
 
+/// The partitions of a wide Fetch.
+const WIDE: usize = 64;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Load {
     /// With batches of this size.
     Fetch(usize),
+    /// One batch of 16 KiB from each of many partitions.
+    WideFetch,
     /// With requests of this size.
     Produce(usize),
     /// One batch of 200 bytes.
@@ -41,13 +46,14 @@ enum Setting {
     Apart,
 }
 
-const CASES: [(&str, Load, Setting, Targets); 16] = {
+const CASES: [(&str, Load, Setting, Targets); 17] = {
     use {Load::*, Setting::*};
     [
         ("fetch-16k", Fetch(16 << 10), Plain, [Some(0.4), Some(1.1), Some(1.15)]),
         ("fetch-copied", Fetch(16 << 10), Copying, [Some(0.35), None, None]),
         ("fetch-200", Fetch(200), Plain, [Some(0.5), Some(1.3), None]),
         ("fetch-1m", Fetch(FRAME), Plain, NO_TARGETS),
+        ("fetch-wide", WideFetch, Plain, [Some(0.5), None, None]),
         ("produce-1m", Produce(FRAME), Plain, [Some(0.35), Some(1.0), None]),
         ("produce-64k", Produce(64 << 10), Plain, [None, Some(1.0), None]),
         ("tls", Fetch(16 << 10), Tls, [Some(0.5), None, None]),
@@ -68,13 +74,18 @@ const ROUND_TRIP_TARGET: Targets = [Some(1.1), None, None];
 
 impl Load {
     fn topic(self) -> Topic {
-        Topic::endless(if let Self::Fetch(batch_bytes) = self { batch_bytes } else { 200 })
+        match self {
+            Self::Fetch(batch_bytes) => Topic::endless(batch_bytes),
+            Self::WideFetch => Topic { partitions: WIDE, ..Topic::endless(FRAME / WIDE) },
+            _ => Topic::endless(200),
+        }
     }
 
     /// Returns the bytes that went both ways.
     fn step(self, consumer: &mut Consumer) -> usize {
         match self {
             Self::Fetch(_) => consumer.fetch(1, FRAME, Duration::ZERO),
+            Self::WideFetch => consumer.fetch(WIDE, FRAME / WIDE, Duration::ZERO),
             Self::Produce(bytes) => consumer.client.produce(bytes),
             Self::SmallFetch => consumer.fetch(1, 200, Duration::ZERO),
             Self::Commit => consumer.commit(),
@@ -89,6 +100,9 @@ impl Load {
         };
         let load = match self {
             Self::Fetch(bytes) => format!("Fetch, {} batches", size(bytes)),
+            Self::WideFetch => {
+                format!("Fetch, {} from each of {WIDE} partitions", size(FRAME / WIDE))
+            }
             Self::Produce(bytes) => format!("Produce, {} requests", size(bytes)),
             Self::SmallFetch => "Small Fetch".into(),
             Self::Commit => "OffsetCommit".into(),
@@ -113,7 +127,7 @@ pub fn measure(choice: &Choice, comparison: &mut Comparison) {
             continue;
         }
         let (title, results) = (load.title(setting), run(load, setting));
-        if matches!(load, Load::Fetch(_) | Load::Produce(_)) {
+        if matches!(load, Load::Fetch(_) | Load::WideFetch | Load::Produce(_)) {
             comparison.cost(&format!("{title}: CPU ms per GiB"), &results.ms_per_gib, targets);
             comparison.speed(&format!("{title}: GiB/s"), &results.gib_per_second);
             continue;

@@ -225,6 +225,7 @@ impl Decoder {
             }
         }
         let left = length.ok_or(Fault::LostFraming("a request has a negative length"))?;
+        self.requests.last_length = left;
         self.requests.bare_tokens &= !plausible;
         if self.requests.bare_tokens {
             return Ok(Request { left, pending: None, reading: Reading::Nothing });

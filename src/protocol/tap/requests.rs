@@ -19,6 +19,8 @@ pub struct Requests {
     pub opening: Opening<{ LENGTH + RequestHeader::LEN }>,
     pub request: Option<Box<Request>>,
     pub any: bool,
+    /// Of the latest request.
+    pub last_length: usize,
     /// After SaslHandshake v0 come tokens with no header, and nothing marks the last of them.
     pub bare_tokens: bool,
 }

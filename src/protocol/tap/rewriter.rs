@@ -131,6 +131,23 @@ impl Tap {
         if self.is_blind() { usize::MAX } else { self.decoder.skippable(Direction::ToBroker) }
     }
 
+    /// That of the client's latest request, and 0 once requests pass unread.
+    pub fn last_request_length(&self) -> usize {
+        if self.is_blind() { 0 } else { self.decoder.requests.last_length }
+    }
+
+    /// Whether the last `count` bytes in this direction were all of one frame, which has more to come.
+    pub fn is_within_frame(&self, direction: Direction, count: usize) -> bool {
+        let Decoder { requests, responses, .. } = &self.decoder;
+        let so_far = match direction {
+            Direction::ToBroker => {
+                requests.request.as_ref().map(|it| LENGTH + requests.last_length - it.left)
+            }
+            Direction::ToClient => responses.current.as_ref().map(|it| it.position()),
+        };
+        !self.is_blind() && so_far >= Some(count)
+    }
+
     /// Stands in for feeding `count` bytes, at most those that are [unread](Self::unread_requests).
     pub fn skip_requests(&mut self, count: usize, now: Moment, host: &mut impl Host) {
         if !self.is_blind() {

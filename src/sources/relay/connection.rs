@@ -29,7 +29,7 @@ use super::{
 use crate::{
     brokers::{Dialled, HUNG_UP, SPEAKS_TLS, Stream, tls_error, tls_fix},
     process::memory::Reservation,
-    protocol::tap::{Fault, Tap},
+    protocol::tap::{Direction, Fault, Tap},
     types::observation::{ConnectionId, Moment},
 };
 
@@ -123,7 +123,7 @@ impl Connection {
             Ok(()) if !self.requests.is_open() => Ok(()),
             Ok(()) if self.tap.is_full() => return Poll::Pending,
             Ok(()) => match self.take_probe() {
-                Some(frame) => self.requests.send(&mut self.broker.stream, cx, frame.into()),
+                Some(frame) => self.requests.send(&mut self.broker.stream, cx, frame.into(), false),
                 None => ready!(with_buffer(|buffer| self.read_requests(cx, buffer))),
             },
             Err(error) => Err(error),
@@ -154,7 +154,16 @@ impl Connection {
         match chunk {
             Chunk::Spliced(count) => self.tap.skip_requests(count, now, &mut self.reporter),
             Chunk::Read(bytes) => match self.tap.requests(bytes, now, &mut self.reporter) {
-                Ok(()) => self.requests.send(&mut self.broker.stream, cx, Cow::Borrowed(bytes))?,
+                Ok(()) => {
+                    let in_frame = self.tap.is_within_frame(Direction::ToBroker, bytes.len());
+                    self.requests.send(
+                        &mut self.broker.stream,
+                        cx,
+                        Cow::Borrowed(bytes),
+                        in_frame,
+                    )?;
+                    self.requests.expect_requests_of(self.tap.last_request_length());
+                }
                 Err(fault) => self.fail(fault),
             },
         }
@@ -225,8 +234,10 @@ impl Connection {
         let (count, sent, result) = match chunk {
             Chunk::Spliced(count) => (count, Ok(()), self.scan_spliced(count, buffer, now)),
             Chunk::Read(bytes) => {
+                let count = bytes.len();
                 let (bytes, result) = self.tap.responses(bytes, now, &mut self.reporter);
-                (bytes.len(), self.responses.send(&mut self.client, cx, bytes), result)
+                let in_frame = self.tap.is_within_frame(Direction::ToClient, count);
+                (bytes.len(), self.responses.send(&mut self.client, cx, bytes, in_frame), result)
             }
         };
         let shared = &self.reporter.shared;

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     brokers::Stream,
-    process::memory::{self, Reservation, Room},
+    process::memory::{Reservation, Room},
 };
 
 /// Large enough that system calls cost little beside the copying, and still within the L2 cache.
@@ -32,6 +32,9 @@ const MAX_STRIDE: usize = 1 << 20;
 
 /// What a socket holds that its peer has no room for. The kernel would allow megabytes.
 const MAX_UNSENT: usize = 128 << 10;
+/// A producer has several requests under way, and a broker reads one at a time. Waking to pass each
+/// on would cost a fifth more CPU.
+const PRODUCER_UNSENT: usize = 1 << 20;
 const LOW_MEMORY_UNSENT: usize = 16 << 10;
 
 /// What the kernel holds for any stalled flow besides: the least receive buffer, and a last segment.
@@ -39,6 +42,9 @@ const STALLED_BYTES: usize = MIN_BUFFER + (64 << 10);
 
 /// A splice and the short read after it cost about as much as copying this many bytes.
 const MIN_SPLICE: usize = 128 << 10;
+
+/// The same for a request whose start was read alone, since the last one was as long.
+const LONG_REQUEST: usize = 32 << 10;
 
 /// One long stretch is most often followed by another, so only this much is read to find out.
 const SHORT_READ: usize = 4 << 10;
@@ -72,8 +78,12 @@ impl Chunk<'_> {
 pub struct Flow {
     aside: Aside,
     piped: Option<pipe::Filled>,
-    /// Bytes were spliced, and no read has been filled since.
+    /// Bytes were spliced, or are expected to be, and no read has been filled since.
     splicing: bool,
+    /// The last read was short on purpose, and left bytes behind.
+    has_more: bool,
+    /// The last request was long, as a Produce is.
+    is_producing: bool,
     /// TLS has taken bytes that its socket hasn't yet.
     unflushed: bool,
     stage: Stage,
@@ -83,6 +93,8 @@ pub struct Flow {
     pub window: Window,
     /// While the receiver has no room.
     backlog: Reservation,
+    /// While the receiver's socket may hold more than is usual.
+    long_queue: Reservation,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -118,6 +130,12 @@ impl Flow {
         *self = Self { stage: Stage::Ended, ..Self::default() };
     }
 
+    /// The client's latest request has this many bytes, and its next is likely to be similar.
+    pub fn expect_requests_of(&mut self, length: usize) {
+        self.is_producing = length >= LONG_REQUEST;
+        self.splicing |= self.is_producing;
+    }
+
     /// Only when [`poll_clear`](Self::poll_clear) is ready. `spliceable` of the next bytes may go
     /// into a pipe.
     pub fn poll_take<'a>(
@@ -129,6 +147,7 @@ impl Flow {
     ) -> Poll<io::Result<Chunk<'a>>> {
         let stride = self.fit_to_budget(to);
         let spliceable = spliceable.min(stride);
+        self.splicing &= matches!((&*from, to), (Stream::Plain(_), Stream::Plain(_)));
         let least = if self.splicing { SHORT_READ } else { MIN_SPLICE };
         if let (Stream::Plain(from), Stream::Plain(_), true) = (&*from, to, spliceable >= least) {
             self.piped = ready!(pipe::poll_fill(from, spliceable, cx))?;
@@ -141,6 +160,7 @@ impl Flow {
         let mut read = ReadBuf::new(&mut buffer[..most]);
         ready!(Pin::new(from).poll_read(cx, &mut read))?;
         let count = read.filled().len();
+        self.has_more = self.splicing && count == most;
         self.splicing &= count < most;
         Poll::Ready(Ok(Chunk::Read(&mut buffer[..count])))
     }
@@ -148,13 +168,18 @@ impl Flow {
     /// How many bytes to take next. That grows with what the receiver has taken so far, since one
     /// that stalls leaves them here.
     fn fit_to_budget(&mut self, to: &Stream) -> usize {
-        let (earned, max_unsent) = match memory::room() {
-            Room::Ample if !pipe::are_all_filled() => (self.window.bytes_read() / 8, MAX_UNSENT),
-            Room::Ample | Room::Short => (self.window.bytes_read() / 64, MAX_UNSENT),
+        let read = self.window.bytes_read();
+        let streams = self.is_producing && self.window.is_busy() && read / 8 >= PRODUCER_UNSENT;
+        let (earned, max_unsent) = match self.long_queue.room() {
+            Room::Ample if !pipe::are_all_filled() => {
+                (read / 8, if streams { PRODUCER_UNSENT } else { MAX_UNSENT })
+            }
+            Room::Ample | Room::Short => (read / 64, MAX_UNSENT),
             Room::Exhausted => (0, LOW_MEMORY_UNSENT),
         };
         if std::mem::replace(&mut self.max_unsent, max_unsent) != max_unsent {
             limit_unsent(to.socket(), max_unsent);
+            self.long_queue.set(max_unsent.saturating_sub(MAX_UNSENT));
         }
         earned.clamp(MIN_STRIDE, MAX_STRIDE)
     }
@@ -164,14 +189,18 @@ impl Flow {
         PipePeek::onto(self.piped.as_ref()?)
     }
 
-    /// To be followed by [`poll_clear`](Self::poll_clear).
+    /// To be followed by [`poll_clear`](Self::poll_clear). If they lie `in_frame` and don't end it,
+    /// the receiver needn't be woken for them.
     pub fn send(
         &mut self,
         to: &mut Stream,
         cx: &mut Context<'_>,
         bytes: Cow<'_, [u8]>,
+        in_frame: bool,
     ) -> io::Result<()> {
-        let written = write(to, cx, &bytes)?;
+        let ahead =
+            if in_frame && self.has_more { pipe::send_ahead(to.socket(), &bytes) } else { 0 };
+        let written = ahead + write(to, cx, &bytes[ahead..])?;
         self.unflushed = matches!(to, Stream::Tls(_));
         if written < bytes.len() {
             self.aside = match bytes {
@@ -187,7 +216,7 @@ impl Flow {
         let cleared = self.poll_write_all(to, cx);
         let held = self.aside.bytes.capacity() + self.piped.as_ref().map_or(0, pipe::Filled::left);
         self.backlog.set(if cleared.is_pending() {
-            STALLED_BYTES + self.max_unsent + held
+            STALLED_BYTES + self.max_unsent.min(MAX_UNSENT) + held
         } else {
             0
         });

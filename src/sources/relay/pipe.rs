@@ -144,6 +144,18 @@ pub fn tee(from: BorrowedFd<'_>, to: BorrowedFd<'_>, most: usize) -> io::Result<
     Ok(rustix::pipe::tee(from, to, most, rustix::pipe::SpliceFlags::NONBLOCK)?)
 }
 
+/// Gives the socket bytes that it should send together with the next. Returns how many it took.
+#[cfg(target_os = "linux")]
+pub fn send_ahead(to: &TcpStream, bytes: &[u8]) -> usize {
+    use rustix::net::{SendFlags, send};
+    send(to, bytes, SendFlags::MORE | SendFlags::NOSIGNAL).unwrap_or(0)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn send_ahead(_to: &TcpStream, _bytes: &[u8]) -> usize {
+    0
+}
+
 #[cfg(not(target_os = "linux"))]
 pub fn open() -> Option<Pipe> {
     None

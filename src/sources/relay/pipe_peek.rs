@@ -11,8 +11,9 @@ use std::{
 
 use super::pipe::{self, Filled, Pipe};
 
-/// The two system calls of a hop cost about as much as copying this many bytes.
-const MIN_HOP: usize = 32 << 10;
+/// The two system calls of a hop cost about as much as copying this many bytes that aren't in this
+/// core's cache. The Java producer's batches are a little under 16 KiB.
+const MIN_HOP: usize = 12 << 10;
 
 /// A batch header's worth.
 const MIN_LOOK: usize = 64;
@@ -65,7 +66,7 @@ impl PipePeek {
         }
         let (dropped, size) = match unwanted {
             MIN_HOP.. => (self.discard(unwanted)?, MIN_LOOK),
-            _ => (0, buffer.len().min(self.last_look * GROWTH)),
+            _ => (0, buffer.len().min((unwanted + MIN_LOOK).max(self.last_look * GROWTH))),
         };
         let read = rustix::io::read(&self.pane.as_ref()?.pipe.outlet, &mut buffer[..size]).ok()?;
         (self.left, self.last_look) = (self.left - read, size);

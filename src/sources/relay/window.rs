@@ -79,6 +79,11 @@ impl Window {
         self.read
     }
 
+    /// Whether it has been read much since the last review. Without a budget there is none.
+    pub fn is_busy(&self) -> bool {
+        self.buffer.as_ref().is_none_or(|buffer| buffer.is_busy)
+    }
+
     pub fn poll_review(&mut self, socket: &TcpStream, cx: &mut Context<'_>) {
         let Some(buffer) = &mut self.buffer else { return };
         while buffer.reservation.bytes() > 0 && buffer.review.as_mut().poll(cx) == Poll::Ready(()) {

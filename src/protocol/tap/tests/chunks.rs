@@ -126,3 +126,24 @@ fn the_bodies_of_batches_and_of_produce_requests_need_no_look() {
     talk.send(&request[..100]).unwrap();
     assert_eq!(talk.tap.unread_requests(), request.len() - 100);
 }
+
+#[test]
+fn a_chunk_that_ends_one_frame_and_begins_another_is_not_within_a_frame() {
+    let mut talk = Talk::rewriting();
+    let [first, second] = [1, 2].map(|id| fetch(11, 0, batches(0, 1, 5000), None).numbered(id));
+    let requests = [&first.request[..], &second.request].concat();
+    let responses = [&first.response[..], &second.response].concat();
+    for (direction, bytes) in [(Direction::ToBroker, requests), (Direction::ToClient, responses)] {
+        let length = bytes.len() / 2;
+        let cuts = [0, 20, length - 10, length + 20, length + 30, 2 * length];
+        let is_within = cuts.windows(2).map(|cut| {
+            let chunk = &bytes[cut[0]..cut[1]];
+            match direction {
+                Direction::ToBroker => talk.send(chunk).unwrap(),
+                Direction::ToClient => talk.answer(chunk).1.unwrap(),
+            }
+            talk.tap.is_within_frame(direction, chunk.len())
+        });
+        assert_eq!(Vec::from_iter(is_within), [true, true, false, true, false]);
+    }
+}
