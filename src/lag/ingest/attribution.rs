@@ -11,7 +11,7 @@ use crate::{
         model::{
             context::Context,
             keys::TopicPartition,
-            ownership::{Departure, Holder, RemoteOwnership, Role},
+            ownership::{Departure, Holder, OffsetFetcher, RemoteOwnership, Role},
             partition::GroupPartition,
             position::Start,
             sessions::Fetcher,
@@ -63,7 +63,7 @@ pub fn attribute(
     key: &TopicPartition,
     offset: Option<Offset>,
 ) -> Readers {
-    let streams = |state: &GroupPartition| state.progress().stream(fetcher.connection).is_some();
+    let streams = |state: &GroupPartition| has_stream(fetcher, state);
     if let Some(tracked) = ingest.topics.partition(key) {
         let owners = Readers::owners(tracked, &fetcher.client);
         if owners.indices().any(|index| streams(&tracked.groups()[index])) {
@@ -131,43 +131,38 @@ fn sort_out_newcomer(
     let read = || ingest.topics.read_by(client, key);
     let known_stream = read().any(|state| {
         !state.has_group()
-            && state.progress().stream(fetcher.connection).is_some()
+            && has_stream(fetcher, state)
             && !state.is_idle(context.settings().pause_age, context.now())
     });
     // Every fetch of a consumer without a group comes here, and must not go through the departed.
     if known_stream && !read().any(|state| holds(state, client)) {
         return;
     }
-    let lookup_of = |state: &GroupPartition| {
-        let lookup = state.ownership().offset_fetcher();
-        lookup.filter(|it| it.client == *client && it.at <= fetcher.timing.asked).cloned()
-    };
     let is_held = |state: &GroupPartition| state.is_held_by(client, context.connections());
-    let has_successor =
-        read().any(|state| lookup_of(state).is_some() || (state.has_group() && is_held(state)));
-    let streams = |state: &GroupPartition| state.progress().stream(fetcher.connection).is_some();
-    let goes_on = |state: &GroupPartition| {
-        streams(state) || (offset.is_some() && state.progress().position() == offset)
-    };
+    let has_successor = read()
+        .any(|state| lookup_by(fetcher, state).is_some() || (state.has_group() && is_held(state)));
     let (mut gone, mut looked_up, mut rivals) = (Vec::new(), Vec::new(), 0);
     for state in read().filter(|state| state.has_group()) {
         let (group, ownership) = (state.group(), state.ownership());
         if state.is_local() && ownership.was_of(client) {
             // A member that has hung up every connection is the same consumer when it fetches again.
-            if is_held(state) || goes_on(state) || (ownership.member().is_some() && !has_successor)
+            if is_held(state)
+                || goes_on(fetcher, state, offset)
+                || (ownership.member().is_some() && !has_successor)
             {
                 rivals += 1;
                 continue;
             }
             gone.push(group.clone());
         }
-        if let Some(lookup) = lookup_of(state) {
+        if let Some(lookup) = lookup_by(fetcher, state) {
             let at_commit = state.committed().is_none_or(|commit| Some(commit) == offset);
             if !has_other_owner(state, client, context)
                 || unassigned_member(ingest, group, fetcher).is_some()
             {
                 // While its assignment was unknown, it may have fetched without being taken for the owner.
-                let has_begun = streams(state) && state.progress().answered() > Some(lookup.at);
+                let has_begun =
+                    has_stream(fetcher, state) && state.progress().answered() > Some(lookup.at);
                 let start = if has_begun { Start::Midway } else { Start::Fresh };
                 looked_up.push((group.clone(), lookup.connection, start, at_commit));
             }
@@ -176,23 +171,8 @@ fn sort_out_newcomer(
     if rivals > 0 || looked_up.len() > 1 {
         looked_up.retain(|&(.., at_commit)| at_commit);
     }
-    let mut back = Vec::new();
     let may_be_back = rivals == 0 && looked_up.is_empty();
-    for state in ingest.topics.groups_in(key).iter().take_while(|_| may_be_back) {
-        let ownership = state.ownership();
-        // Another consumer may have had the partition since, unless this one goes on as it was.
-        let is_its = goes_on(state) || ownership.departed().is_some() || state.is_local();
-        if state.has_group()
-            && ownership.is_manual()
-            && ownership.was_of(client)
-            && lookup_of(state).is_none()
-            && is_its
-        {
-            let closed = state.is_local() || ownership.departure() == Departure::Closed;
-            let afresh = closed && !goes_on(state) && state.progress().position().is_some();
-            back.push((state.group().clone(), if afresh { Start::Fresh } else { Start::Midway }));
-        }
-    }
+    let back = may_be_back.then(|| back_for(ingest, fetcher, key, offset)).flatten();
     for group in gone {
         ingest.with(&group, key, |one| one.disconnect(Departure::Closed));
     }
@@ -201,12 +181,9 @@ fn sort_out_newcomer(
     }
     let manual = |connection| Holder { client: client.clone(), role: Role::Manual, connection };
     let mut taken_up = Vec::new();
-    // With several groups that it may be back for, only a commit can say which.
-    if back.len() == 1 {
-        for (group, start) in back {
-            take_up(ingest, &group, key, manual(fetcher.connection), start);
-            taken_up.push(group);
-        }
+    if let Some((group, start)) = back {
+        take_up(ingest, &group, key, manual(fetcher.connection), start);
+        taken_up.push(group);
     }
     for (group, connection, start, _) in looked_up {
         match unassigned_member(ingest, &group, fetcher) {
@@ -218,6 +195,44 @@ fn sort_out_newcomer(
     for group in taken_up {
         ingest.with(&group, key, |one| one.state.progress_mut().begin_at(fetcher.timing.asked));
     }
+}
+
+fn has_stream(fetcher: &Fetcher, state: &GroupPartition) -> bool {
+    state.progress().stream(fetcher.connection).is_some()
+}
+
+fn goes_on(fetcher: &Fetcher, state: &GroupPartition, offset: Option<Offset>) -> bool {
+    has_stream(fetcher, state) || (offset.is_some() && state.progress().position() == offset)
+}
+
+/// The client's lookup of the commit, if that came before its fetch.
+fn lookup_by<'a>(fetcher: &Fetcher, state: &'a GroupPartition) -> Option<&'a OffsetFetcher> {
+    let lookup = state.ownership().offset_fetcher();
+    lookup.filter(|it| it.client == fetcher.client && it.at <= fetcher.timing.asked)
+}
+
+/// The group for which the client once assigned itself the partition, and now does again without a
+/// lookup. With several such groups, only a commit can say which.
+fn back_for(
+    ingest: &Ingest<'_>,
+    fetcher: &Fetcher,
+    key: &TopicPartition,
+    offset: Option<Offset>,
+) -> Option<(Name, Start)> {
+    let mut found = ingest.topics.groups_in(key).iter().filter(|state| {
+        let ownership = state.ownership();
+        state.has_group()
+            && ownership.is_manual()
+            && ownership.was_of(&fetcher.client)
+            && lookup_by(fetcher, state).is_none()
+            // Another consumer may have had the partition since, unless this one goes on as it was.
+            && (goes_on(fetcher, state, offset) || ownership.departed().is_some() || state.is_local())
+    });
+    let state = found.next().filter(|_| found.next().is_none())?;
+    let closed = state.is_local() || state.ownership().departure() == Departure::Closed;
+    let afresh =
+        closed && !goes_on(fetcher, state, offset) && state.progress().position().is_some();
+    Some((state.group().clone(), if afresh { Start::Fresh } else { Start::Midway }))
 }
 
 /// Whether some consumer other than this client holds the partition, or last did. Looking the
