@@ -40,7 +40,8 @@ pub fn add_cluster(
     }
     snapshot.partitions.reserve(shown.values().map(Vec::len).sum());
     // A share group may have taken the name of one that was deleted.
-    for (name, group) in context.groups().iter().filter(|(name, _)| !shares.contains(name)) {
+    let groups = context.groups().iter().filter(|(name, _)| !shares.contains(name));
+    for (name, group) in BTreeMap::from_iter(groups) {
         let views = shown.remove(name).unwrap_or_default();
         if !group.consumes() && views.is_empty() && outbox.store().counts(name).is_none() {
             continue;

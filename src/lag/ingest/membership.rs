@@ -48,7 +48,7 @@ pub fn group_event(
     let former = ingest.context.groups().get(group).filter(|_| joins).and_then(|known| {
         let mut members = known.members().iter();
         members
-            .find(|(other, it)| *other != id && it.connection() == client.0)
+            .find(|(other, it)| it.connection() == client.0 && *other != id)
             .map(|it| it.0.clone())
     });
     former.iter().for_each(|former| suspect_overrun(ingest, group, former));

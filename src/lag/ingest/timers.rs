@@ -102,30 +102,24 @@ fn tick_groups(ingest: &mut Ingest<'_>) {
 
 /// Returns the size of the timestamp index.
 fn tick_partitions(ingest: &mut Ingest<'_>) -> usize {
-    let (now, gap, mut index_bytes) = (ingest.now(), ingest.context.tick_gap(), 0);
+    let gap =
+        if ingest.context.is_finishing() { Duration::ZERO } else { ingest.context.tick_gap() };
+    ingest.topics.sweep_after(gap, ingest.context.now());
+    let mut index_bytes = 0;
     for (name, topic) in ingest.topics.topics_mut() {
         let deleted = topic.is_deleted();
-        topic.tick(|partition, tracked| {
-            if tracked.is_due(now) || ingest.context.is_finishing() {
-                for index in (0..tracked.groups().len()).rev() {
-                    let key = (name, partition);
-                    let one = &mut PartitionMut::new(
-                        key,
-                        tracked,
-                        index,
-                        ingest.context,
-                        ingest.listener,
-                    );
-                    tick_partition(one, deleted);
-                    if is_forgotten(one.view()) {
-                        one.tell(PartitionEvent::Forgetting);
-                        tracked.untrack(index, &(name.clone(), partition), ingest.context);
-                    }
+        index_bytes += topic.tick(|partition, tracked| {
+            for index in (0..tracked.groups().len()).rev() {
+                let key = (name, partition);
+                let one =
+                    &mut PartitionMut::new(key, tracked, index, ingest.context, ingest.listener);
+                tick_partition(one, deleted);
+                if is_forgotten(one.view()) {
+                    one.tell(PartitionEvent::Forgetting);
+                    tracked.untrack(index, &(name.clone(), partition), ingest.context);
                 }
-                tracked.update_directory(ingest.context.connections());
-                tracked.end_tick(partition, gap, now);
             }
-            index_bytes += tracked.index_bytes();
+            tracked.update_directory(ingest.context.connections());
         });
     }
     index_bytes

@@ -6,6 +6,9 @@ use std::{
     time::Duration,
 };
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
 use super::{
     clients::Clients,
     clock::Clock,
@@ -32,7 +35,7 @@ const RESAMPLES_PER_ROUND: usize = 64;
 /// A partition that hasn't changed is passed over at some ticks: for a second for each this many
 /// that are tracked, and never for longer than `MAX_TICK_GAP`.
 const PARTITIONS_PER_TICK: u64 = 2000;
-const MAX_TICK_GAP: Duration = Duration::from_secs(4);
+const MAX_TICK_GAP: Duration = Duration::from_secs(5);
 
 /// Clients ask again every few minutes, and few topics are missing at a time.
 const REMEMBER_MISSING: Duration = Duration::from_secs(3600);
@@ -52,7 +55,7 @@ pub struct Context {
     observed: Moment,
     finishing: bool,
     reach: Reachability,
-    groups: BTreeMap<Name, Group>,
+    groups: IndexMap<Name, Group, RandomState>,
     connections: Connections,
     clients: Clients,
     lookups: Lookups,
@@ -113,7 +116,8 @@ impl Context {
         self.finishing
     }
 
-    pub fn groups(&self) -> &BTreeMap<Name, Group> {
+    /// In no order of their names, but in the same order for the same traffic.
+    pub fn groups(&self) -> &IndexMap<Name, Group, RandomState> {
         &self.groups
     }
 
@@ -184,7 +188,7 @@ impl Context {
 
             finishing: false,
             reach: Reachability::default(),
-            groups: BTreeMap::new(),
+            groups: IndexMap::default(),
             connections: Connections::default(),
             clients: Clients::default(),
             group_slots: Slots::default(),
@@ -280,9 +284,12 @@ impl Context {
 
     /// Its partitions must have been untracked.
     pub fn remove_group(&mut self, name: &str) {
-        if let Some(group) = self.groups.remove(name) {
+        if let Some(group) = self.groups.swap_remove(name) {
             self.group_slots.give_back(group.slot());
             self.limits.release_group();
+        }
+        if self.groups.capacity() > 4 * self.groups.len() {
+            self.groups.shrink_to_fit();
         }
     }
 

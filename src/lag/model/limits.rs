@@ -11,7 +11,7 @@ const GROUP_BYTES: usize = 5000;
 const MEMBER_BYTES: usize = 2500;
 const CONNECTION_BYTES: usize = 1000;
 const FINDING_BYTES: usize = 1400;
-const TOPIC_BYTES: usize = 400;
+const TOPIC_BYTES: usize = 600;
 const NOTE_BYTES: usize = 200;
 const ENTRY_BYTES: usize = 16;
 

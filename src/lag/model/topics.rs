@@ -30,6 +30,8 @@ pub struct Topics {
     unnamed: BTreeMap<TopicId, Moment>,
     /// The time of the last tick.
     now: Moment,
+    /// That of the last tick which passed over no partition.
+    swept: Moment,
     /// How many topics have no tracked partition, and how many partitions those have.
     idle: (usize, usize),
 }
@@ -45,7 +47,24 @@ pub struct TopicState {
     /// Sorted by partition. Empty if unknown.
     leaders: Vec<(Partition, Option<NodeId>)>,
     mentioned: Moment,
-    partitions: BTreeMap<Partition, Box<TrackedPartition>>,
+    partitions: BTreeMap<Partition, Scheduled>,
+}
+
+/// A partition, and all that a tick needs to pass over it without reading it from memory.
+#[derive(Debug, Default)]
+struct Scheduled {
+    tracked: Box<TrackedPartition>,
+    /// Nothing has changed in it since its last tick, and no sweep has come.
+    is_resting: bool,
+    /// As of its last tick.
+    index_bytes: usize,
+}
+
+impl Scheduled {
+    fn change(&mut self) -> &mut TrackedPartition {
+        self.is_resting = false;
+        &mut self.tracked
+    }
 }
 
 impl Topics {
@@ -68,7 +87,7 @@ impl Topics {
     }
 
     pub fn partition(&self, (topic, partition): &TopicPartition) -> Option<&TrackedPartition> {
-        self.by_name.get(topic)?.partitions.get(partition).map(Box::as_ref)
+        self.by_name.get(topic)?.partitions.get(partition).map(|it| &*it.tracked)
     }
 
     /// The state of each group that is tracked in the partition.
@@ -165,7 +184,7 @@ impl Topics {
             topic.deleted = false;
             leaders.sort_unstable();
             topic.leaders = leaders;
-            for (&partition, tracked) in &mut topic.partitions {
+            for (&partition, Scheduled { tracked, .. }) in &mut topic.partitions {
                 tracked
                     .parts_mut()
                     .0
@@ -191,9 +210,19 @@ impl Topics {
         let new = context.track(group, key)?;
         let topic = self.entry(&key.0, context);
         let leader = topic.leader(key.1);
-        let tracked = topic.partitions.entry(key.1).or_default().mark_changed();
+        let tracked = topic.partitions.entry(key.1).or_default().change();
         tracked.parts_mut().0.describe(leader, None);
         tracked.add(new, context.connections())
+    }
+
+    /// Has the next tick pass over no partition, if the last such sweep was `gap` ago. In the order
+    /// of their memory, partitions take a fraction of the time that they take in scattered turns.
+    pub fn sweep_after(&mut self, gap: Duration, now: Moment) {
+        if now.has_waited(self.swept, gap) {
+            self.swept = now;
+            let all = self.by_name.values_mut().flat_map(|topic| topic.partitions.values_mut());
+            all.for_each(|it| it.is_resting = false);
+        }
     }
 
     /// Drops what is no longer in use.
@@ -260,28 +289,36 @@ impl TopicState {
 
     /// Those that are tracked.
     pub fn partitions(&self) -> impl Iterator<Item = (Partition, &TrackedPartition)> {
-        self.partitions.iter().map(|(&partition, tracked)| (partition, &**tracked))
+        self.partitions.iter().map(|(&partition, it)| (partition, &*it.tracked))
     }
 
     pub fn partition_mut(&mut self, partition: Partition) -> Option<&mut TrackedPartition> {
-        Some(self.partitions.get_mut(&partition)?.mark_changed())
+        Some(self.partitions.get_mut(&partition)?.change())
     }
 
     pub fn partitions_mut(&mut self) -> impl Iterator<Item = (Partition, &mut TrackedPartition)> {
-        self.partitions.iter_mut().map(|(&partition, tracked)| (partition, tracked.mark_changed()))
+        self.partitions.iter_mut().map(|(&partition, it)| (partition, it.change()))
     }
 
-    /// Runs `tick` on each partition, and drops those that it leaves without any group.
-    pub fn tick(&mut self, mut tick: impl FnMut(Partition, &mut TrackedPartition)) {
-        self.partitions.retain(|&partition, tracked| {
-            tick(partition, tracked);
-            !tracked.groups().is_empty()
+    /// Runs `tick` on each partition that isn't resting, and drops those that it leaves without any
+    /// group. Returns the size of the timestamp index.
+    pub fn tick(&mut self, mut tick: impl FnMut(Partition, &mut TrackedPartition)) -> usize {
+        let mut index_bytes = 0;
+        self.partitions.retain(|&partition, it| {
+            let was_resting = std::mem::replace(&mut it.is_resting, true);
+            if !was_resting {
+                tick(partition, &mut it.tracked);
+                it.index_bytes = it.tracked.end_tick();
+            }
+            index_bytes += it.index_bytes;
+            was_resting || !it.tracked.groups().is_empty()
         });
+        index_bytes
     }
 
     /// A coordinator has refused a commit for want of this partition.
     pub fn mark_missing(&mut self, partition: Partition) {
-        if self.partitions.get(&partition).is_some_and(|it| it.log().end().is_some()) {
+        if self.partitions.get(&partition).is_some_and(|it| it.tracked.log().end().is_some()) {
             self.deleted = true;
         }
     }

@@ -1,6 +1,6 @@
 //! A partition's log, and the state of each group that is tracked in it.
 
-use std::{collections::BTreeSet, hash::BuildHasher, time::Duration};
+use std::{collections::BTreeSet, hash::BuildHasher};
 
 use foldhash::{HashMap, fast::FixedState};
 
@@ -8,7 +8,7 @@ use super::{
     clock::RequestTiming, connections::Connections, context::Context, keys::TopicPartition,
     log::Log, ownership::Owner, partition::GroupPartition,
 };
-use crate::types::observation::{Bound, Client, Fetched, Moment, Name, Offset, Partition};
+use crate::types::observation::{Bound, Client, Fetched, Moment, Name, Offset};
 
 /// Up to this many groups, a search is as quick as a directory. The stories have few, and must use both.
 const FEW_GROUPS: usize = if cfg!(test) { 1 } else { 8 };
@@ -18,10 +18,6 @@ pub struct TrackedPartition {
     log: Log,
     groups: Vec<GroupPartition>,
     directory: Option<Box<Directory>>,
-    /// When it next gets a tick; `None` if it has changed since the last.
-    next_tick: Option<Moment>,
-    /// As of its last tick.
-    index_bytes: usize,
 }
 
 /// Indices into `groups`, so that one group's fetch or commit costs no more for all the others.
@@ -173,26 +169,11 @@ impl TrackedPartition {
         self.log.describe(leader, Some(now));
     }
 
-    pub(super) fn mark_changed(&mut self) -> &mut Self {
-        self.next_tick = None;
-        self
-    }
-
-    pub fn is_due(&self, now: Moment) -> bool {
-        self.next_tick <= Some(now)
-    }
-
-    /// Its next tick comes within `gap`. Partitions that changed together are spread over that time.
-    pub fn end_tick(&mut self, partition: Partition, gap: Duration, now: Moment) {
-        let fifths = if self.next_tick.is_none() { partition.0.unsigned_abs() % 5 } else { 5 };
-        self.next_tick = Some(now + gap * fifths / 5);
-        self.index_bytes = self.groups.iter().map(|state| state.index().bytes()).sum();
+    /// Drops what no group needs any more, and returns the size of their timestamp indexes.
+    pub(super) fn end_tick(&mut self) -> usize {
         if let Some(Some(lowest)) = self.groups.iter().map(GroupPartition::last_base).min() {
             self.log.forget_growth_below(lowest);
         }
-    }
-
-    pub fn index_bytes(&self) -> usize {
-        self.index_bytes
+        self.groups.iter().map(|state| state.index().bytes()).sum()
     }
 }
