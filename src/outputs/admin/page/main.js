@@ -61,7 +61,7 @@ function draw() {
     if (!group) return;
     drawHistory(group, status);
     drawMembers(group);
-    drawPartitions(status);
+    drawPartitions(group, status);
     drawFindings(group, status, address.get("finding"));
   });
 }

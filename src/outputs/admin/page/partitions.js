@@ -1,6 +1,6 @@
 // The partitions of one group, worst first. Each opens to show its offsets.
 
-/** @import { Row, Status } from "./api" */
+/** @import { Group, Row, Status } from "./api" */
 /** @import { Child } from "./dom.js" */
 
 import { arrangePairs, arrangeRanked, find, fromTemplate, Pager, redraw, setText } from "./dom.js";
@@ -49,14 +49,17 @@ export function parts(row) {
   return { deleted, uncommitted: rest - unfetched, unfetched, unknown: 0 };
 }
 
-/** @param {Status} status */
-export function drawPartitions({ partitions, matched, time_seconds: now }) {
+/**
+ * @param {Group} group
+ * @param {Status} status
+ */
+export function drawPartitions(group, { partitions, matched, time_seconds: now }) {
   const scale = partitions.reduce((most, row) => Math.max(most, span(row)), LEAST_SCALE);
   find("#partitions").hidden = partitions.length === 0;
   for (const part of PARTS) {
     find(`.legend li:has(.${part})`).hidden = !partitions.some((row) => parts(row)[part] > 0);
   }
-  const rows = partitions.flatMap((row) => partitionRows(row, scale, now));
+  const rows = partitions.flatMap((row) => partitionRows(row, group, scale, now));
   arrangeRanked(find("#partitions tbody"), rows);
   partitionPager.offer(
     find("#partitions .more"),
@@ -68,11 +71,12 @@ export function drawPartitions({ partitions, matched, time_seconds: now }) {
 
 /**
  * @param {Row} row
+ * @param {Group} group
  * @param {number} scale
  * @param {number} now In seconds, by lagtap's clock.
  * @returns {Child[]}
  */
-function partitionRows(row, scale, now) {
+function partitionRows(row, group, scale, now) {
   // Readers without a group may share a partition.
   const key = `${row.topic}/${row.partition} ${row.group ? "" : row.client_id}`;
   const create = () => {
@@ -100,7 +104,7 @@ function partitionRows(row, scale, now) {
     key: `${key} offsets`,
     after: key,
     create: () => fromTemplate("facts"),
-    update: (/** @type {HTMLElement} */ it) => arrangePairs(find("dl", it), facts(row, now)),
+    update: (/** @type {HTMLElement} */ it) => arrangePairs(find("dl", it), facts(row, group, now)),
   };
   return [{ key, create, update }, ...(opened.has(key) ? [offsets] : [])];
 }
@@ -126,10 +130,11 @@ function drawBar(bar, row, scale) {
 
 /**
  * @param {Row} row
+ * @param {Group} group
  * @param {number} now
  * @returns {[string, string | null][]}
  */
-function facts(row, now) {
+function facts(row, group, now) {
   const committed = row.last_commit_timestamp_seconds;
   const headroom = row.deleted_offsets ? null : row.retention_headroom_seconds;
   return [
@@ -149,7 +154,7 @@ function facts(row, now) {
       timeLag(row.unfetched_seconds, row.unfetched_seconds_is_lower_bound === 1),
     ],
     ["Produced", rate(row.produce_rate)],
-    ["Committed", rate(row.commit_rate)],
+    [group.type === "share" ? "Finished" : "Committed", rate(row.commit_rate)],
     [
       "Caught up",
       row.catch_up_seconds === null ? null : `in about ${duration(row.catch_up_seconds)}`,
