@@ -27,7 +27,7 @@ use crate::{
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// The least and the most that is taken at once, and so the most that a stalled receiver leaves here.
-const MIN_STRIDE: usize = 32 << 10;
+const MIN_STRIDE: usize = 16 << 10;
 const MAX_STRIDE: usize = 1 << 20;
 
 /// What a socket holds that its peer has no room for. The kernel would allow megabytes.
