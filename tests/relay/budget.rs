@@ -83,20 +83,25 @@ impl Stage {
 /// When all have, `meanwhile` runs, and then they read on.
 fn stall(pairs: &[Pair], meanwhile: impl FnOnce()) {
     let Exchange { request, response } = &fetch(11, 0, batches(0, 48, MIB), None);
-    let (start, end) = response.split_at(12 * MIB);
+    pairs.iter().for_each(|pair| pair.request(request));
+    stall_in(response, &Vec::from_iter(pairs.iter().map(|it| (&it.broker, &it.client))), meanwhile);
+}
+
+/// The same in any frame, for each sender with its receiver.
+fn stall_in(frame: &[u8], pairs: &[(&Peer, &Peer)], meanwhile: impl FnOnce()) {
+    let (start, end) = frame.split_at(12 * MIB);
     let (stalled, resumed) = (&Barrier::new(pairs.len() + 1), &Barrier::new(pairs.len() + 1));
     thread::scope(|scope| {
-        for pair in pairs {
-            pair.request(request);
-            let sender = scope.spawn(|| pair.broker.send(start));
-            pair.client.expect(start);
+        for (from, to) in pairs {
+            let sender = scope.spawn(|| from.send(start));
+            to.expect(start);
             sender.join().unwrap();
             scope.spawn(|| {
-                let rest = pair.broker.fill(end);
+                let rest = from.fill(end);
                 stalled.wait();
                 resumed.wait();
-                scope.spawn(|| pair.broker.send(rest));
-                pair.client.expect(end);
+                scope.spawn(|| from.send(rest));
+                to.expect(end);
             });
         }
         stalled.wait();
@@ -155,6 +160,17 @@ fn readers_stall_and_one_that_keeps_up_is_served() {
             stall(&pairs, || healthy.passes(&fetch(11, 0, batches(0, 48, MIB), None)));
         });
     assert_eq!(lagtap.await_log("near --max-memory"), 1);
+    lagtap.await_metric("lagtap_memory_claimed_bytes", &[("part", "traffic")], 0);
+}
+
+#[test]
+fn a_broker_stops_reading_its_producers() {
+    let Stage { lagtap, .. } =
+        assert_within_budget("A broker stalls 30 producers in a request of 24 MiB", |stage| {
+            let pairs = stage.connect(30);
+            let ends = Vec::from_iter(pairs.iter().map(|it| (&it.client, &it.broker)));
+            stall_in(&produce(9, 0, 24 * MIB, None).request, &ends, || {});
+        });
     lagtap.await_metric("lagtap_memory_claimed_bytes", &[("part", "traffic")], 0);
 }
 
