@@ -141,6 +141,15 @@ mod tests {
     }
 
     #[test]
+    fn a_line_whose_cluster_is_null_is_no_audit_line() {
+        let is_audit_line = ["\"east\"", "null"].map(|cluster| {
+            let start = r#"{"type":"dropped","schema":1,"time":"2026-01-01T00:00:00Z""#;
+            bare_audit_line(format!(r#"{start},"kafka_cluster":{cluster}}}"#).as_bytes()).is_some()
+        });
+        assert_eq!(is_audit_line, [true, false]);
+    }
+
+    #[test]
     fn the_lines_before_an_error_are_kept() {
         assert_eq!(lines_of(b"a\nb\nhalf".chain(Broken)), ["a", "b", "error: torn"]);
     }

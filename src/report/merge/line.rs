@@ -28,7 +28,7 @@ pub struct Line {
     pub instance: Option<Name>,
     pub seq: Option<u64>,
 
-    #[serde(default, deserialize_with = "shared")]
+    #[serde(default)]
     pub kafka_cluster: Name,
     #[serde(default, deserialize_with = "shared")]
     pub group: Option<Name>,
@@ -103,15 +103,15 @@ pub struct Line {
 }
 
 /// Reads a name that most lines repeat, and shares one copy of it between them.
-fn shared<'de, D: Deserializer<'de>, T: Default + From<Name>>(from: D) -> Result<T, D::Error> {
+fn shared<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Name>, D::Error> {
     const MAX_KNOWN: usize = 256;
     thread_local!(static KNOWN: RefCell<HashSet<Name>> = RefCell::default());
 
     #[derive(Deserialize)]
     struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-    let Some(Text(text)) = Option::deserialize(from)? else { return Ok(T::default()) };
-    Ok(T::from(KNOWN.with_borrow_mut(|known| {
+    let Some(Text(text)) = Option::deserialize(from)? else { return Ok(None) };
+    Ok(Some(KNOWN.with_borrow_mut(|known| {
         known.get(&*text).cloned().unwrap_or_else(|| {
             if known.len() == MAX_KNOWN {
                 known.clear();
