@@ -1,6 +1,6 @@
 // Figures and names as text.
 
-/** @import { Figure } from "./api" */
+/** @import { Figure, Group } from "./api" */
 
 export const UNKNOWN = "–";
 
@@ -151,4 +151,12 @@ const TITLES = {
 /** @param {string} kind */
 export function title(kind) {
   return TITLES[kind] ?? kind.replaceAll("_", " ");
+}
+
+/**
+ * What its commit rate is called. A share group has no commits.
+ * @param {Group} group
+ */
+export function commitLabel(group) {
+  return group.type === "share" ? "Finished" : "Committed";
 }

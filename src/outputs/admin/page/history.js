@@ -4,7 +4,7 @@
 
 import { arrange, arrangePairs, find, redraw, setLink, setText } from "./dom.js";
 import { allFindings } from "./findings.js";
-import { clock, count, number, rate, short, title, wholeDuration } from "./format.js";
+import { clock, commitLabel, count, number, rate, short, title, wholeDuration } from "./format.js";
 import { get } from "./live.js";
 
 /** @typedef {[seconds: number, records: number]} Point */
@@ -61,7 +61,7 @@ export function drawHistory(group, status) {
   const { usual_interval_seconds: usual, needed_consumers: needed } = group;
   arrangePairs(find("#pace"), [
     ["Arriving", rate(group.produce_rate)],
-    [group.type === "share" ? "Finished" : "Committed", rate(group.commit_rate)],
+    [commitLabel(group), rate(group.commit_rate)],
     ["Usually commits within", usual === null ? null : wholeDuration(Math.max(1, usual))],
     ["Consumers needed", needed === null ? null : number(needed)],
   ]);

@@ -4,7 +4,18 @@
 /** @import { Child } from "./dom.js" */
 
 import { arrangePairs, arrangeRanked, find, fromTemplate, Pager, redraw, setText } from "./dom.js";
-import { ago, bytes, clock, duration, number, rate, short, timeLag, UNKNOWN } from "./format.js";
+import {
+  ago,
+  bytes,
+  clock,
+  commitLabel,
+  duration,
+  number,
+  rate,
+  short,
+  timeLag,
+  UNKNOWN,
+} from "./format.js";
 import { drawBadge, STATES } from "./states.js";
 
 /** A bar is full only at this lag or more, so that a few offsets never look like a lot. */
@@ -154,7 +165,7 @@ function facts(row, group, now) {
       timeLag(row.unfetched_seconds, row.unfetched_seconds_is_lower_bound === 1),
     ],
     ["Produced", rate(row.produce_rate)],
-    [group.type === "share" ? "Finished" : "Committed", rate(row.commit_rate)],
+    [commitLabel(group), rate(row.commit_rate)],
     [
       "Caught up",
       row.catch_up_seconds === null ? null : `in about ${duration(row.catch_up_seconds)}`,
