@@ -215,8 +215,8 @@ impl Topics {
         tracked.add(new, context.connections())
     }
 
-    /// Has the next tick pass over no partition, if the last such sweep was `gap` ago. In the order
-    /// of their memory, partitions take a fraction of the time that they take in scattered turns.
+    /// Has the next tick pass over no partition, if the last such sweep was `gap` ago. One pass in
+    /// order costs less than a scattered part of the partitions at each tick.
     pub fn sweep_after(&mut self, gap: Duration, now: Moment) {
         if now.has_waited(self.swept, gap) {
             self.swept = now;
