@@ -68,11 +68,15 @@ impl Log {
 
     /// How far a consumer can read.
     pub fn limit(&self, isolation: Isolation) -> Option<Offset> {
-        let end = self.end()?;
-        match isolation {
-            Isolation::ReadUncommitted => Some(end),
-            Isolation::ReadCommitted => Some(self.stable().map_or(end, |stable| stable.min(end))),
-        }
+        self.limit_read(isolation).map(|(offset, _)| offset)
+    }
+
+    /// The same, and when it was read.
+    pub fn limit_read(&self, isolation: Isolation) -> Option<(Offset, Moment)> {
+        let end = self.end?;
+        let stable = self.stable.filter(|_| isolation == Isolation::ReadCommitted);
+        let limit = stable.filter(|stable| stable.offset < end.offset).unwrap_or(end);
+        Some((limit.offset, limit.answered))
     }
 
     pub fn start_read(&self) -> Option<Moment> {

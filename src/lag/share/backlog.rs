@@ -211,7 +211,8 @@ impl Backlog {
             done: last.base.until(base),
             arrived: last.end().until(lag.end()),
             backlog: records,
-            end_age: 0.0,
+            end_read: now,
+            weight: 1.0,
             lateness: settings.probe_interval.unwrap_or_default().as_secs_f32(),
         };
         self.meter.read(reading, settings.trend_window);

@@ -17,7 +17,9 @@ use crate::{
         findings::FindingStore,
         model::{cluster::Cluster, context::Context},
         verdict::{
-            CLEARS_WITHIN, gravest, rounded,
+            CLEARS_WITHIN, gravest,
+            growth::without_flapping,
+            rounded,
             trend::Direction,
             words::{self, Words},
         },
@@ -211,7 +213,8 @@ impl<'a> Rows<'a> {
                     .unwrap_or(CLEARS_WITHIN);
                 let owed = total(all.iter().filter(|it| it.backlog.may_be_behind())).unwrap_or(0);
                 let load = produce + owed as f64 / within.as_secs_f64();
-                Some(((load / pace).ceil() as u64).clamp(1, MAX_MEMBERS))
+                let members_for = |load: f64| ((load / pace).ceil() as u64).clamp(1, MAX_MEMBERS);
+                Some(without_flapping(present, load, members_for))
             }
             _ => Some(present.max(1)),
         }

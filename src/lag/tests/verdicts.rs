@@ -379,6 +379,48 @@ fn no_consumer_is_needed_once_nothing_waits_or_arrives_and_one_when_a_record_doe
 }
 
 #[test]
+fn the_produce_rate_is_right_though_the_logs_were_read_later_than_the_commits() {
+    let both = &[Bound::End, Bound::Stable][..];
+    for (answered, bounds) in [(&[0, 1][..], both), (&[0], both), (&[1], both), (&[0], &both[..1])]
+    {
+        let mut worker = Worker::new(Mode::Watch);
+        worker.run(130, [30, 10], 5000, 1);
+        for round in 0..100 {
+            // As within a round of probes, some leaders have answered and the coordinator hasn't yet.
+            worker.write([30, 10]);
+            let world = &mut worker.story.world;
+            world.now = world.now + seconds(1);
+            for &index in answered {
+                let ends = bounds.iter().map(|&bound| world.bound(index, bound)).collect();
+                world.tell(0, None, Observation::Bounds(ends));
+            }
+            worker.story.snapshot();
+            worker.run(2 + round % 3, [30, 10], 5000, 1);
+            let rate = worker.verdict().produce_rate.unwrap();
+            assert!((rate - 40.0).abs() < 0.4, "{answered:?} {bounds:?} {rate}");
+        }
+    }
+}
+
+#[test]
+fn a_member_is_given_up_only_if_the_others_would_keep_up_with_some_to_spare() {
+    let mut worker = Worker::new(Mode::Watch);
+    worker.run(150, [30, 30], 42, 1);
+    assert_eq!(worker.verdict().needed_consumers, Some(2));
+    worker.leave();
+    for index in [0, 1] {
+        let member = ("billing".into(), format!("pod-{index}").into());
+        worker.story.world.assignments.insert(member, vec![index]);
+    }
+    worker.run(1, [0, 0], 5000, 1);
+    // Either could take 42 a second alone.
+    for (each, needed) in [(22, 2), (20, 2), (18, 1)] {
+        worker.run(200, [each, each], 5000, 1);
+        assert_eq!(worker.verdict().needed_consumers, Some(needed), "{each}");
+    }
+}
+
+#[test]
 fn a_partition_that_turns_hot_needs_no_more_consumers_though_the_pace_is_known() {
     let mut worker = Worker::new(Mode::Watch);
     worker.run(150, [8, 8], 10, 4);

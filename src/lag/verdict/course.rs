@@ -401,21 +401,25 @@ impl PartitionCourse {
             let lag_target = view.context.settings().lag_target_for(state.group(), view.topic);
             *self = Self { tracked_since: state.tracked_since(), lag_target, ..Self::default() };
         }
-        let (base, end) =
-            state.base().zip(view.log.limit(state.isolation())).filter(|_| !view.is_stale())?;
+        let (base, (end, end_read)) = state
+            .base()
+            .zip(view.log.limit_read(state.isolation()))
+            .filter(|_| !view.is_stale())?;
         // What retention has deleted is no backlog.
         let base = base.max(view.log.start().unwrap_or(base));
         let end = end.max(base);
         let (last_base, last_end) = self.ends.replace((base, end)).unwrap_or((base, end));
         let at = view.base_as_of();
+        let end_age = at.since(view.log.end_read()?);
         let reading = Reading {
             at,
             done: last_base.until(base),
             // What a rewind has brought back is to be done again.
             arrived: last_end.until(end) + base.until(last_base),
             backlog: base.until(end),
-            end_age: at.since(view.log.end_read()?).as_secs_f32(),
-            lateness: (view.lateness() + view.context.tick_gap()).as_secs_f32(),
+            end_read,
+            weight: self.meter.rates().map_or(1.0, |rates| rates.produce as f32),
+            lateness: (end_age + view.lateness() + view.context.tick_gap()).as_secs_f32(),
         };
         self.meter.read(reading, window);
         Some(reading)

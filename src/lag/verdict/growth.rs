@@ -19,6 +19,9 @@ const HOT_FACTOR: f64 = 2.0;
 /// A member is slow if another commits this many times as fast.
 const SLOW_FACTOR: f64 = 1.3;
 
+/// A member is given up only if the others could take this many times the load.
+const HEADROOM: f64 = 1.1;
+
 /// A quota lets a client through between its spells, which are at most this far apart.
 const THROTTLED_WITHIN: Duration = Duration::from_secs(30);
 
@@ -178,4 +181,10 @@ pub fn has_hot_partition(produce_rates: &[f64], pace: f64) -> bool {
 pub fn members_for(load: f64, pace: f64, partitions: u64) -> u64 {
     let each_takes = (pace * partitions as f64 / load) as u64;
     partitions.div_ceil(each_takes.max(1)).max(1)
+}
+
+/// What `members_for` a `load` gives. Rates wobble, so the `present` members are kept unless fewer
+/// would have some time to spare. Otherwise an autoscaler would flap.
+pub fn without_flapping(present: u64, load: f64, members_for: impl Fn(f64) -> u64) -> u64 {
+    present.min(members_for(load * HEADROOM)).max(members_for(load))
 }

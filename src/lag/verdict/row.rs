@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use super::{
     course::{Courses, GroupCourse, is_behind},
-    growth::{GrowthCause, has_hot_partition, members_for},
+    growth::{GrowthCause, has_hot_partition, members_for, without_flapping},
     standing::Standing,
     trend::Direction,
     words::{self, Words},
@@ -210,7 +210,8 @@ fn needed_consumers(
                     && it.view.state.rhythm().fixed_delay().is_none_or(|_| cause.is_some())
             };
             let owed = total_backlog(standings().filter(is_owed)).unwrap_or(0);
-            Some(members_for(produce + owed as f64 / within.as_secs_f64(), pace, partitions))
+            let load = produce + owed as f64 / within.as_secs_f64();
+            Some(without_flapping(present, load, |load| members_for(load, pace, partitions)))
         }
         _ => Some(as_now),
     }

@@ -29,8 +29,11 @@ pub struct Reading {
     pub done: u64,
     pub arrived: u64,
     pub backlog: u64,
-    /// How long before `at` the end of the log was read, and how long before it the commit may have been made.
-    pub end_age: f32,
+    /// When the end of the log was read, which may be before or after the commit was.
+    pub end_read: Moment,
+    /// About how many offsets a second are written. Of several logs, the busiest count most in `end_read`.
+    pub weight: f32,
+    /// By how many seconds the backlog may be out of date.
     pub lateness: f32,
 }
 
@@ -64,10 +67,15 @@ impl Rates {
 impl Reading {
     /// Adds another partition's, of the same round.
     pub fn join(&mut self, other: Self) {
+        let weight = self.weight + other.weight;
+        let share = if weight > 0.0 { f64::from(other.weight / weight) } else { 1.0 };
+        let later = other.end_read.since(self.end_read).mul_f64(share);
+        let end_read = self.end_read + later - self.end_read.since(other.end_read).mul_f64(share);
         *self = Self {
             at: self.at.max(other.at),
             backlog: self.backlog.saturating_add(other.backlog),
-            end_age: self.end_age.max(other.end_age),
+            end_read,
+            weight,
             lateness: self.lateness.max(other.lateness),
             ..other.after(*self)
         };
@@ -93,7 +101,7 @@ impl Reading {
     /// `None` if the end of the log wasn't read anew in that time.
     fn rates_since(self, old: Self) -> Option<Rates> {
         let seconds = self.at.since(old.at).as_secs_f64();
-        let between_ends = seconds + f64::from(old.end_age - self.end_age);
+        let between_ends = self.end_read.since(old.end_read).as_secs_f64();
         (seconds > 0.0 && between_ends >= seconds / 2.0).then(|| Rates {
             produce: (self.arrived - old.arrived) as f64 / between_ends,
             commit: (self.done - old.done) as f64 / seconds,
@@ -182,7 +190,7 @@ impl Trend {
         let lows = &self.lows[..];
         let (&[first, .., last], &[.., before, _]) = (lows, lows) else { return None };
         let (span, produce) = (last.at.since(first.at), last.rates_since(first)?.produce);
-        let late = lows.iter().map(|it| f64::from(it.end_age + it.lateness)).fold(0.0, f64::max);
+        let late = lows.iter().map(|it| f64::from(it.lateness)).fold(0.0, f64::max);
         let noise = MIN_CHANGE + produce * (MIN_LATENESS + late);
         let (is_behind, rise) = (last.backlog as f64 > noise, last.net() - first.net());
 
