@@ -178,9 +178,7 @@ impl CommitJump {
         }
         let took = view.now.since(view.commit().since().max(since)).max(MIN_SPAN.min(span));
         let usual = (pace.get() * took.as_secs_f64()).max(pace.largest_step as f64);
-        // What was delivered before lagtap looked may have been aborted or compacted away.
-        let sent = view.state.position().map_or(from, |position| position.min(new));
-        let passed = || step.saturating_sub(view.state.index().unseen(from, sent));
+        let passed = || step.saturating_sub(sent_unseen(from, new, view));
         if pace.at_full_speed >= MIN_RECORDS_AT_FULL_SPEED && passed() as f64 > FACTOR * usual {
             let summary = format!(
                 "One commit passed {}, where the group has been seen to get through at most \
@@ -211,6 +209,15 @@ impl CommitJump {
         }
         pace.provisional = rate;
     }
+}
+
+/// How many of these offsets the consumer may have been sent without lagtap seeing what they hold:
+/// before it looked, or in a response that is still passing. They may have been aborted or compacted away.
+fn sent_unseen(from: Offset, to: Offset, view: PartitionView<'_>) -> u64 {
+    let is_followed = view.state.is_local() && !view.progress().is_shared();
+    let position = view.state.position().filter(|_| !view.is_being_sent());
+    let sent = position.unwrap_or(if is_followed { to } else { from });
+    view.state.index().unseen(from, sent.min(to))
 }
 
 impl Pace {
