@@ -104,7 +104,12 @@ pub fn judge<'a>(group: &'a ShareGroup, cluster: &Cluster, now: Moment) -> Judge
     if let Some(Direction::Growing { since }) = direction.filter(|_| troubles.is_empty()) {
         let rates = group.course.meter.rates().filter(|_| !all.iter().any(|it| it.is_stale));
         let is_open = group.open.contains_key(&(Kind::BacklogGrowing, None));
-        troubles.extend(rates.map(|rates| growth(&all, rates, since, is_open, context)));
+        let lags = all.iter().map(|it| (it.age(), it.backlog.lag_target));
+        let is_due =
+            group.course.trend.is_still_growing(rates, now, context.settings().trend_window)
+                && matters(since, lags, context);
+        let is_finding = (is_open || is_due) && !context.policy().reports_at_end;
+        troubles.extend(rates.map(|rates| growth(&all, rates, since, is_finding)));
     }
     troubles.extend(over_target(&all, group.course.over_target_since.unwrap_or(now), context));
     Judged { all, direction, troubles }
@@ -173,22 +178,14 @@ fn standstill(it: &Standing<'_>, context: &Context) -> Trouble {
     }
 }
 
-fn growth(
-    all: &[Standing<'_>],
-    rates: Rates,
-    since: Moment,
-    is_open: bool,
-    context: &Context,
-) -> Trouble {
+fn growth(all: &[Standing<'_>], rates: Rates, since: Moment, is_finding: bool) -> Trouble {
     let oldest = all.iter().map(Standing::age).fold(0.0, f64::max);
     let predicate = format!(
         "is falling behind: its members finish {}.{}",
         both_rates(rates),
         behind(Some((oldest, false)))
     );
-    let lags = all.iter().map(|it| (it.age(), it.backlog.lag_target));
-    let is_due = !rates.are_keeping_up() && matters(since, lags, context);
-    let finding = ((is_open || is_due) && !context.policy().reports_at_end).then(|| {
+    let finding = is_finding.then(|| {
         FindingBuilder::new(Kind::BacklogGrowing, None, summary(&predicate), OVERLOADED)
             .with("cause", GrowthCause::Overloaded)
     });

@@ -362,6 +362,17 @@ fn an_overloaded_group_is_told_how_many_members_it_needs_and_then_when_it_will_b
 }
 
 #[test]
+fn a_backlog_that_has_just_begun_to_shrink_gets_no_warning() {
+    let mut story = Story::new(Mode::Watch);
+    story.flow(220, 2, 100, 30);
+    assert_eq!(story.verdict().health, Health::Suspect);
+    for _ in 0..10 {
+        story.flow(10, 2, 0, 30);
+        assert_eq!(story.open(), []);
+    }
+}
+
+#[test]
 fn a_sidecar_leaves_a_partition_to_the_members_that_remain_and_a_deleted_group_goes() {
     let mut story = Story::with_limit(5);
     story.flow(10, 2, 10, 10);

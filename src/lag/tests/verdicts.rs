@@ -294,6 +294,16 @@ fn growth_that_has_stopped_before_it_was_due_gets_no_warning() {
 }
 
 #[test]
+fn a_backlog_that_began_to_shrink_too_lately_to_show_in_the_rates_gets_no_warning() {
+    for mode in MODES {
+        let mut worker = Worker::new(mode);
+        assert_eq!(worker.run(220, [8, 8], 6, 1), Health::Suspect, "{mode:?}");
+        worker.run(200, [0, 0], 6, 1);
+        assert_eq!(worker.story.ever_found(), [], "{mode:?}");
+    }
+}
+
+#[test]
 fn a_group_that_falls_behind_stays_in_trouble_through_a_burst_a_deploy_and_a_restart() {
     for mode in MODES {
         let mut worker = Worker::new(mode);

@@ -117,12 +117,7 @@ impl Courses {
     }
 
     fn follow_group(&mut self, all: &[Standing<'_>], view: GroupView<'_>) {
-        let (context, now) = (view.context, view.context.now());
-        // A trend takes a few commits.
-        let window = context
-            .settings()
-            .trend_window
-            .max(3 * view.group.usual_interval().unwrap_or_default());
+        let (window, now) = (trend_window(view), view.context.now());
         let (mut whole, mut members) = ([None; 2], BTreeMap::<&str, [Option<Reading>; 2]>::new());
         for standing in all {
             let own = self.partitions.entry(standing.view.state.slot());
@@ -222,9 +217,10 @@ impl Courses {
         let is_open =
             outbox.open_for_group(view.name).any(|(_, it)| it.kind == Kind::BacklogGrowing);
         let is_due = |since| {
-            let mut courses = course.members.values().chain([&course.whole]);
             let counted = all.iter().filter(|it| it.counts());
-            !courses.all(|it| it.rates().is_some_and(Rates::are_keeping_up))
+            let members = counted.clone().filter_map(|it| course.member(it.consumer()));
+            let (mut courses, window) = (members.chain([&course.whole]), trend_window(view));
+            courses.any(|it| it.trend.is_still_growing(it.rates(), context.now(), window))
                 && growth::matters(
                     since,
                     counted.map(|it| (it.seconds_behind(), self.lag_target(it))),
@@ -424,6 +420,11 @@ impl PartitionCourse {
         self.meter.read(reading, window);
         Some(reading)
     }
+}
+
+/// A trend takes a few commits.
+fn trend_window(view: GroupView<'_>) -> Duration {
+    view.context.settings().trend_window.max(3 * view.group.usual_interval().unwrap_or_default())
 }
 
 /// Its backlog is unknown, or older than its consumer's rhythm explains.

@@ -58,7 +58,6 @@ pub enum Direction {
 }
 
 impl Rates {
-    /// A direction outlasts its cause by up to a window. These show sooner that growth has stopped.
     pub fn are_keeping_up(self) -> bool {
         self.commit >= self.produce
     }
@@ -156,6 +155,16 @@ impl Trend {
     /// `None` while that isn't clear.
     pub fn direction(&self, now: Moment) -> Option<Direction> {
         self.direction.filter(|it| !matches!(it, Direction::Shrinking(Some(end)) if *end <= now))
+    }
+
+    /// A direction outlasts its cause by up to a window. So this also asks that more arrives than is
+    /// done, and that the backlog has just been higher than at any time in the window.
+    pub fn is_still_growing(&self, rates: Option<Rates>, now: Moment, window: Duration) -> bool {
+        let Some((last, earlier)) = self.lows.split_last() else { return false };
+        matches!(self.direction, Some(Direction::Growing { .. }))
+            && !rates.is_some_and(Rates::are_keeping_up)
+            && !now.has_waited(last.at, window / 2)
+            && earlier.iter().all(|it| it.net() < last.net())
     }
 
     /// The offsets that it commits in a second, while it has had a backlog to work on throughout.

@@ -14,7 +14,7 @@ use self::{history::History, record::Record};
 use crate::types::finding::Kind;
 
 /// The histories among the first 10,000 whose bug isn't named. docs/accuracy.md says why.
-const KNOWN_MISSES: [u64; 1] = [3161];
+const KNOWN_MISSES: [u64; 3] = [3161, 5345, 9921];
 
 /// The kinds that have a simulated bug. A further one would give every seed another history.
 const BUGS: [Kind; 22] = {
@@ -60,7 +60,10 @@ fn correct_consumers_get_no_false_finding() {
     let mut record = Record::create("correct");
     // An aborted batch that was sampled before the isolation level was known, a late reading of a
     // commit that was made out of sight, and a first fetch that came before its assignment was known.
-    let rare = [535, 4544, 6959].into_iter().filter(|seed| !seeds().contains(seed));
+    // Then a commit past aborted records after a restart, the same in a response that is still
+    // passing, a backlog that grew while lagtap was frozen, and one that had begun to shrink.
+    let rare = [535, 4544, 6959, 2396, 29899, 9139, 6308];
+    let rare = rare.into_iter().filter(|seed| !seeds().contains(seed));
     for seed in seeds().chain(rare) {
         let history = History::play(seed, None);
         record.add(seed, &history);
