@@ -33,21 +33,18 @@ impl History {
     /// Takes a point, if one is due. `shares` has the group, topic and backlog of share groups' partitions.
     pub fn tick<'a>(
         &mut self,
-        cluster: &Cluster,
+        cluster: &'a Cluster,
         shares: impl Iterator<Item = (&'a Name, &'a Name, u64)>,
     ) {
         let (before, now) = (self.times.back().copied(), cluster.context().now());
         if before.is_some_and(|last| now.since(last) < STEP) {
             return;
         }
+        let shown =
+            PartitionView::all(cluster, now).filter(|it| it.is_shown() && !it.is_past_end());
+        let backlogs = shown.filter_map(|it| Some((it.state.group(), it.topic, it.waiting()?)));
         let mut sums = BTreeMap::<(Name, Name), u64>::new();
-        for view in PartitionView::all(cluster, now).filter(|view| view.is_shown()) {
-            if let Some(waiting) = view.waiting().filter(|_| !view.is_past_end()) {
-                *sums.entry((view.state.group().clone(), view.topic.clone())).or_default() +=
-                    waiting;
-            }
-        }
-        for (group, topic, lag) in shares {
+        for (group, topic, lag) in backlogs.chain(shares) {
             let sum = sums.entry((group.clone(), topic.clone())).or_default();
             *sum = sum.saturating_add(lag);
         }

@@ -104,11 +104,10 @@ fn tick_groups(ingest: &mut Ingest<'_>) {
 fn tick_partitions(ingest: &mut Ingest<'_>) -> usize {
     let gap =
         if ingest.context.is_finishing() { Duration::ZERO } else { ingest.context.tick_gap() };
-    ingest.topics.sweep_after(gap, ingest.context.now());
     let mut index_bytes = 0;
     for (name, topic) in ingest.topics.topics_mut() {
         let deleted = topic.is_deleted();
-        index_bytes += topic.tick(|partition, tracked| {
+        index_bytes += topic.tick(gap, ingest.context.now(), |partition, tracked| {
             for index in (0..tracked.groups().len()).rev() {
                 let key = (name, partition);
                 let one =

@@ -164,8 +164,7 @@ impl Group {
 
     /// The topics that members here subscribe to and that none of them holds, each with such a member.
     pub fn topics_unheld(&self) -> impl Iterator<Item = (&Name, &Member)> {
-        let held = self.members.values().flat_map(|member| member.partitions()).map(|key| &key.0);
-        let held = BTreeSet::from_iter(held);
+        let held = BTreeSet::from_iter(self.members.values().flat_map(Member::topics));
         let wanted = self
             .settled_members()
             .flat_map(|member| member.subscription().iter().map(move |topic| (topic, member)));

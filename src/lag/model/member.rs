@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Bound::{Excluded, Unbounded},
     time::Duration,
 };
 
@@ -135,6 +136,15 @@ impl Member {
 
     pub fn partitions(&self) -> &BTreeSet<TopicPartition> {
         &self.assignment.partitions
+    }
+
+    /// Those of its partitions, found without going through them all.
+    pub fn topics(&self) -> impl Iterator<Item = &Name> {
+        let all = self.partitions();
+        let next = |(topic, _): &&TopicPartition| {
+            all.range((Excluded((topic.clone(), Partition(i32::MAX))), Unbounded)).next()
+        };
+        std::iter::successors(all.first(), next).map(|(topic, _)| topic)
     }
 
     /// [`Self::partitions`] is its whole assignment, and not only what it was seen to commit.

@@ -30,8 +30,6 @@ pub struct Topics {
     unnamed: BTreeMap<TopicId, Moment>,
     /// The time of the last tick.
     now: Moment,
-    /// That of the last tick which passed over no partition.
-    swept: Moment,
     /// How many topics have no tracked partition, and how many partitions those have.
     idle: (usize, usize),
 }
@@ -48,21 +46,27 @@ pub struct TopicState {
     leaders: Vec<(Partition, Option<NodeId>)>,
     mentioned: Moment,
     partitions: BTreeMap<Partition, Scheduled>,
+    /// The oldest of its partitions', with the size of all their indexes.
+    last_tick: LastTick,
 }
 
-/// A partition, and all that a tick needs to pass over it without reading it from memory.
 #[derive(Debug, Default)]
 struct Scheduled {
     tracked: Box<TrackedPartition>,
-    /// Nothing has changed in it since its last tick, and no sweep has come.
-    is_resting: bool,
-    /// As of its last tick.
+    last_tick: LastTick,
+}
+
+/// All that a tick needs to pass over a topic or a partition without reading it from memory.
+#[derive(Clone, Copy, Debug, Default)]
+struct LastTick {
+    /// A change sets it to the beginning of time, so that the next tick is due.
+    at: Moment,
     index_bytes: usize,
 }
 
 impl Scheduled {
     fn change(&mut self) -> &mut TrackedPartition {
-        self.is_resting = false;
+        self.last_tick = LastTick::default();
         &mut self.tracked
     }
 }
@@ -210,19 +214,9 @@ impl Topics {
         let new = context.track(group, key)?;
         let topic = self.entry(&key.0, context);
         let leader = topic.leader(key.1);
-        let tracked = topic.partitions.entry(key.1).or_default().change();
+        let tracked = topic.change().entry(key.1).or_default().change();
         tracked.parts_mut().0.describe(leader, None);
         tracked.add(new, context.connections())
-    }
-
-    /// Has the next tick pass over no partition, if the last such sweep was `gap` ago. One pass in
-    /// order costs less than a scattered part of the partitions at each tick.
-    pub fn sweep_after(&mut self, gap: Duration, now: Moment) {
-        if now.has_waited(self.swept, gap) {
-            self.swept = now;
-            let all = self.by_name.values_mut().flat_map(|topic| topic.partitions.values_mut());
-            all.for_each(|it| it.is_resting = false);
-        }
     }
 
     /// Drops what is no longer in use.
@@ -254,6 +248,7 @@ impl Topics {
             leaders: Vec::new(),
             mentioned: context.now(),
             partitions: BTreeMap::new(),
+            last_tick: LastTick::default(),
         })
     }
 
@@ -293,27 +288,41 @@ impl TopicState {
     }
 
     pub fn partition_mut(&mut self, partition: Partition) -> Option<&mut TrackedPartition> {
-        Some(self.partitions.get_mut(&partition)?.change())
+        Some(self.change().get_mut(&partition)?.change())
     }
 
     pub fn partitions_mut(&mut self) -> impl Iterator<Item = (Partition, &mut TrackedPartition)> {
-        self.partitions.iter_mut().map(|(&partition, it)| (partition, it.change()))
+        self.change().iter_mut().map(|(&partition, it)| (partition, it.change()))
     }
 
-    /// Runs `tick` on each partition that isn't resting, and drops those that it leaves without any
-    /// group. Returns the size of the timestamp index.
-    pub fn tick(&mut self, mut tick: impl FnMut(Partition, &mut TrackedPartition)) -> usize {
-        let mut index_bytes = 0;
-        self.partitions.retain(|&partition, it| {
-            let was_resting = std::mem::replace(&mut it.is_resting, true);
-            if !was_resting {
-                tick(partition, &mut it.tracked);
-                it.index_bytes = it.tracked.end_tick();
+    fn change(&mut self) -> &mut BTreeMap<Partition, Scheduled> {
+        self.last_tick = LastTick::default();
+        &mut self.partitions
+    }
+
+    /// Runs `tick` on each partition that has changed or has had no tick for `gap`, and drops those
+    /// that it leaves without any group. Returns the size of the timestamp index.
+    pub fn tick(
+        &mut self,
+        gap: Duration,
+        now: Moment,
+        mut tick: impl FnMut(Partition, &mut TrackedPartition),
+    ) -> usize {
+        if !now.has_waited(self.last_tick.at, gap) {
+            return self.last_tick.index_bytes;
+        }
+        self.last_tick = LastTick { at: now, index_bytes: 0 };
+        self.partitions.retain(|&partition, Scheduled { tracked, last_tick }| {
+            let is_due = now.has_waited(last_tick.at, gap);
+            if is_due {
+                tick(partition, tracked);
+                *last_tick = LastTick { at: now, index_bytes: tracked.end_tick() };
             }
-            index_bytes += it.index_bytes;
-            was_resting || !it.tracked.groups().is_empty()
+            self.last_tick.at = self.last_tick.at.min(last_tick.at);
+            self.last_tick.index_bytes += last_tick.index_bytes;
+            !is_due || !tracked.groups().is_empty()
         });
-        index_bytes
+        self.last_tick.index_bytes
     }
 
     /// A coordinator has refused a commit for want of this partition.
