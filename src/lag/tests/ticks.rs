@@ -23,6 +23,27 @@ fn among_very_many_partitions_a_finding_is_at_most_five_seconds_late() {
 }
 
 #[test]
+fn among_very_many_partitions_a_backlog_that_grows_shows_with_its_rates() {
+    let mut story = Story::with(|it| it.probe_interval = None);
+    story.world.logs.resize_with(10_001, Log::default);
+    let idle = story.client(|it| it.group = "idle".into());
+    story.act(idle, |it, world| it.join(world, &Vec::from_iter(1..=10_000)));
+    let slow = story.client(|_| {});
+    story.act(slow, |it, world| it.join(world, &[0]));
+    for second in 1..=85 {
+        story.produce(20);
+        story.world.tick(seconds(1));
+        story.act(idle, |it, world| it.heartbeat(world));
+        story.fetch(slow);
+        story.commit(slow, 10 * second);
+    }
+    let row = story.row_of("billing").unwrap();
+    assert_eq!(row.state, PartitionState::FallingBehind);
+    let rates = [row.commit_rate, row.produce_rate].map(|rate| rate.unwrap().round());
+    assert_eq!(rates, [10.0, 20.0]);
+}
+
+#[test]
 fn a_partition_that_rested_is_no_longer_paused_once_its_session_goes_on() {
     let mut story = Story::with(|it| it.probe_interval = None);
     story.store(0);

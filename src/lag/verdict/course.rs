@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     growth::{self, Growth, Load},
     standing::{Standing, by_group},
-    trend::{Direction, RateMeter, Rates, Reading, Trend},
+    trend::{Direction, RateMeter, Rates, Reading, STRETCHES, Trend},
 };
 use crate::{
     lag::{
@@ -99,7 +99,7 @@ impl Courses {
     /// Takes a reading of every partition, and sets the findings about each group's trend.
     pub fn follow(&mut self, cluster: &Cluster, outbox: &mut Outbox) {
         let (context, now) = (cluster.context(), cluster.context().now());
-        if !now.has_waited(self.followed, context.tick_gap() + MIN_STEP) {
+        if !now.has_waited(self.followed, reading_gap(context).max(MIN_STEP)) {
             return;
         }
         self.followed = now;
@@ -415,11 +415,16 @@ impl PartitionCourse {
             backlog: base.until(end),
             end_read,
             weight: self.meter.rates().map_or(1.0, |rates| rates.produce as f32),
-            lateness: (end_age + view.lateness() + view.context.tick_gap()).as_secs_f32(),
+            lateness: (end_age + view.lateness().max(reading_gap(view.context))).as_secs_f32(),
         };
         self.meter.read(reading, window);
         Some(reading)
     }
+}
+
+/// A trend needs fewer readings than a timer needs ticks. Two in each stretch of its window will do.
+fn reading_gap(context: &Context) -> Duration {
+    (2 * context.tick_gap()).min(context.settings().trend_window / (2 * STRETCHES))
 }
 
 /// A trend takes a few commits.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::types::observation::Moment;
 
 /// How many stretches a window has.
-const STRETCHES: u32 = 6;
+pub const STRETCHES: u32 = 6;
 
 /// A change of fewer offsets than this is no trend.
 const MIN_CHANGE: f64 = 10.0;
