@@ -414,7 +414,7 @@ impl PartitionCourse {
             arrived: last_end.until(end) + base.until(last_base),
             backlog: base.until(end),
             end_read,
-            weight: self.meter.rates().map_or(1.0, |rates| rates.produce as f32),
+            weight: self.meter.rates().map_or(0.0, |rates| rates.produce as f32).max(f32::EPSILON),
             lateness: (end_age + view.lateness().max(reading_gap(view.context))).as_secs_f32(),
         };
         self.meter.read(reading, window);

@@ -31,7 +31,8 @@ pub struct Reading {
     pub backlog: u64,
     /// When the end of the log was read, which may be before or after the commit was.
     pub end_read: Moment,
-    /// About how many offsets a second are written. Of several logs, the busiest count most in `end_read`.
+    /// About how many offsets a second are written, and above 0. Of several logs, the busiest count
+    /// most in `end_read`.
     pub weight: f32,
     /// By how many seconds the backlog may be out of date.
     pub lateness: f32,
@@ -67,7 +68,7 @@ impl Reading {
     /// Adds another partition's, of the same round.
     pub fn join(&mut self, other: Self) {
         let weight = self.weight + other.weight;
-        let share = if weight > 0.0 { f64::from(other.weight / weight) } else { 1.0 };
+        let share = f64::from(other.weight / weight);
         let later = other.end_read.since(self.end_read).mul_f64(share);
         let end_read = self.end_read + later - self.end_read.since(other.end_read).mul_f64(share);
         *self = Self {
