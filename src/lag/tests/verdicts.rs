@@ -431,6 +431,22 @@ fn a_member_is_given_up_only_if_the_others_would_keep_up_with_some_to_spare() {
 }
 
 #[test]
+fn the_time_that_a_rebalance_takes_does_not_count_against_a_members_pace() {
+    let mut worker = Worker::new(Mode::Watch);
+    worker.run(150, [80, 80], 100, 1);
+    worker.run(130, [35, 35], 100, 1);
+    assert_eq!(worker.verdict().needed_consumers, Some(1));
+    let visitor = ("billing".into(), "visitor".into());
+    worker.story.world.assignments.insert(visitor.clone(), Vec::new());
+    worker.run(20, [35, 35], 0, 1);
+    worker.story.world.assignments.remove(&visitor);
+    for _ in 0..15 {
+        worker.run(10, [35, 35], 100, 1);
+        assert_eq!(worker.verdict().needed_consumers, Some(1), "{:?}", worker.verdict());
+    }
+}
+
+#[test]
 fn a_partition_that_turns_hot_needs_no_more_consumers_though_the_pace_is_known() {
     let mut worker = Worker::new(Mode::Watch);
     worker.run(150, [8, 8], 10, 4);

@@ -143,7 +143,10 @@ impl Courses {
         // While a classic group rebalances, a probe isn't told who holds what.
         course.members.retain(|_, member| !now.has_waited(member.seen, window / 2));
         let busy = course.members.iter().filter(|(id, it)| !id.is_empty() && it.seen == now);
-        course.pace = busy.filter_map(|(_, it)| it.trend.pace()).reduce(f64::max).or(course.pace);
+        let pace = busy.filter_map(|(_, it)| it.trend.pace()).reduce(f64::max);
+        // A rebalance holds members up, so a window that has one in it understates their pace.
+        let is_settled = view.group.rebalanced().is_none_or(|at| now.has_waited(at, window));
+        course.pace = if is_settled { pace.or(course.pace) } else { course.pace.or(pace) };
 
         let growth = self.growth(all, view);
         let is_over = self.furthest_over_target(all).is_some();
