@@ -93,7 +93,9 @@ export function drawHistory(group, status) {
  */
 function drawMarks(findings, x, now) {
   const placed = findings.map((finding) => ({ finding, time: Date.parse(finding.since) / 1000 }));
-  const inView = placed.filter(({ time }) => x(time) >= 0).sort((a, b) => a.time - b.time);
+  // A finding can begin before its group's first point is taken.
+  const inView = placed.filter(({ time }) => x(time + 2 * STEP_SECONDS) >= 0);
+  inView.sort((a, b) => a.time - b.time);
   const marks = inView.map(({ finding, time }, index) => ({
     key: finding.id,
     create: () => document.createElement("a"),
@@ -101,7 +103,7 @@ function drawMarks(findings, x, now) {
       const isCrowded = x(time) - x(inView[index - 1]?.time ?? -Infinity) < LABEL_WIDTH;
       const isLate = x(time) > 50;
       mark.className = `mark ${finding.severity} ${isLate ? "late" : ""}`;
-      mark.style.left = isLate ? "" : `${x(time)}%`;
+      mark.style.left = isLate ? "" : `${Math.max(0, x(time))}%`;
       mark.style.right = isLate ? `${100 - x(time)}%` : "";
       mark.title = `${title(finding.kind)}, at ${clock(time, now)}`;
       mark.ariaLabel = mark.title;
